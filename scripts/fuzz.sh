@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: fuzz.sh [TARGET...] [--seconds N] [--jobs N]
-# Runs each fuzzer, or those named, for N seconds. It fails on a finding. See docs/testing.md.
+# Runs each fuzzer, or those named, for N seconds of CPU time. It fails on a finding.
+# See docs/testing.md.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source scripts/sanitized_build.sh
@@ -30,14 +31,19 @@ if [[ " ${targets[*]} " == *" stored "* ]]; then
   unrandomized build-address/bin/store_seeds "$work/stored/seeds" "$work"/{language,onnx}/seeds/*
 fi
 
+# libFuzzer counts the time on the clock, so on a busy machine it is started again for the rest.
 fuzz() {
-  local folder=$work/$1 status=0 TIMEFORMAT='user_seconds: %0U'
+  local folder=$work/$1 status=0 used=0 user system TIMEFORMAT='%0U %0S'
   mkdir -p "$folder/corpus"
-  { time unrandomized "build-address/bin/fuzz_$1" -max_total_time="$seconds" -timeout=120 \
-    -max_len=4096 -entropic=0 -dict="$folder/dictionary" -artifact_prefix="$folder/" \
-    "$folder/corpus" "$folder/seeds"; } &>"$folder/log" || status=1
+  while ((status == 0 && used < seconds)); do
+    { time unrandomized "build-address/bin/fuzz_$1" -max_total_time=$((seconds - used + 2)) \
+      -timeout=120 -max_len=4096 -entropic=0 -dict="$folder/dictionary" \
+      -artifact_prefix="$folder/" "$folder/corpus" "$folder/seeds"; } &>"$folder/log" || status=1
+    read -r user system < <(tail -1 "$folder/log")
+    used=$((used + user + system))
+  done
   if ((status == 0)); then
-    echo "$1: $(grep --text DONE "$folder/log" | tail -1) $(tail -1 "$folder/log")"
+    echo "$1: $(grep --text DONE "$folder/log" | tail -1), $used s of CPU time"
   else
     echo "$1: FAILED, and $folder/log has the report"
     grep --text -E '^(FINDING|SUMMARY)|runtime error|Test unit written' "$folder/log"

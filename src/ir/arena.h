@@ -36,8 +36,10 @@ class Arena {
   };
   using Chunk = std::unique_ptr<std::byte, Free>;
 
+  // Chunks start small, because each branch has an arena. They end large, because aligning one to a
+  // huge page takes 2 MiB more of the address space.
   void grow(size_t bytes) {
-    const size_t size = std::max(bytes, size_t{4096} << std::min<size_t>(chunks_.size(), 9));
+    const size_t size = std::max(bytes, size_t{1024} << std::min<size_t>(chunks_.size(), 14));
     chunks_.push_back(Chunk(static_cast<std::byte*>(allocate_paged(size)), {size}));
     chunk_ = chunks_.back().get();
     room_ = size;

@@ -246,7 +246,7 @@ for _ in range(60):
     f = double(f)
 f(flow.ones(()))
 """
-    ] = "4000000 nodes"
+    ] = "200000 branches"
 
 
 def test_traces_past_a_limit():

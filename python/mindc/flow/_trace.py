@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 from typing import Any, Self
 
 from mindc import _core
-from mindc._errors import TracingError
+from mindc._errors import TracingError, make_error
 from mindc._paths import PACKAGE
 from mindc.flow._array import Array, Bunch, describe
 from mindc.flow._dtypes import DType, int64
@@ -21,6 +21,9 @@ class _Active(threading.local):
 
 
 _active = _Active()
+# Each costs as much as dozens of nodes, so the limit on nodes would come too late.
+_MOST_BODIES = 200_000
+_PAST_A_LIMIT = 4101
 
 
 def is_tracing() -> bool:
@@ -68,7 +71,13 @@ class Trace:
         self.parent = parent
         self.builder: _core.Builder = _core.Builder(parent.builder) if parent else _core.Builder()
         self._sites: dict[tuple[CodeType, int, int], int] = parent._sites if parent else {}
+        self._root: Trace | None = parent and (parent._root or parent)
+        self._body_count = 0
+        if self._root:
+            self._root._add_body()
+        # The frames from this one outwards stay where they are, at this site, while it is active.
         self._entry_frame: FrameType | None = None
+        self._entry_site = 0
         self._outer: Trace | None = None
         # Nodes of the parent, and the parameters that stand for them here.
         self._lifted: dict[_core.Node, _core.Node] = {}
@@ -76,25 +85,36 @@ class Trace:
         self.captured: dict[int, tuple[Bunch, Traced, _core.Node]] = {}
 
     def __enter__(self) -> Self:
-        self._entry_frame = self.parent._entry_frame if self.parent else sys._getframe(1)
+        self._entry_site = self.parent._site() if self.parent else 0
+        self._entry_frame = sys._getframe(1)
         self._outer, _active.trace = _active.trace, self
         _core.set_tracing(True)
         return self
 
     def __exit__(self, *error: object) -> None:
         _active.trace, self._outer, self._entry_frame = self._outer, None, None
+        self._entry_site = 0
         _core.set_tracing(_active.trace is not None)
+
+    def _add_body(self) -> None:
+        self._body_count += 1
+        if self._body_count > _MOST_BODIES:
+            what = f"the function has over {_MOST_BODIES} branches, loops and transforms"
+            raise make_error(_PAST_A_LIMIT, what)
 
     def here(self) -> _core.Builder:
         """The builder, set to give new nodes the line that the user's code has reached."""
-        site = 0
+        self.builder.site = self._site()
+        return self.builder
+
+    def _site(self) -> int:
+        site = self._entry_site
         for code, line in reversed(_user_frames(self._entry_frame)):
             key = (code, line, site)
             if key not in self._sites:
                 self._sites[key] = self.builder.add_site(code.co_filename, code.co_name, line, site)
             site = self._sites[key]
-        self.builder.site = site
-        return self.builder
+        return site
 
     def param(self, dtype: DType, shape: Sequence[int]) -> Traced:
         return Traced(self, self.builder.param(dtype, shape))
