@@ -84,7 +84,8 @@ Values Call::inputs(size_t first) const {
 std::optional<Tensor> Call::try_evaluate(Value value) const { return stager_.try_evaluate(value); }
 
 Tensor Call::known(size_t input) const {
-  MIND_CHECK(step_.op->known.has(input));
+  // Operators that share a function may not all have the input.
+  if (!step_.op->known.has(input)) fail(Code::kArity, "it takes no input number ", input + 1);
   const std::optional<Tensor> tensor = try_evaluate((*this)[input]);
   if (!tensor) {
     fail(Code::kNotConstant, "input number ", input + 1,

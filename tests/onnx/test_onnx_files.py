@@ -169,6 +169,7 @@ BAD_FILES = {
     ),
     'MatMul node "square"': lambda: model([node("MatMul", "x x", name="square")], X),
     "takes at most 2": lambda: model([node("Add", "x x x")], X),
+    "takes no input number 4": lambda: model([node("Upsample", "x _ _ x")], X, opset=9),
     "axis should be an integer": lambda: model([node("Softmax", "x", axis="last")], X),
 }
 

@@ -116,12 +116,18 @@ std::vector<Object> Call::rest_items() const {
   return items;
 }
 
+bool Call::is_left_out(std::string_view parameter) const {
+  if (has(parameter)) return false;
+  if (!parameters_[position_of(parameter)].optional) fail_argument(parameter, "a tensor");
+  return true;
+}
+
 Value Call::tensor(std::string_view parameter) const {
-  return has(parameter) ? context.settled((*this)[parameter]) : Value{};
+  return is_left_out(parameter) ? Value{} : context.settled((*this)[parameter]);
 }
 
 Value Call::beside(std::string_view parameter, Value other) const {
-  return has(parameter) ? context.adapted((*this)[parameter], other.dtype()) : Value{};
+  return is_left_out(parameter) ? Value{} : context.adapted((*this)[parameter], other.dtype());
 }
 
 Operand Call::operand(std::string_view parameter, DType dtype, double otherwise) const {

@@ -62,6 +62,8 @@ class Call {
     bool named;
   };
   size_t position_of(std::string_view parameter) const;
+  // Fails if a tensor that is needed is given as `None`.
+  bool is_left_out(std::string_view parameter) const;
   void read_parameters();
   void place(const Argument& argument, size_t& next);
   [[noreturn]] void fail_arity(const std::string& problem) const;
