@@ -248,3 +248,9 @@ def test_the_manual_lists_every_code():
     codes += re.findall(r"\{(\d{4})\};", (ROOT / "src/engines/failures.h").read_text())
     listed = re.findall(r"^\| E(\d{4}) ", (ROOT / "docs/errors.md").read_text(), re.MULTILINE)
     assert listed == codes
+
+
+def test_a_closure_in_a_dimension_keeps_its_own_variables():
+    extent = "(|a| { let (b, c, d, e, f, g) = (a, a, a, a, a, a); g + 1 })(2)"
+    source = f"fn f(x: Tensor<f32, [n, {extent}]>) {{ sum(x) * n }} print(f(ones([2, 3])))"
+    assert mind_output(source).stdout == "12\n"

@@ -13,7 +13,8 @@ bool Interpreter::has_unset_name(const Syntax& node) {
 }
 
 void Interpreter::set_symbols(const Syntax* type, const Object& value, bool only_unset) {
-  if (type == nullptr) return;
+  // A definition inside a dimension has a frame of its own.
+  if (type == nullptr || type->kind == Syntax::kFunction || type->is_item()) return;
   stack_.check();
   if (type->kind == Syntax::kVariable) {
     Object& held = slot_of(*type).value;
