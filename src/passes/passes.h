@@ -20,6 +20,9 @@ GraphPtr optimize(GraphPtr graph, const Context& context, PassLog* log = nullptr
 // Short counted loops become straight code, so that fusion reaches across their iterations.
 GraphPtr unroll_loops(const GraphPtr& graph, const Context& context);
 
+// The gradient of a max pool is worked out in the order of the image, and not window by window.
+GraphPtr reorder_pool_gradients(const GraphPtr& graph, const Context& context);
+
 // Autodiff and vmap leave chains of views and broadcasts. Shorter ones plan faster and fuse better.
 GraphPtr simplify_views(const GraphPtr& graph, const Context& context);
 

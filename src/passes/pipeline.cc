@@ -13,11 +13,17 @@ struct Pass {
 
 // Fusion is not here: it decides what is stored, so it belongs to the planner.
 constexpr Pass kPipeline[] = {
-    {"unroll loops", 2, unroll_loops},         {"simplify views", 1, simplify_views},
-    {"fold constants", 1, fold_constants},     {"reassociate", 1, reassociate, true},
-    {"reduce strength", 2, reduce_strength},   {"remove dead code", 1, remove_dead_code},
-    {"hoist invariants", 2, hoist_invariants}, {"share common nodes", 1, share_common_nodes},
-    {"approximate", 1, approximate, true},     {"contract", 1, contract, true},
+    {"unroll loops", 2, unroll_loops},
+    {"reorder pool gradients", 2, reorder_pool_gradients},
+    {"simplify views", 1, simplify_views},
+    {"fold constants", 1, fold_constants},
+    {"reassociate", 1, reassociate, true},
+    {"reduce strength", 2, reduce_strength},
+    {"remove dead code", 1, remove_dead_code},
+    {"hoist invariants", 2, hoist_invariants},
+    {"share common nodes", 1, share_common_nodes},
+    {"approximate", 1, approximate, true},
+    {"contract", 1, contract, true},
 };
 
 }  // namespace
