@@ -120,6 +120,7 @@ class Runner {
   AlignedBytes arena_;
   AlignedBytes scratch_;
   int64_t scratch_bytes_ = 0;
+  bool is_reversed_ = true;  // In the latest run.
   std::vector<std::byte*> arguments_;
   std::vector<Binding> input_bindings_;
   std::vector<Binding> output_bindings_;

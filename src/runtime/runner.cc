@@ -18,6 +18,7 @@ template <bool kMayBeObserved>
 struct Host {
   std::byte* const* arguments;
   std::byte* scratch;
+  bool is_reversed;
   RunObserver* observer = nullptr;
 
   void begin(size_t step) const {
@@ -25,7 +26,7 @@ struct Host {
   }
   void run(size_t step, const cpu::Kernel& kernel, size_t first_argument) const {
     begin(step);
-    kernel.run({arguments + first_argument, scratch});
+    kernel.run({arguments + first_argument, scratch, is_reversed});
   }
   bool flag(size_t argument) const { return *arguments[argument] != std::byte{0}; }
   int64_t& number(size_t argument) const {
@@ -142,6 +143,7 @@ void Runner::run(List<const void*> inputs, List<void*> outputs) {
       adopt(kernels);
     }
   }
+  is_reversed_ = !is_reversed_;
   const DefaultFloatMode float_mode;
   const threads::FlushSubnormals flush(executable_->target().fast_math);
   size_t step = 0;
@@ -149,7 +151,7 @@ void Runner::run(List<const void*> inputs, List<void*> outputs) {
     if (observed_threads.load(std::memory_order_relaxed) != 0) [[unlikely]] {
       return run_observed(step);
     }
-    run_steps(step, Host<false>{arguments_.data(), scratch_.get()});
+    run_steps(step, Host<false>{arguments_.data(), scratch_.get(), is_reversed_});
   } catch (Error& error) {
     error.place = executable_->graph().sites()->place(executable_->plan().steps[step].site);
     throw;
@@ -158,7 +160,7 @@ void Runner::run(List<const void*> inputs, List<void*> outputs) {
 
 [[gnu::noinline]] void Runner::run_observed(size_t& step) {
   observe_run(executable_, *kernels_, [&](RunObserver* observer) {
-    run_steps(step, Host<true>{arguments_.data(), scratch_.get(), observer});
+    run_steps(step, Host<true>{arguments_.data(), scratch_.get(), is_reversed_, observer});
   });
 }
 

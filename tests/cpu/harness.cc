@@ -142,7 +142,9 @@ std::vector<Target> targets() {
   return result;
 }
 
-testing::AssertionResult gives(const Kernel& kernel, const Case& test) {
+namespace {
+
+testing::AssertionResult gives(const Kernel& kernel, const Case& test, bool is_reversed) {
   std::vector<GuardedBytes> memory;
   memory.reserve(test.before.size());
   for (const Array& array : test.before) {
@@ -155,7 +157,7 @@ testing::AssertionResult gives(const Kernel& kernel, const Case& test) {
     arguments.push_back(memory[index].data() + array.first * size_of(array.dtype));
   }
   const GuardedBytes scratch(kernel.scratch_bytes(), 0);
-  kernel.run({arguments.data(), scratch.data()});
+  kernel.run({arguments.data(), scratch.data(), is_reversed});
   if (!scratch.is_intact()) return testing::AssertionFailure() << "it wrote outside its scratch";
   for (size_t i = 0; i < memory.size(); ++i) {
     if (!memory[i].is_intact()) return testing::AssertionFailure() << "it overran array " << i;
@@ -163,6 +165,13 @@ testing::AssertionResult gives(const Kernel& kernel, const Case& test) {
     if (!result) return result << " in array " << i << " (" << kernel.strategy() << ")";
   }
   return testing::AssertionSuccess();
+}
+
+}  // namespace
+
+testing::AssertionResult gives(const Kernel& kernel, const Case& test) {
+  const auto forwards = gives(kernel, test, false);
+  return forwards ? gives(kernel, test, true) : forwards;
 }
 
 }  // namespace mind::cpu::test

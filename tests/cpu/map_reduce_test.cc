@@ -283,6 +283,22 @@ TEST(Reduce, ThreadsShareTheLanesOfOneChunk) {
   }
 }
 
+TEST(Reduce, TallColumnsGoByGroupsOfLanes) {
+  for (int seed = 0; seed < (runs_full_tests() ? 200 : 14); ++seed) {
+    Random random(seed);
+    const DType dtype =
+        random.one_in(2) ? DType::kF32 : random.pick(std::array{DType::kF64, DType::kI32});
+    const int64_t extent = seed % 2 == 0 ? random.between(384, 1024)
+                                         : 1024 * random.between(1, 3) + random.length(200);
+    const AxisSplit split = {random.between(1, 2), extent, 128 + random.length(600000 / extent)};
+    const bool multiplies = random.one_in(5);
+    const Array values = random.array(dtype, split.outer * extent * split.inner,
+                                      multiplies ? Values::kNearOne : Values::kRough);
+    ASSERT_TRUE(reduces(values, multiplies ? ReduceKind::kProd : ReduceKind::kSum, split, false))
+        << ", seed " << seed;
+  }
+}
+
 TEST(Reduce, RandomProducersStoreTheirOutputsOnce) {
   for (int seed = 0; seed < (runs_full_tests() ? 5000 : 200); ++seed) {
     Random random(seed);

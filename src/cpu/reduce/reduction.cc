@@ -28,12 +28,24 @@ std::optional<Layout> split_off(Layout& layout, int64_t count) {
   return taken;
 }
 
+void combine_pairwise(const ReduceLoops& loops, std::byte* rows, int64_t count, int64_t width,
+                      int64_t row_bytes) {
+  for (; count > 1; count = ceil_div(count, 2)) {
+    loops.combine({rows, 2 * width}, {rows + row_bytes, 2 * width}, {rows, width}, count / 2,
+                  width);
+    if (count % 2 != 0) {
+      std::memcpy(rows + count / 2 * row_bytes, rows + (count - 1) * row_bytes, row_bytes);
+    }
+  }
+}
+
 std::unique_ptr<Kernel> prepare(const ReduceSpec& spec, const Target& target) {
   const auto [outer, extent, inner] = spec.split;
   MIND_CHECK(spec.producer.count > 0 && spec.producer.count == outer * extent * inner);
   if (gives_index(spec.kind)) return prepare_arg_reduction(spec, target);
   if (auto pooling = prepare_window_reduction(spec, target)) return pooling;
   if (auto reordered = prepare_reordered_reduction(spec, target)) return reordered;
+  if (auto columns = prepare_column_reduction(spec, target)) return columns;
   return prepare_value_reduction(spec, target);
 }
 
@@ -120,7 +132,7 @@ void Reduction::run(const Call& call) const {
 Reduction::Worker Reduction::start_worker(const Call& call, int worker) const {
   std::byte* scratch = call.scratch + parts_bytes_ + worker * scratch_.size();
   producer_.start(call.arguments, scratch);
-  return {call.arguments, scratch, 0};
+  return {call.arguments, scratch, 0, call.is_reversed};
 }
 
 void Reduction::run_tiles(const Call& call) const {

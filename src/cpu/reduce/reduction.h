@@ -27,6 +27,7 @@ class Reduction : public Kernel {
     std::byte* const* arguments;
     std::byte* scratch;
     int64_t horizon;  // The flat position up to which it is about to read.
+    bool is_reversed;
   };
 
   // `rows` rows of `width` values from flat position `start`, which is in row `first_row`.
@@ -106,7 +107,18 @@ class Reduction : public Kernel {
 // Takes the axes that walk the last `count` positions off the layout, if it divides there.
 std::optional<Layout> split_off(Layout& layout, int64_t count);
 
+// Whether the map only reads its one input.
+inline bool is_lone_load(const MapSpec& map) {
+  return map.code.size() == 1 && map.inputs.size() == 1 && map.outputs.empty();
+}
+
+// Combines neighbouring rows, and carries an odd last one over, until only the first is left.
+void combine_pairwise(const ReduceLoops& loops, std::byte* rows, int64_t count, int64_t width,
+                      int64_t row_bytes);
+
 std::unique_ptr<Kernel> prepare_value_reduction(const ReduceSpec& spec, const Target& target);
+// Null unless the spec is a sum or product down the columns of tall dense matrices.
+std::unique_ptr<Kernel> prepare_column_reduction(const ReduceSpec& spec, const Target& target);
 // Null unless the spec is like pooling.
 std::unique_ptr<Kernel> prepare_window_reduction(const ReduceSpec& spec, const Target& target);
 // Null unless the spec is a min or max of a dense tensor whose axes are out of order.

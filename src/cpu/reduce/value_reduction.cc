@@ -129,13 +129,15 @@ class ValueReduction final : public Reduction {
       if (total != result) std::memcpy(result, total, region.width * size_);
       return;
     }
-    const int64_t left_rows = power_below(region.rows);
-    const int64_t right_rows = region.rows - left_rows;
-    region.rows = left_rows;
-    reduce_tree(worker, region, result, spare);
-    region.start += left_rows * split_.inner;
-    region.rows = right_rows;
-    reduce_tree(worker, region, spare, spare + slot_bytes_);
+    Region left = region;
+    Region right = region;
+    left.rows = power_below(region.rows);
+    right.start += left.rows * split_.inner;
+    right.rows -= left.rows;
+    const bool is_reversed = worker.is_reversed && (producer_.is_plain() || factors_);
+    if (!is_reversed) reduce_tree(worker, left, result, spare);
+    reduce_tree(worker, right, spare, spare + slot_bytes_);
+    if (is_reversed) reduce_tree(worker, left, result, spare + slot_bytes_);
     combine(result, spare, result, region.width);
   }
 
@@ -219,13 +221,7 @@ class ValueReduction final : public Reduction {
 
   void merge_parts(std::byte* results, std::byte* /*bests*/, int64_t parts,
                    int64_t width) const override {
-    const int64_t bytes = width * size_;
-    for (; parts > 1; parts = ceil_div(parts, 2)) {
-      loops_.combine({results, 2 * width}, {results + bytes, 2 * width}, {results, width},
-                     parts / 2, width);
-      if (parts % 2 != 0)
-        std::memcpy(results + parts / 2 * bytes, results + (parts - 1) * bytes, bytes);
-    }
+    combine_pairwise(loops_, results, parts, width, width * size_);
   }
 
   std::optional<std::array<size_t, 2>> factors_;  // Of a dot product, which needs no producer.

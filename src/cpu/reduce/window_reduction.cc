@@ -87,8 +87,7 @@ std::unique_ptr<Kernel> prepare_window_reduction(const ReduceSpec& spec, const T
   constexpr int64_t kShortestLine = 32;
   const MapSpec& map = spec.producer;
   const auto [outer, extent, inner] = spec.split;
-  const bool is_load = map.code.size() == 1 && map.inputs.size() == 1 && map.outputs.empty();
-  if (!is_load || map.inputs[0].layout.is_dense() || outer == 1 || extent == 1 ||
+  if (!is_lone_load(map) || map.inputs[0].layout.is_dense() || outer == 1 || extent == 1 ||
       extent > kReduceLanes || inner == 1 ||
       inner * size_of(map.inputs[0].dtype) > WindowReduction::kBatchBytes) {
     return nullptr;
