@@ -21,6 +21,8 @@ SAMPLES_PER_ROUND = 8  # The time that each of the ROUNDS may take, where more s
 FAST_MATH_TOLERANCE = 1e-3
 # Every library's workers spin for a while after a call, and would take cores from the next one.
 SETTLE_SECONDS = 0.12 if THREADS > 1 else 0.0
+# After that pause, every library takes dozens of calls to get its data back into the right caches.
+WARM_SECONDS = 0.03 if THREADS > 1 else 0.0
 
 
 @dataclass
@@ -111,9 +113,17 @@ def time_calls(work: Work, calls: int) -> float:
 def calls_per_sample(work: Work) -> int:
     """Also warms the work up."""
     calls = 1
-    while time_calls(work, calls) * calls < SAMPLE_SECONDS:
+    # Twice, so that one hiccup does not end the search.
+    while any(time_calls(work, calls) * calls < SAMPLE_SECONDS for _ in range(2)):
         calls *= 2
     return calls
+
+
+def warm_up(work: Work, calls: int) -> None:
+    end = time.perf_counter() + WARM_SECONDS
+    time_calls(work, max(calls // 2, 1))
+    while time.perf_counter() < end:
+        work()
 
 
 def interleave(works: Mapping[str, Work]) -> dict[str, float]:
@@ -123,14 +133,17 @@ def interleave(works: Mapping[str, Work]) -> dict[str, float]:
     of the first side's time in the same round, and quick work gets more rounds.
     """
     calls = {name: calls_per_sample(work) for name, work in works.items()}
+    is_quick = {
+        name: THREADS > 1 and time_calls(work, 1) < WARM_SECONDS for name, work in works.items()
+    }
     samples: dict[str, list[float]] = {name: [] for name in works}
     first = samples[next(iter(works))]
     enough = time.perf_counter() + ROUNDS * len(works) * SAMPLES_PER_ROUND * SAMPLE_SECONDS
     while len(first) < ROUNDS or time.perf_counter() < enough:
         for name, work in works.items():
             time.sleep(SETTLE_SECONDS)
-            if calls[name] > 1:
-                time_calls(work, calls[name] // 2)
+            if calls[name] > 1 or is_quick[name]:
+                warm_up(work, calls[name])
             samples[name].append(time_calls(work, calls[name]))
     return {
         name: statistics.median(first) * statistics.median(map(operator.truediv, times, first))
