@@ -79,6 +79,7 @@ struct ConvSpec {
   ConvShapes shapes;
   Epilogue epilogue;
   bool image_has_zeros = false;  // Only a hint: it comes from a relu.
+  bool image_is_masked = false;  // Likewise, from a `where`, as a pool's or a relu's gradient does.
 };
 
 // Arguments: image, the output's gradient, and the filter's gradient as the result.

@@ -28,9 +28,9 @@ void merge_batch_into_rows(MatMulSpec& spec) {
   spec.b_strides = spec.b_strides.from(batch_rank);
 }
 
-bool comes_from_relu(const Graph& graph, NodeId id) {
+bool comes_from(ScalarOp op, const Graph& graph, NodeId id) {
   while (shares_memory(graph[id].op)) id = graph[id].operands[0];
-  return graph[id].is(ScalarOp::kRelu);
+  return graph[id].is(op);
 }
 
 // The part of `whole` that has this shape, starts at `start` along `axis`, and takes these steps.
@@ -119,7 +119,7 @@ MatMulSpec Lowering::matmul_spec(const Node& node, std::vector<Argument>& argume
   };
   spec.a_strides = strides_of(node.operands[0], spec.m, spec.k);
   spec.b_strides = strides_of(node.operands[1], spec.k, spec.n);
-  spec.a_has_zeros = comes_from_relu(graph_, node.operands[0]);
+  spec.a_has_zeros = comes_from(ScalarOp::kRelu, graph_, node.operands[0]);
   merge_batch_into_rows(spec);
   return spec;
 }
@@ -153,7 +153,8 @@ void Lowering::lower_product(NodeId root) {
   emit(ConvSpec{{node.dtype(), graph_[node.operands[0]].shape(), graph_[node.operands[1]].shape(),
                  node.shape(), conv_geometry(node)},
                 {},
-                comes_from_relu(graph_, node.operands[0])});
+                comes_from(ScalarOp::kRelu, graph_, node.operands[0]),
+                comes_from(ScalarOp::kSelect, graph_, node.operands[0])});
 }
 
 void Lowering::lower_pad(NodeId id) {

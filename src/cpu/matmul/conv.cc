@@ -1,6 +1,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cpu/matmul/conv_planar.h"
+#include "cpu/matmul/conv_scatter.h"
 #include "cpu/matmul/conv_sparse.h"
 #include "cpu/matmul/schedule.h"
 #include "cpu/matmul/windows.h"
@@ -151,8 +152,9 @@ std::unique_ptr<Kernel> prepare(const ConvSpec& spec, const Target& target,
     return prepare_winograd(spec, target, weights, tile);
   }
   if (auto sparse = prepare_sparse_conv(spec, target, weights)) return sparse;
-  if (auto planar = prepare_planar_conv(spec, target)) return planar;
-  return std::make_unique<Conv>(spec, target, weights);
+  std::unique_ptr<Kernel> dense = prepare_planar_conv(spec, target);
+  if (dense == nullptr) dense = std::make_unique<Conv>(spec, target, weights);
+  return with_scattering(std::move(dense), spec, target);
 }
 
 }  // namespace mind::cpu

@@ -78,7 +78,10 @@ ChainSplit::ChainSplit(const Loops& loops, int64_t rows, int64_t columns, int64_
   constexpr int64_t kBytesPerThread = 256 << 10;
   constexpr int64_t kLargestSum = 16 << 10;
   const int64_t chains = ceil_div(k, kChainLength);
-  if (threads == 1 || sum_bytes_ > kLargestSum || chains < 4 * threads) return;
+  // A single row only streams the matrix, and threads that took parts of its rows would prefetch
+  // each other's.
+  const bool is_even = rows == 1 && k % (threads * kChainLength) == 0;
+  if (threads == 1 || sum_bytes_ > kLargestSum || (chains < 4 * threads && !is_even)) return;
   chains_at_once_ = std::min(chains, kBytesPerThread / sum_bytes_ * threads);
 }
 

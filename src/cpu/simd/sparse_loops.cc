@@ -66,6 +66,72 @@ HWY_INLINE bool multiply_vectors(const SparseSlice& slice, std::integer_sequence
   return multiply_vectors(SparseSlice(slice), std::make_integer_sequence<int, 8>());
 }
 
+int64_t count_nonzero(const float* values, int64_t count) {
+  int64_t total = 0;
+  for (int64_t first = 0; first < count; first += 64) {
+    total += __builtin_popcountll(nonzero_bits(values + first, HWY_MIN(count - first, 64)));
+  }
+  return total;
+}
+
+// A load that may follow a store to its address is slow, so a pixel's sums are loaded only once.
+template <int... kPiece>
+HWY_INLINE void add_pieces(const float* values, uint64_t nonzero, const float* weights,
+                           int64_t pieces, const int32_t* targets, float* sums,
+                           std::integer_sequence<int, kPiece...>) {
+  const hn::FixedTag<float, kScatterLanes> d;
+  hn::Vec<decltype(d)> totals[] = {hn::Load(d, sums + targets[kPiece])...};
+  do {
+    const int64_t channel = __builtin_ctzll(nonzero);
+    const auto value = hn::Set(d, values[channel]);
+    const float* row = weights + channel * pieces * kScatterLanes;
+    hide_from_optimiser(row);
+    ((totals[kPiece] =
+          hn::MulAdd(value, hn::Load(d, row + kPiece * kScatterLanes), totals[kPiece])),
+     ...);
+  } while ((nonzero &= nonzero - 1) != 0);
+  hide_from_optimiser(targets);
+  (hn::Store(totals[kPiece], d, sums + targets[kPiece]), ...);
+}
+
+template <int kGroup>
+void scatter(const ScatterRow& given) {
+  const ScatterRow row = given;
+  for (int64_t pixel = 0; pixel < row.pixels; ++pixel) {
+    float* const sums = row.sums + pixel * row.depth;
+    const int32_t* targets = row.targets;
+    for (const int32_t* cut = row.cuts; cut[0] != row.channels; ++cut, targets += row.pieces) {
+      const float* const values = row.values + pixel * row.channels + cut[0];
+      const uint64_t nonzero = nonzero_bits(values, cut[1] - cut[0]);
+      if (nonzero == 0) continue;
+      for (int64_t piece = 0; piece < row.pieces; piece += kGroup) {
+        add_pieces(values, nonzero, row.weights + (cut[0] * row.pieces + piece) * kScatterLanes,
+                   row.pieces, targets + piece, sums, std::make_integer_sequence<int, kGroup>());
+      }
+    }
+  }
+}
+
+bool collect(const CollectedRow& given) {
+  const hn::FixedTag<float, kScatterLanes> d;
+  const CollectedRow row = given;
+  const float* sums = row.sums;
+  float* const end = row.result + row.pixels * row.channels;
+  bool saw_negative_zero = false;
+  for (float* pixel = row.result; pixel != end; pixel += row.channels) {
+    for (float* to = pixel; to < pixel + row.channels; to += kScatterLanes, sums += kScatterLanes) {
+      auto total = hn::Load(d, sums);
+      for (int64_t chain = 1; chain < row.chains; ++chain) {
+        total = hn::Add(total, hn::Load(d, sums + chain * row.plane_size));
+      }
+      saw_negative_zero |= has_negative_zero(total);
+      // The next pixel overwrites the padding.
+      store_first(d, total, reinterpret_cast<std::byte*>(to), HWY_MIN(end - to, kScatterLanes));
+    }
+  }
+  return saw_negative_zero;
+}
+
 }  // namespace
 }  // namespace MIND_SIMD_NAMESPACE
 #endif
@@ -73,7 +139,11 @@ HWY_INLINE bool multiply_vectors(const SparseSlice& slice, std::integer_sequence
 template <>
 SparseLoops sparse_loops<kThisIsa>() {
 #if HWY_TARGET == HWY_AVX2
-  return {find_nonzero, multiply};
+  return {find_nonzero,
+          multiply,
+          count_nonzero,
+          {scatter<kScatterGroups[0]>, scatter<kScatterGroups[1]>, scatter<kScatterGroups[2]>},
+          collect};
 #else
   return {};
 #endif

@@ -1,4 +1,4 @@
-// The loops of a convolution that skips the zeros of its image.
+// The loops of the convolutions that skip the zeros of their image.
 #pragma once
 
 #include <cstdint>
@@ -29,11 +29,47 @@ struct SparseSlice {
   bool relu;
 };
 
+// The rest serves matmul/conv_scatter.cc, whose sums and weights are padded to vectors of this
+// many.
+inline constexpr int64_t kScatterLanes = 8;
+
+// How many vectors of sums a loop holds in registers.
+inline constexpr int kScatterGroups[] = {9, 12, 13};
+
+// Each nonzero value times its channel's `pieces` vectors of weights is added to as many sums.
+struct ScatterRow {
+  const float* values;
+  int64_t pixels;
+  int64_t channels;
+  const int32_t* cuts;  // From 0 to `channels`, at most 64 apart.
+  const float* weights;
+  const int32_t* targets;  // For each cut and piece, how far its sums are from the pixel's.
+  int64_t pieces;          // Whole groups.
+  float* sums;
+  int64_t depth;  // From one pixel's sums to the next.
+};
+
+// A row of results, each of which has a sum in every chain's plane.
+struct CollectedRow {
+  const float* sums;
+  int64_t chains;
+  int64_t plane_size;
+  int64_t pixels;
+  int64_t channels;
+  float* result;
+};
+
 struct SparseLoops {
   // One word for each of `count` runs of kSparseWidth values, which are `stride` values apart.
   void (*find_nonzero)(const float* values, int64_t stride, int64_t count, uint64_t* words);
   // Whether a finished sum was -0, which the skipped terms might have made +0.
   bool (*multiply)(const SparseSlice& slice);
+
+  // It may count a few zeros at the end.
+  int64_t (*count_nonzero)(const float* values, int64_t count);
+  void (*scatter[3])(const ScatterRow& row);  // For each of kScatterGroups.
+  // Whether a result is -0.
+  bool (*collect)(const CollectedRow& row);
 };
 
 // Null but for AVX2, the only instruction set on which it has been measured.

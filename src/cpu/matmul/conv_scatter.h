@@ -1,0 +1,13 @@
+#pragma once
+
+#include "cpu/kernel.h"
+
+namespace mind::cpu::gemm {
+
+// Behind a max pool, most of a gradient is zero. A call that finds so adds each of the other values
+// to the outputs that it reaches, with the same bits. Any other call goes to `dense`, which is
+// returned as it is if that could never pay.
+std::unique_ptr<Kernel> with_scattering(std::unique_ptr<Kernel> dense, const ConvSpec& spec,
+                                        const Target& target);
+
+}  // namespace mind::cpu::gemm
