@@ -36,6 +36,10 @@ BlockOp block_op(Isa isa, ScalarOp op, DType dtype) {
   return loop;
 }
 
+RowOp row_op(Isa isa, ScalarOp op, DType dtype) {
+  return dispatch(isa, [&]<Isa kIsa> { return vector_row_op<kIsa>(op, dtype); });
+}
+
 BlockOp block_cast(Isa isa, DType from, DType to) {
   const BlockOp loop = dispatch(isa, [&]<Isa kIsa> { return vector_cast<kIsa>(from, to); });
   if (loop != nullptr) return loop;

@@ -18,4 +18,11 @@ BlockOp block_op(Isa isa, ScalarOp op, DType dtype);
 // Between any two dtypes, equal ones included.
 BlockOp block_cast(Isa isa, DType from, DType to);
 
+// One op on each element of dense rows and that row's number. `result` may be `rows`.
+using RowOp = void (*)(const void* rows, const void* numbers, void* result, int64_t row_count,
+                       int64_t width);
+
+// Null but for add, sub, mul and div of f32 and f64.
+RowOp row_op(Isa isa, ScalarOp op, DType dtype);
+
 }  // namespace mind::cpu

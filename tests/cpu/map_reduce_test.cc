@@ -147,6 +147,24 @@ TEST(Map, RandomProgramsMatchTheReference) {
   }
 }
 
+TEST(Map, TakesANumberForEachRow) {
+  for (int seed = 0; seed < 40; ++seed) {
+    Random random(seed);
+    const DType dtype = random.one_in(3) ? DType::kF64 : DType::kF32;
+    const int64_t width = 31 + random.length(3000);
+    const Layout numbers = {{1 + random.length(seed % 8 == 0 ? 100 : 9), width}, {1, 0}};
+    Program program(numbers.shape.product());
+    uint16_t operands[] = {program.load(random.array(dtype, program.spec.count, Values::kSpecial)),
+                           program.load(random.array(dtype, numbers), numbers)};
+    if (random.one_in(2)) std::swap(operands[0], operands[1]);
+    const ScalarOp op = random.one_in(2) ? ScalarOp::kAdd : ScalarOp::kMul;
+    const uint16_t value = program.op(op, dtype, operands[0], operands[1]);
+    random.one_in(2) ? program.store(value) : program.store_over_input(value, 0);
+    EXPECT_EQ(prepare(program.spec, {})->strategy(), cat("rows of ", width));
+    ASSERT_TRUE(gives_everywhere(program.spec, program.test)) << "seed " << seed;
+  }
+}
+
 TEST(Map, RunsLargePrograms) {
   Random random(1);
   const Program program = random_program(random, {9, 11, 30}, 64, 250, 20);

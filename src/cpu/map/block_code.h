@@ -48,6 +48,11 @@ class BlockCode {
 
   bool is_prebuilt() const { return generated_ && generated_->is_prebuilt(); }
 
+  // Null unless one step does all the work.
+  const BlockStep* lone_step() const {
+    return steps_.size() == 1 && !is_prebuilt() ? steps_.data() : nullptr;
+  }
+
   // Whether only the first element of a place that repeats one is read.
   bool broadcasts() const { return generated_ && !generated_->reads_whole_uniforms(); }
 

@@ -54,6 +54,7 @@ BlockProgram::BlockProgram(const MapSpec& spec, std::optional<KeptValue> kept, c
       kept_size_(kept ? size_of(kept->dtype) : 0),
       nanoseconds_(code_.nanoseconds()) {
   const Isa isa = target.isa;
+  if (const BlockStep* step = code_.lone_step()) row_op_ = RowScalarOp::find(spec, *step, isa);
   ScratchLayout scratch;
   scratch.add(code_.place_count() * sizeof(std::byte*));
   registers_offset_ = scratch.add(code_.register_bytes() * block_);
@@ -105,6 +106,7 @@ BlockProgram::BlockProgram(const MapSpec& spec, std::optional<KeptValue> kept, c
 }
 
 std::string BlockProgram::strategy() const {
+  if (row_op_) return cat("rows of ", row_op_->width);
   std::string text = cat("blocks of ", longest_block_);
   if (!staged_.empty()) text += cat(", ", staged_.size(), " staged");
   if (code_.is_prebuilt()) return text + kRunsPrebuiltLoop;
@@ -115,6 +117,7 @@ std::string BlockProgram::strategy() const {
 }
 
 void BlockProgram::start(std::byte* const* arguments, std::byte* scratch) const {
+  if (row_op_) return;
   auto** places = reinterpret_cast<std::byte**>(scratch);
   places[places_.index] = scratch + index_offset_;
   for (const auto& [argument, offset, splat] : uniform_) {
@@ -129,6 +132,11 @@ void BlockProgram::start(std::byte* const* arguments, std::byte* scratch) const 
 
 void BlockProgram::run(std::byte* const* arguments, std::byte* scratch, int64_t first, int64_t last,
                        int64_t horizon, std::byte* kept) const {
+  if (row_op_) {
+    const bool is_kept = row_op_->result == places_.kept;
+    return row_op_->run(arguments, first, last,
+                        is_kept ? kept : arguments[row_op_->result] + first * row_op_->size);
+  }
   auto** places = reinterpret_cast<std::byte**>(scratch);
   for (int64_t position = first, count = 0; position < last; position += count) {
     count = std::min(longest_block_, last - position);

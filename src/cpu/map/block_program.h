@@ -4,6 +4,7 @@
 
 #include "cpu/map/block_code.h"
 #include "cpu/map/row_input.h"
+#include "cpu/map/row_scalar_op.h"
 #include "cpu/map/staged_input.h"
 
 namespace mind::cpu {
@@ -58,6 +59,7 @@ class BlockProgram {
 
   BlockCode code_;
   Places places_;
+  std::optional<RowScalarOp> row_op_;  // It takes the place of the blocks.
   std::vector<Dense> dense_;
   std::vector<Uniform> uniform_;
   std::vector<ByRows> by_rows_;

@@ -31,7 +31,7 @@ class OneSample final : public Kernel {
   }
 
   void run(const Call& call) const override {
-    if (last_offset_ != 0) return run_groups(call.arguments);
+    if (last_offset_ != 0) return run_groups(call.arguments, call.is_reversed);
     last_loop_(last_, call.arguments[0], add_bias_ ? call.arguments[3] : nullptr,
                call.arguments[2]);
   }
@@ -39,16 +39,15 @@ class OneSample final : public Kernel {
   std::string strategy() const override { return "one row, packed once"; }
 
  private:
-  [[gnu::noinline]] void run_groups(std::byte* const* arguments) const {
-    const auto bias_at = [&](int64_t offset) {
-      return add_bias_ ? arguments[3] + offset : nullptr;
-    };
+  [[gnu::noinline]] void run_groups(std::byte* const* arguments, bool is_reversed) const {
     ShortRow group = first_;
-    for (int64_t offset = 0; offset < last_offset_; offset += group_bytes_) {
-      widest_(group, arguments[0], bias_at(offset), arguments[2] + offset);
-      group.matrix += group.depth * group_bytes_;
+    for (int64_t done = 0; done <= last_offset_; done += group_bytes_) {
+      const int64_t offset = is_reversed ? last_offset_ - done : done;
+      const std::byte* const bias = add_bias_ ? arguments[3] + offset : nullptr;
+      group.matrix = first_.matrix + group.depth * offset;
+      offset == last_offset_ ? last_loop_(last_, arguments[0], bias, arguments[2] + offset)
+                             : widest_(group, arguments[0], bias, arguments[2] + offset);
     }
-    last_loop_(last_, arguments[0], bias_at(last_offset_), arguments[2] + last_offset_);
   }
 
   ConstantWeights packed_;

@@ -29,6 +29,30 @@ template <ScalarOp kOp, class T>
   });
 }
 
+template <ScalarOp kOp, class T>
+[[gnu::flatten]] void run_rows(const void* rows, const void* numbers, void* result,
+                               int64_t row_count, int64_t width) {
+  const hn::ScalableTag<T> d;
+  for (int64_t row = 0; row < row_count; ++row) {
+    const auto number = hn::Set(d, static_cast<const T*>(numbers)[row]);
+    const T* from = static_cast<const T*>(rows) + row * width;
+    T* to = static_cast<T*>(result) + row * width;
+    for_each_vector(d, width,
+                    [&](auto at) { at.store(apply_op<kOp>(d, at.load(d, from), number), d, to); });
+  }
+}
+
+template <class T>
+RowOp row_loop_for(ScalarOp op) {
+  switch (op) {
+    case kAdd: return run_rows<kAdd, T>;
+    case kSub: return run_rows<kSub, T>;
+    case kMul: return run_rows<kMul, T>;
+    case kDiv: return run_rows<kDiv, T>;
+    default: return nullptr;
+  }
+}
+
 // One loop serves both signs where the sign changes no bit.
 constexpr bool ignores_sign(ScalarOp op) {
   return op == kNeg || op == kNot || op == kPopCount || op == kAdd || op == kSub || op == kMul ||
@@ -71,6 +95,12 @@ constexpr Row kRows[] = {
 template <>
 BlockOp vector_op<kThisIsa>(ScalarOp op, DType dtype) {
   return kRows[static_cast<int>(op)].by_dtype[static_cast<int>(dtype)];
+}
+
+template <>
+RowOp vector_row_op<kThisIsa>(ScalarOp op, DType dtype) {
+  if (dtype == DType::kF32) return row_loop_for<float>(op);
+  return dtype == DType::kF64 ? row_loop_for<double>(op) : nullptr;
 }
 
 }  // namespace mind::cpu

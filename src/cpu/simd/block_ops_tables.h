@@ -13,6 +13,9 @@ template <Isa>
 BlockOp vector_op(ScalarOp op, DType dtype);
 
 template <Isa>
+RowOp vector_row_op(ScalarOp op, DType dtype);
+
+template <Isa>
 BlockOp vector_function(ScalarOp op, DType dtype);
 
 template <Isa>
