@@ -27,8 +27,8 @@ template <class T>
 constexpr int vectors_per_step(ScalarOp op) {
   using enum ScalarOp;
   if (kThisIsa < Isa::kAvx2 || kThisIsa > Isa::kNeon || sizeof(T) == 8) return 1;
-  if (op == kExp || op == kSigmoid || op == kSilu || op == kGelu) return 4;
-  return op == kTanh || op == kErf || op == kLog || op == kSoftplus || op == kPow ? 2 : 1;
+  if (op == kExp || op == kSigmoid || op == kSilu || op == kGelu || op == kTanh) return 4;
+  return op == kErf || op == kLog || op == kSoftplus || op == kPow ? 2 : 1;
 }
 
 // Runs whole steps from element `start` on, and returns where they end.

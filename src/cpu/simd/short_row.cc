@@ -34,7 +34,7 @@ struct Chains<std::integer_sequence<int, kSum...>> {
   }
 
   template <class... Sums>
-  static HWY_INLINE void add_step(const ShortRow& product, const float* row, int64_t step,
+  static HWY_INLINE void add_step(const ShortRow& product, hn::Vec<D> factor, int64_t step,
                                   Sums&... sum) {
     const D d;
     const int64_t width = vector_bytes(d);
@@ -42,7 +42,6 @@ struct Chains<std::integer_sequence<int, kSum...>> {
     const std::byte* panel = product.matrix + step * kPanelVectors * width;
     const std::byte* tail =
         product.matrix + kWhole / kPanelVectors * panel_bytes + step * (kCount - kWhole) * width;
-    const auto factor = hn::Set(d, row[step]);
     ((sum = hn::MulAdd(factor,
                        load(d, (kSum < kWhole ? panel + kSum / kPanelVectors * panel_bytes : tail) +
                                    kSum % kPanelVectors * width),
@@ -53,8 +52,19 @@ struct Chains<std::integer_sequence<int, kSum...>> {
   template <class... Sums>
   static HWY_INLINE void every_step(const ShortRow& product, const float* row,
                                     const std::byte* bias, std::byte* result, Sums... sum) {
+    int64_t step = 0;
+#if HWY_TARGET == HWY_AVX2
+    // The widest loop is bound by its loads, so it takes four factors in one.
+    for (; kCount == kShortRowVectors && step + 4 <= product.depth; step += 4) {
+      const auto four = hn::LoadDup128(D(), row + step);
+      add_step(product, hn::Broadcast<0>(four), step, sum...);
+      add_step(product, hn::Broadcast<1>(four), step + 1, sum...);
+      add_step(product, hn::Broadcast<2>(four), step + 2, sum...);
+      add_step(product, hn::Broadcast<3>(four), step + 3, sum...);
+    }
+#endif
 #pragma GCC unroll 4
-    for (int64_t step = 0; step != product.depth; ++step) add_step(product, row, step, sum...);
+    for (; step != product.depth; ++step) add_step(product, hn::Set(D(), row[step]), step, sum...);
     finish(product, bias, result, sum...);
   }
 
@@ -65,7 +75,8 @@ struct Chains<std::integer_sequence<int, kSum...>> {
     for (int64_t first = 0; first < product.depth; first += 64) {
       uint64_t steps = nonzero_bits(row + first, HWY_MIN(product.depth - first, int64_t{64}));
       for (; steps != 0; steps &= steps - 1) {
-        add_step(product, row, first + __builtin_ctzll(steps), sum...);
+        const int64_t step = first + __builtin_ctzll(steps);
+        add_step(product, hn::Set(D(), row[step]), step, sum...);
       }
     }
     if (has_negative_zero(sum...)) return false;
