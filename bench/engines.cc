@@ -93,24 +93,35 @@ mind::Model mlp() {
       weights("23", 4) + " }");
 }
 
-mind::ExtremeEngine lstm() {
-  mind::ExtremeEngine engine(mind::Model::compile(
+mind::Model lstm() {
+  return mind::Model::compile(
       "fn main(x: Tensor<f32, [1, 32]>, h: Tensor<f32, [32]>, c: Tensor<f32, [32]>)"
       " -> (Tensor<f32, [32]>, Tensor<f32, [32]>) { let (steps, next_h, next_c) = lstm(x, " +
       weights("32, 128", 1) + ", " + weights("32, 128", 3) + ", b_ih=" + weights("128", 2) +
-      ", h0=h, c0=c); (next_h, next_c) }"));
-  engine.carry("h", "output0");
-  engine.carry("c", "output1");
+      ", h0=h, c0=c); (next_h, next_c) }");
+}
+
+mind::ExtremeEngine engine_for(const mind::Model& model) {
+  mind::ExtremeEngine engine(model);
+  if (model.inputs().size() > 1) {
+    engine.carry("h", "output0");
+    engine.carry("c", "output1");
+  }
   return engine;
 }
 
 template <int kInputs, int kOutputs, template <int, bool> class Peer>
-void compare(const std::string& name, mind::ExtremeEngine engine) {
+void compare(const std::string& name, const mind::Model& model) {
   constexpr int kCalls = 2000;
+  mind::ExtremeEngine engine = engine_for(model);
+  mind::ExtremeEngine fast_engine = engine_for(model.with_fast_math());
   const Vector<kInputs> x = Vector<kInputs>::LinSpaced(-2, 3);
   Vector<kOutputs> y;
   const auto ours = [&](const Vector<kInputs>& from, Vector<kOutputs>& to) {
     engine.infer(from, to);
+  };
+  const auto fast = [&](const Vector<kInputs>& from, Vector<kOutputs>& to) {
+    fast_engine.infer(from, to);
   };
   const auto timer = [&](auto side) -> std::function<double()> {
     return [&, side]() mutable {
@@ -122,9 +133,12 @@ void compare(const std::string& name, mind::ExtremeEngine engine) {
       return seconds_since(start) / kCalls;
     };
   };
-  const std::vector sides = {
-      timer(ours), timer(Peer<Eigen::ColMajor, false>()), timer(Peer<Eigen::ColMajor, true>()),
-      timer(Peer<Eigen::RowMajor, false>()), timer(Peer<Eigen::RowMajor, true>())};
+  const std::vector sides = {timer(ours),
+                             timer(fast),
+                             timer(Peer<Eigen::ColMajor, false>()),
+                             timer(Peer<Eigen::ColMajor, true>()),
+                             timer(Peer<Eigen::RowMajor, false>()),
+                             timer(Peer<Eigen::RowMajor, true>())};
   sides[0]();
   const Vector<kOutputs> mine = y;
   for (size_t peer = 1; peer < sides.size(); ++peer) {
@@ -135,14 +149,15 @@ void compare(const std::string& name, mind::ExtremeEngine engine) {
   for (int round = 0; round < 151; ++round) {
     for (size_t side = 0; side < sides.size(); ++side) times[side].push_back(sides[side]());
   }
-  // As in harness.py, each peer is a multiple of our time in the same round.
-  double least_multiple = INFINITY;
-  for (size_t peer = 1; peer < sides.size(); ++peer) {
-    std::ranges::transform(times[peer], times[0], times[peer].begin(), std::divides());
-    least_multiple = std::min(least_multiple, percentile(times[peer], 0.5));
+  // As in harness.py, each side is a multiple of our time in the same round.
+  std::vector<double> medians = {percentile(times[0], 0.5)};
+  for (size_t side = 1; side < sides.size(); ++side) {
+    std::ranges::transform(times[side], times[0], times[side].begin(), std::divides());
+    medians.push_back(medians[0] * percentile(times[side], 0.5));
   }
-  report(name + "_ours", percentile(times[0], 0.5));
-  report(name + "_eigen", percentile(times[0], 0.5) * least_multiple);
+  report(name + "_ours", medians[0]);
+  report(name + "_fast", medians[1]);
+  report(name + "_eigen", *std::min_element(medians.begin() + 2, medians.end()));
 
   std::vector<double> each(300'000);
   for (double& time : each) {
@@ -190,7 +205,7 @@ int main(int argc, char** argv) try {
     load_actors("waiting", 16, 10'000, false);
     load_actors("flooding", 16, 50'000, true);
   } else {
-    compare<64, 23, EigenMlp>("mlp", mind::ExtremeEngine(mlp()));
+    compare<64, 23, EigenMlp>("mlp", mlp());
     compare<32, 32, EigenLstm>("lstm", lstm());
   }
 } catch (const std::exception& error) {

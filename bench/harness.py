@@ -59,6 +59,8 @@ class Case:
     tolerance: float = 1e-4
     # Brings a peer's result to our layout, outside the timing.
     adapters: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
+    # Makes our side under fast math, where variants.py cannot.
+    fast_math: Callable[[], Work] | None = None
 
     def run(self) -> list[Result]:
         mine = self.ours()
@@ -67,9 +69,11 @@ class Case:
             check(f"row {self.row}, {self.name}, against {name}", mine, theirs, self.tolerance)
         others, sizes = {}, {}
         if WITH_VARIANTS and self.row:
-            from variants import arena_sizes, variants_of
+            from variants import FAST_MATH, arena_sizes, variants_of
 
             others, sizes = variants_of(self.ours, THREADS), arena_sizes(self.ours)
+            if self.fast_math and THREADS == 1:
+                others[FAST_MATH] = self.fast_math()
         for name, variant in others.items():
             check(f"row {self.row}, {self.name}, with {name}", variant(), mine, FAST_MATH_TOLERANCE)
         seconds = interleave({"mindc": self.ours, **self.peers, **others})

@@ -51,10 +51,11 @@ void heavy_loop_with_libm(float* const* arrays, int64_t count, int64_t times) {
 }
 
 // Null if the source is wrong.
-mind::Runner* compile_model(const char* source, int tier, int fuses, int threads) {
+mind::Runner* compile_model(const char* source, int tier, int fuses, int threads, int fast_math) {
   try {
-    const mind::Model model = mind::Model::from_text(
-        source, {{.enable_fusion = fuses != 0, .threads = threads, .tier = tier}});
+    mind::CompileOptions options{.enable_fusion = fuses != 0, .threads = threads, .tier = tier};
+    options.fast_math = fast_math != 0;
+    const mind::Model model = mind::Model::from_text(source, {options});
     return new mind::Runner(model.specialize(model.placeholders(1))->executable);
   } catch (const mind::Error& error) {
     std::fputs(error.what(), stderr);

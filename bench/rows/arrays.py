@@ -121,7 +121,12 @@ def reductions() -> Iterable[Result]:
 def eager_add() -> Iterable[Result]:
     a, b = random_array(16), random_array(16, seed=1)
     x, y = flow.from_numpy(a), flow.from_numpy(b)
-    yield from Case(12, "one eager add on 16", lambda: x + y, {"NumPy": lambda: a + b}, 1.0).run()
+    add = flow.kernel(flow.add, fast_math=True)
+    numpy = {"NumPy": lambda: a + b}
+    case = Case(
+        12, "one eager add on 16", lambda: x + y, numpy, 1.0, fast_math=lambda: lambda: add(x, y)
+    )
+    yield from case.run()
 
 
 ROWS = {"8": fused_chain, "9": single_ops, "10": reductions, "12": eager_add}

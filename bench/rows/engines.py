@@ -11,6 +11,7 @@ import mindc
 import peers
 from harness import THREADS, Case, Result, random_array
 from report import duration
+from variants import FAST_MATH
 
 from rows.inference import small_mlp
 
@@ -26,6 +27,7 @@ def program() -> Path:
     if not built.exists() or built.stat().st_mtime < max(s.stat().st_mtime for s in sources):
         library = ROOT / "build/lib"
         compiler = [os.environ.get("CXX", "g++"), "-std=c++20", "-O3", "-march=native", "-DNDEBUG"]
+        compiler.append("-Wno-aggressive-loop-optimizations")  # g++ 12 says it of Eigen.
         includes = [f"-I{ROOT}/include", "-isystem", "/usr/include/eigen3"]
         links = [f"-L{library}", f"-Wl,-rpath,{library}", "-lmind", "-pthread"]
         subprocess.run([*compiler, *includes, source, *links, "-o", built], check=True)
@@ -52,6 +54,7 @@ def against_eigen() -> Iterator[Result]:
             *(14, f"{work}, from C++", figures[f"{name}_ours"], "Eigen", figures[f"{name}_eigen"]),
             target=1.2,
             remark=f"timed singly: {spread(figures, name)}",
+            variants={FAST_MATH: figures[f"{name}_fast"]},
         )
 
 

@@ -16,6 +16,7 @@ import mindc
 import numpy as np
 import peers
 from harness import THREADS, Case, Result, check, interleave, random_array
+from variants import FAST_MATH
 
 ONNX_RUNTIME_SCRIPT = """
 import sys, numpy, onnxruntime
@@ -94,10 +95,13 @@ def start_up() -> Iterable[Result]:
         executable, x, mine, theirs = (
             path.with_name(n) for n in ("mlp", "x.npy", "a.npy", "b.npy")
         )
+        fast = path.with_name("fast")
         mindc.load(path).build(executable)
+        mindc.load(path, fast_math=True).build(fast)
         np.save(x, random_array(1, 64))
         commands: dict[str, list[Any]] = {
             "mindc": [executable, "--input", x, "--save", mine],
+            FAST_MATH: [fast, "--input", x, "--save", fast.with_suffix(".npy")],
             "peer": [sys.executable, "-c", ONNX_RUNTIME_SCRIPT, path, x, theirs],
         }
 
@@ -111,7 +115,10 @@ def start_up() -> Iterable[Result]:
         check("row 19", np.load(mine), np.load(theirs), 1e-4)
         seconds = interleave({name: partial(spawn, command) for name, command in commands.items()})
     peer = "Python with ONNX Runtime"
-    yield Result(19, "new process to first result", seconds["mindc"], peer, seconds["peer"], 50)
+    yield Result(
+        *(19, "new process to first result", seconds["mindc"], peer, seconds["peer"], 50),
+        variants={FAST_MATH: seconds[FAST_MATH]},
+    )
     yield Result(19, "its peak memory", peaks["mindc"], peer, peaks["peer"], 8, "B")
 
 

@@ -49,9 +49,11 @@ class Work:
         self.addresses = (ctypes.c_void_p * len(addresses))(*addresses)
         self.times = ctypes.c_int64(max(1, (1 << 21) // self.result.size))
 
-    def in_tier(self, tier: int, fuses: bool = True, threads: int = THREADS) -> "Way":
+    def in_tier(
+        self, tier: int, fuses: bool = True, threads: int = THREADS, fast_math: bool = False
+    ) -> "Way":
         runner = ctypes.c_void_p(
-            library().compile_model(self.source.encode(), tier, fuses, threads)
+            library().compile_model(self.source.encode(), tier, fuses, threads, fast_math)
         )
         if not runner:
             raise RuntimeError(f"cannot compile {self.source}")
@@ -64,7 +66,10 @@ class Work:
     def measure(self, case: Case) -> Iterable[Result]:
         for result in case.run():
             times = self.times.value
-            yield dataclasses.replace(result, ours=result.ours / times, peer=result.peer / times)
+            variants = {name: seconds / times for name, seconds in result.variants.items()}
+            yield dataclasses.replace(
+                result, ours=result.ours / times, peer=result.peer / times, variants=variants
+            )
 
 
 class Way:
@@ -93,7 +98,10 @@ def against_compiled_loops() -> Iterable[Result]:
         work = Work(expression, [(16384,)] * 4)
         peers = {label: work.by_loop(name) for label, name in loops.items()}
         ours = work.in_tier(2, threads=1)
-        yield from work.measure(Case(11, f"`{expression}` on 16K", ours, peers, 0.9))
+        fast = functools.partial(work.in_tier, 2, threads=1, fast_math=True)
+        yield from work.measure(
+            Case(11, f"`{expression}` on 16K", ours, peers, 0.9, fast_math=fast)
+        )
 
 
 def against_lower_tiers() -> Iterable[Result]:

@@ -23,14 +23,14 @@ def lenet(nn: Any, flatten: Any) -> Any:
     )
 
 
-def our_step(start: Any = None) -> Callable[[], float]:
+def our_step(start: Any = None, fast_math: bool = False) -> Callable[[], float]:
     # Imported here, so that the peer's process does not hold it.
     from mindc import nn
 
     model = lenet(nn, nn.Flatten(channels_first=True))
     if start is not None:
         model.load_state_dict(start)
-    step = nn.TrainStep(model, nn.cross_entropy, nn.Adam(model))
+    step = nn.TrainStep(model, nn.cross_entropy, nn.Adam(model), fast_math=fast_math)
     return lambda: step(IMAGES, LABELS)
 
 
@@ -69,13 +69,15 @@ def process_peaks(making_a_step: str) -> list[int]:
 
 def training_step() -> Iterable[Result]:
     (last, start), (first, _) = torch_step(), torch_step(channels_last=False)
-    ours = our_step(start)
+    ours, fast = our_step(start), our_step(start, fast_math=True)
     steps = {"PyTorch": last, "PyTorch, channels first": first}
     # A step returns the loss from before its update, so the first alone would not check that.
-    for step in (ours, last, first):
+    for step in (ours, fast, last, first):
         for _ in range(4):
             step()
-    yield from Case(17, f"LeNet-5 step with Adam, batch {BATCH}", ours, steps, 2.5).run()
+    yield from Case(
+        17, f"LeNet-5 step with Adam, batch {BATCH}", ours, steps, 2.5, fast_math=lambda: fast
+    ).run()
     if THREADS == 1:
         ours_idle, ours_peak = process_peaks("our_step()")
         idle, peak = process_peaks("torch_step()[0]")

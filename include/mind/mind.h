@@ -71,6 +71,8 @@ typedef struct mind_model mind_model;
 // From a .mind or .onnx file, or from .mind text. `entry` names the function, or is NULL.
 MIND_API mind_status mind_model_load(const char* path, const char* entry, mind_model** model);
 MIND_API mind_status mind_model_compile(const char* text, const char* entry, mind_model** model);
+// The same model under fast math, which gives up the same bits. It has to be freed too.
+MIND_API mind_status mind_model_with_fast_math(const mind_model* model, mind_model** fast);
 MIND_API void mind_model_free(mind_model* model);
 // With no data, and -1 for an open extent. NULL past the last.
 MIND_API const mind_tensor* mind_model_input(const mind_model* model, size_t index);

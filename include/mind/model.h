@@ -171,6 +171,11 @@ class Model {
     return Model(detail::create<mind_model_free>(mind_model_compile, text.c_str(), entry.c_str()));
   }
 
+  // Gives up the same bits on every machine for speed.
+  Model with_fast_math() const {
+    return Model(detail::create<mind_model_free>(mind_model_with_fast_math, handle()));
+  }
+
   // With no data, and -1 for an open extent.
   std::vector<View> inputs() const {
     std::vector<View> views;

@@ -128,6 +128,14 @@ mind_status mind_model_compile(const char* text, const char* entry, mind_model**
   });
 }
 
+mind_status mind_model_with_fast_math(const mind_model* model, mind_model** fast) {
+  return create(fast, [&] {
+    CompileOptions options = required(model, "the model")->model.options();
+    options.fast_math = true;
+    return std::make_unique<mind_model>(model->model.with_options(options));
+  });
+}
+
 void mind_model_free(mind_model* model) { delete model; }
 
 const mind_tensor* mind_model_input(const mind_model* model, size_t index) {

@@ -151,6 +151,15 @@ TEST(ExtremeEngine, CallsMakeNoSystemCall) {
   EXPECT_EQ(run_without_system_calls([&] { engines.call(); }), 0);
 }
 
+TEST(ExtremeEngine, RegroupsOnlyUnderFastMath) {
+  const Model model = Model::compile("fn main(x: Tensor<f32, [1]>) { x + 1e9 + -1e9 }");
+  std::array<float, 1> y;
+  ExtremeEngine(model.with_fast_math()).infer(std::array{3.0F}, y);
+  EXPECT_EQ(y[0], 3);
+  ExtremeEngine(model).infer(std::array{3.0F}, y);
+  EXPECT_EQ(y[0], 0);
+}
+
 TEST(ExtremeEngine, SwapsStateAndWritesOverItsInput) {
   const Model model = Model::compile(R"(
     fn main(a: Tensor<i32, [3]>, x: Tensor<i32, [3]>, b: Tensor<i32, [3]>)

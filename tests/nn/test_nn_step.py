@@ -185,6 +185,17 @@ def test_ranks_share_one_tree_of_neighbouring_pairs(shards, ranks):
     assert _shards.tree_sum(range(shards), sums.get) == level
 
 
+def test_fast_math_is_asked_for_and_trains_alike():
+    start, losses = nn.Linear(4, 2).state_dict(), []
+    for fast_math in (False, True):
+        model = nn.Linear(4, 2)
+        model.load_state_dict(start)
+        step = nn.TrainStep(model, nn.mse_loss, nn.Adam(model, 0.1), fast_math=fast_math)
+        losses.append([step(X, Y) for _ in range(5)])
+        assert ("fast math" in step.plan()) == fast_math
+    np.testing.assert_allclose(*losses, rtol=1e-5)
+
+
 def test_mistakes():
     model = nn.Linear(4, 2)
     with pytest.raises(ValueError, match="none of this model's parameters"):

@@ -45,6 +45,7 @@ class TrainStep:
     shards: how many parts the batch is cut into. Their gradients are added in a fixed tree, so the
         result depends on this number, and not on how many MPI ranks share the parts.
     metrics: more functions like the loss. `results` has their values after each call.
+    fast_math: whether to give up the same bits on every machine for speed.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class TrainStep:
         *,
         metrics: Mapping[str, Measure] | None = None,
         shards: int = 1,
+        fast_math: bool = False,
     ) -> None:
         own = {id(array) for array in model.parameters().values()}
         if not any(id(array) in own for array in optimizer.model.parameters().values()):
@@ -69,8 +71,10 @@ class TrainStep:
         self._results = {name: lasting(0, flow.float64) for name in self._measures}
         self._changed_buffers: State = {}
         self._exchange: _mpi.Exchange | None = None
-        self._compute = WatchingKernel(self._whole if ranks == 1 else self._local, model, optimizer)
-        self._finish = flow.kernel(self._apply)
+        self._compute = WatchingKernel(
+            self._whole if ranks == 1 else self._local, model, optimizer, fast_math=fast_math
+        )
+        self._finish = flow.kernel(self._apply, fast_math=fast_math)
 
     def __call__(self, *batch: ArrayLike) -> float:
         is_first_shared = self._exchange is None and _mpi.world() is not None

@@ -42,8 +42,10 @@ def _settings(value: Any, seen: dict[int, Any]) -> Iterator[Hashable]:
 class WatchingKernel:
     """A compiled function that follows the attributes of some objects."""
 
-    def __init__(self, function: Callable[..., Any], *watched: Any) -> None:
-        self.kernel = flow.kernel(function)
+    def __init__(
+        self, function: Callable[..., Any], *watched: Any, fast_math: bool = False
+    ) -> None:
+        self.kernel = flow.kernel(function, fast_math=fast_math)
         self._watched = watched
         self._assignments = -1
         self._settings: list[Hashable] = []
