@@ -1,4 +1,4 @@
-"""Writes a run's results between the markers of docs/benchmarks.md and the README."""
+"""Writes a run's results between the markers in the docs and the README."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -65,6 +65,7 @@ def publish(setup: str, results: Sequence[Result]) -> None:
         (PAGE, "sweep", ["sweep"], tables.sweep),
         (PAGE, "compilers", ["compilers"], tables.side_by_side),
         (PAGE, "bits", ["bits"], tables.changed_bits),
+        (ROOT / "docs/tiers.md", "tiers", ["tiers"], tables.tiers),
         (ROOT / "README.md", "headline", MAIN_ROWS, headline),
     ]
     for path, marker, names, table in places:

@@ -109,3 +109,17 @@ def changed_bits(results: Sequence[Result]) -> str:
         for name in dict.fromkeys(r.name for r in results)
     ]
     return markdown(["", *libraries], rows)
+
+
+def tiers(results: Sequence[Result]) -> str:
+    """On one thread, each lower tier is a peer of the top one."""
+    rows: dict[str, dict[str, str]] = {}
+    for result in results:
+        if result.threads == 1:
+            row = rows.setdefault(result.name, {"work": result.name})
+            row |= {
+                result.peer_name: figure(result.peer, result),
+                "tier 2": figure(result.ours, result),
+            }
+    header = ["work", "unfused", "tier 0", "tier 1", "tier 2"]
+    return markdown(header, ([row[column] for column in header] for row in rows.values()))

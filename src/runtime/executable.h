@@ -101,6 +101,8 @@ class Runner {
 
  private:
   void adopt(const KernelTable& kernels);
+  void list_calls();
+  void run_on_host(size_t& step);
   void run_observed(size_t& step);
   void run_on_device(List<const void*> inputs, List<void*> outputs);
   template <class Machine>
@@ -114,16 +116,29 @@ class Runner {
     int64_t offset;
   };
 
-  std::shared_ptr<const Executable> executable_;
-  const KernelTable* kernels_ = nullptr;
-  std::unique_ptr<DeviceRunner> device_;  // It takes the place of all that follows.
-  AlignedBytes arena_;
+  struct KernelCall {
+    const cpu::Kernel* kernel;
+    uint32_t first_argument;
+    uint32_t step;
+  };
+
+  // A call of nanoseconds needs only these, and not the cache lines of the executable and its plan.
+  uint32_t input_count_;
+  uint32_t output_count_;
+  bool flushes_subnormals_;
+  bool is_in_final_tier_ = false;
+  bool is_reversed_ = true;               // In the latest run.
+  std::unique_ptr<DeviceRunner> device_;  // It takes the place of the memory here.
   AlignedBytes scratch_;
-  int64_t scratch_bytes_ = 0;
-  bool is_reversed_ = true;  // In the latest run.
   std::vector<std::byte*> arguments_;
   std::vector<Binding> input_bindings_;
   std::vector<Binding> output_bindings_;
+  std::vector<KernelCall> calls_;  // Empty unless the plan is a few kernels and nothing else.
+
+  std::shared_ptr<const Executable> executable_;
+  const KernelTable* kernels_ = nullptr;
+  AlignedBytes arena_;
+  int64_t scratch_bytes_ = 0;
 };
 
 // Compiles and runs once.

@@ -12,6 +12,7 @@ namespace {
 
 // The steps between two polls: few enough to answer Ctrl-C promptly in a loop of large kernels.
 constexpr int kTripsBetweenPolls = 16;
+constexpr size_t kMostListedSteps = 64;
 
 // The two machines that the steps of a plan can run on. Both take arguments by their number.
 template <bool kMayBeObserved>
@@ -88,7 +89,11 @@ void observe_run(const std::shared_ptr<const Executable>& executable, const Kern
 
 }  // namespace
 
-Runner::Runner(std::shared_ptr<const Executable> executable) : executable_(std::move(executable)) {
+Runner::Runner(std::shared_ptr<const Executable> executable)
+    : input_count_(executable->input_types().size()),
+      output_count_(executable->output_types().size()),
+      flushes_subnormals_(executable->target().fast_math),
+      executable_(std::move(executable)) {
   if (const DeviceProgram* program = executable_->device_program()) {
     device_ = program->make_runner();
     kernels_ = &executable_->kernels();
@@ -117,7 +122,20 @@ void Runner::adopt(const KernelTable& kernels) {
     scratch_bytes_ = kernels.scratch_bytes();
   }
   if (kernels.thread_count() > 1) threads::reserve(kernels.thread_count());
+  calls_.reserve(std::min(executable_->plan().steps.size(), kMostListedSteps));
   kernels_ = &kernels;
+  is_in_final_tier_ = kernels.tier() == executable_->final_tier();
+  list_calls();
+}
+
+void Runner::list_calls() {
+  const auto& steps = executable_->plan().steps;
+  calls_.clear();
+  if (steps.size() > kMostListedSteps) return;
+  for (uint32_t step = 0; step < steps.size(); step += (*kernels_)[step].steps) {
+    if ((*kernels_)[step].kernel == nullptr) return calls_.clear();
+    calls_.push_back({(*kernels_)[step].kernel, steps[step].first_argument, step});
+  }
 }
 
 void Runner::promote() {
@@ -127,8 +145,7 @@ void Runner::promote() {
 }
 
 void Runner::run(List<const void*> inputs, List<void*> outputs) {
-  MIND_CHECK(inputs.size() == executable_->input_types().size());
-  MIND_CHECK(outputs.size() == executable_->output_types().size());
+  MIND_CHECK(inputs.size() == input_count_ && outputs.size() == output_count_);
   if (device_ != nullptr) [[unlikely]] {
     return run_on_device(inputs, outputs);
   }
@@ -138,24 +155,32 @@ void Runner::run(List<const void*> inputs, List<void*> outputs) {
   for (const auto& [argument, tensor, offset] : output_bindings_) {
     arguments_[argument] = static_cast<std::byte*>(outputs[tensor]) + offset;
   }
-  if (kernels_->tier() != executable_->final_tier()) {
+  if (!is_in_final_tier_) {
     if (const KernelTable& kernels = executable_->kernels_for_call(); &kernels != kernels_) {
       adopt(kernels);
     }
   }
   is_reversed_ = !is_reversed_;
   const DefaultFloatMode float_mode;
-  const threads::FlushSubnormals flush(executable_->target().fast_math);
+  const threads::FlushSubnormals flush(flushes_subnormals_);
   size_t step = 0;
   try {
     if (observed_threads.load(std::memory_order_relaxed) != 0) [[unlikely]] {
       return run_observed(step);
     }
-    run_steps(step, Host<false>{arguments_.data(), scratch_.get(), is_reversed_});
+    if (calls_.empty()) return run_on_host(step);
+    for (const KernelCall& call : calls_) {
+      step = call.step;
+      call.kernel->run({arguments_.data() + call.first_argument, scratch_.get(), is_reversed_});
+    }
   } catch (Error& error) {
     error.place = executable_->graph().sites()->place(executable_->plan().steps[step].site);
     throw;
   }
+}
+
+[[gnu::noinline]] void Runner::run_on_host(size_t& step) {
+  run_steps(step, Host<false>{arguments_.data(), scratch_.get(), is_reversed_});
 }
 
 [[gnu::noinline]] void Runner::run_observed(size_t& step) {

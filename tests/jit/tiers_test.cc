@@ -351,6 +351,56 @@ TEST(Tiles, FusePoolingWithTheConvBeforeIt) {
   });
 }
 
+bool has_fused_cells(cpu::Isa isa) { return isa >= cpu::Isa::kAvx2 && isa <= cpu::Isa::kNeon; }
+
+// Twice, because every other run goes backwards.
+void check_both_ways(const Sample& sample, const std::shared_ptr<const Executable>& executable) {
+  Runner runner(executable);
+  for (int run = 0; run < 2; ++run) EXPECT_EQ(sample.mistake_of(runner), "");
+}
+
+TEST(Cells, AreOneLoopAfterBothProducts) {
+  for (int round = 0; round < 32; ++round) {
+    const bool is_lstm = round % 2 == 0;
+    const int64_t units = std::array{5, 20, 32, 45}[round / 2 % 4];
+    const int64_t batch = round / 8 == 3 ? 3 : 1;
+    const int64_t width = (is_lstm ? 4 : 3) * units;
+    Sample s;
+    const Value x = s.input({round / 8 < 2 ? 1 : 4, batch, 7}, kF32, round % 3 == 0);
+    const ops::RecurrentWeights weights{s.weights({7, width}), s.weights({units, width}),
+                                        s.weights({width}),
+                                        round < 8 ? Value() : s.weights({width})};
+    ops::RecurrentOptions options{s.input({batch, units})};
+    options.linear_before_reset = true;
+    if (is_lstm) options.cell = s.input({batch, units});
+    const auto [outputs, hidden, cell] = (is_lstm ? ops::lstm : ops::gru)(x, weights, options);
+    s.finish({outputs, is_lstm ? cell : hidden});
+    for (const cpu::Isa isa : cpu::supported_isas()) {
+      CompileOptions top{.tier = 2};
+      top.isa = isa;
+      const auto executable = s.compile(top);
+      check_both_ways(s, executable);
+      if (!has_fused_cells(isa) || (batch > 1 && units < 32)) continue;
+      EXPECT_TRUE(mentions(*executable, is_lstm ? "LSTM cell" : "GRU cell"))
+          << executable->describe();
+      EXPECT_EQ(mentions(*executable, "one row each"), round < 16) << executable->describe();
+    }
+  }
+}
+
+TEST(Cells, ProductsThatFeedOneAnotherStayApart) {
+  Sample s;
+  Value x = s.input({1, 100});
+  const Value other = s.input({1, 100});
+  for (int layer = 0; layer < 6; ++layer) {
+    x = ops::matmul(ops::tanh(x), s.weights({100, 100}));
+    x = layer % 2 == 0 ? ops::matmul(x, s.weights({100, 100}))
+                       : ops::matmul(other, s.weights({100, 100})) + x;
+  }
+  s.finish({x});
+  check_both_ways(s, s.compile({.tier = 2}));
+}
+
 TEST(Tiles, StopWhereRowsDependOnOneAnother) {
   Sample sample;
   const Value x = ops::softmax(sample.input({200, 200}));

@@ -225,7 +225,7 @@ TEST_F(MatMuls, ASumThatUnderflowsKeepsItsSign) {
 
 TEST_F(MatMuls, KernelsShareAndReleasePackedWeights) {
   const ConstantWeights weights = random_values<float>(64 * 64).constant();
-  auto first = prepare(dense(1, 64, 64), {default_isa(), 1}, weights);
+  auto first = prepare(dense(7, 64, 64), {default_isa(), 1}, weights);
   auto second = prepare(dense(50, 64, 64), {default_isa(), 2}, weights);
   EXPECT_EQ(weights.use_count(), 2);  // Ours, and that of the one packed copy.
   auto flipped = prepare(dense(1, 64, 64, false, true), {default_isa(), 1}, weights);

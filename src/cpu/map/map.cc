@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "cpu/map/block_program.h"
+#include "cpu/map/formula_map.h"
 #include "cpu/work_split.h"
 
 namespace mind::cpu {
@@ -41,6 +42,9 @@ std::unique_ptr<Kernel> prepare(const MapSpec& spec, const Target& target) {
     return prepare(
         CopySpec{size_of(dtype), layout.shape, layout.strides, dense_strides(layout.shape)},
         target);
+  }
+  if (target.tier >= 2 && target.prebuilt_loops == nullptr) {
+    if (auto formula = prepare_formula(spec, target)) return formula;
   }
   return std::make_unique<MapKernel>(spec, target);
 }

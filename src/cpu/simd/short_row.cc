@@ -8,8 +8,6 @@ namespace mind::cpu::gemm {
 inline namespace MIND_SIMD_NAMESPACE {
 namespace {
 
-constexpr int kPanelVectors = HWY_ARCH_X86 && kThisIsa != Isa::kAvx512 ? 2 : 4;
-
 template <class Each>
 struct Chains;
 
@@ -18,7 +16,6 @@ template <int... kSum>
 struct Chains<std::integer_sequence<int, kSum...>> {
   using D = hn::ScalableTag<float>;
   static constexpr int kCount = sizeof...(kSum);
-  static constexpr int kWhole = kCount - kCount % kPanelVectors;
 
   static void multiply(const ShortRow& product, const std::byte* row, const std::byte* bias,
                        std::byte* result) {
@@ -38,15 +35,8 @@ struct Chains<std::integer_sequence<int, kSum...>> {
                                   Sums&... sum) {
     const D d;
     const int64_t width = vector_bytes(d);
-    const int64_t panel_bytes = product.depth * kPanelVectors * width;
-    const std::byte* panel = product.matrix + step * kPanelVectors * width;
-    const std::byte* tail =
-        product.matrix + kWhole / kPanelVectors * panel_bytes + step * (kCount - kWhole) * width;
-    ((sum = hn::MulAdd(factor,
-                       load(d, (kSum < kWhole ? panel + kSum / kPanelVectors * panel_bytes : tail) +
-                                   kSum % kPanelVectors * width),
-                       sum)),
-     ...);
+    const std::byte* weights = product.matrix + step * kCount * width;
+    ((sum = hn::MulAdd(factor, load(d, weights + kSum * width), sum)), ...);
   }
 
   template <class... Sums>
@@ -120,9 +110,7 @@ std::array<ShortRowLoop, kShortRowVectors> all_widths([[maybe_unused]] bool skip
 }  // namespace MIND_SIMD_NAMESPACE
 
 template <>
-std::array<ShortRowLoop, kShortRowVectors> short_row_loops<kThisIsa>(int64_t panel_vectors,
-                                                                     bool skips_zeros) {
-  if (panel_vectors != kPanelVectors) return {};
+std::array<ShortRowLoop, kShortRowVectors> short_row_loops<kThisIsa>(bool skips_zeros) {
   return all_widths(skips_zeros, std::make_integer_sequence<int, kShortRowVectors>());
 }
 

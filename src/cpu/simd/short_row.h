@@ -13,7 +13,7 @@ namespace mind::cpu::gemm {
 inline constexpr int kShortRowVectors = 8;
 
 struct ShortRow {
-  const std::byte* matrix;  // Panels and a tail, as matmul/packing.h lays them out.
+  const std::byte* matrix;  // Dense rows, padded to whole vectors.
   int64_t depth;
   int64_t last_lanes;  // How much of the last vector is used.
   bool relu;
@@ -23,9 +23,9 @@ struct ShortRow {
 using ShortRowLoop = void (*)(const ShortRow& product, const std::byte* row, const std::byte* bias,
                               std::byte* result);
 
-// Item i is for i + 1 vectors. All are null where a multiply-add has to be emulated, or if panels
-// have another width than the usual one. Skipping the row's zeros needs finite weights.
+// Item i is for i + 1 vectors. All are null where a multiply-add has to be emulated. Skipping the
+// row's zeros needs finite weights.
 template <Isa>
-std::array<ShortRowLoop, kShortRowVectors> short_row_loops(int64_t panel_vectors, bool skips_zeros);
+std::array<ShortRowLoop, kShortRowVectors> short_row_loops(bool skips_zeros);
 
 }  // namespace mind::cpu::gemm
