@@ -66,6 +66,7 @@ def publish(setup: str, results: Sequence[Result]) -> None:
         (PAGE, "compilers", ["compilers"], tables.side_by_side),
         (PAGE, "bits", ["bits"], tables.changed_bits),
         (ROOT / "docs/tiers.md", "tiers", ["tiers"], tables.tiers),
+        (ROOT / "docs/mlir.md", "mlir", ["mlir", "mlir-levels"], tables.prebuilt_loops),
         (ROOT / "README.md", "headline", MAIN_ROWS, headline),
     ]
     for path, marker, names, table in places:

@@ -123,3 +123,17 @@ def tiers(results: Sequence[Result]) -> str:
             }
     header = ["work", "unfused", "tier 0", "tier 1", "tier 2"]
     return markdown(header, ([row[column] for column in header] for row in rows.values()))
+
+
+def prebuilt_loops(results: Sequence[Result]) -> str:
+    """Each build is followed by its run."""
+    alone = [result for result in results if result.threads == 1]
+    rows = [
+        [
+            build.name.removeprefix("build "),
+            *(figure(time, build) for time in (build.ours, build.peer, run.ours, run.peer)),
+            factor(run.ratio),
+        ]
+        for build, run in zip(alone[::2], alone[1::2], strict=True)
+    ]
+    return markdown(["work", "build", "by default", "run", "by default", "ratio"], rows)
