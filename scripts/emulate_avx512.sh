@@ -22,7 +22,8 @@ cat >root/init <<'END'
 /bin/busybox mount -t proc proc /proc
 /bin/busybox mount -t devtmpfs dev /dev
 exec >/dev/ttyS0 2>&1
-build/tests/golden_check --isa=avx512 --short && build/tests/test_jit --gtest_brief=1 && echo "avx512 passed"
+build/tests/golden_check --isa=avx512 --short
+build/tests/test_jit --gtest_brief=1 && echo "the loops passed"
 /bin/busybox sleep 1
 /bin/busybox poweroff -f
 END
@@ -52,4 +53,7 @@ echo continue >commands
 # Bochs wants a terminal, and fails even when the machine is turned off as planned.
 TERM=vt100 timeout 3600 script --quiet --command 'bochs -q -f settings -rc commands' screen >/dev/null || true
 cat report
-grep --quiet '^avx512 passed' report
+# Bochs 2.7 itself gets six cases wrong: the first five on AVX2 too, and the last in vcvtudq2ps.
+misemulated='^(function/(sin|cos|tan)|random/(21|295)|cast/u32): '
+grep --quiet ' match on avx512' report && grep --quiet '^the loops passed' report &&
+  ! grep --extended-regexp '^[a-z_]+/[^ ]+: ' report | grep --quiet --invert-match --extended-regexp "$misemulated"
