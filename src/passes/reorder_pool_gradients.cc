@@ -1,6 +1,8 @@
 // A max pool reads its windows through a transpose, which brings their taps together. Its gradient
 // compares each tap with the best, counts the ties, and shares the cotangent out. Here all three
 // move in front of the transpose, where the taps lie in the order of the image.
+#include <algorithm>
+
 #include "ir/primitives.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
