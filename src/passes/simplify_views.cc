@@ -29,7 +29,7 @@ class SimplifyViews final : public Rewriter {
         return prim::broadcast(behind(Op::kBroadcast, operands[0]), node.shape());
       case Op::kTranspose: return merge_transposes(Dims(node.attrs), operands[0]);
       case Op::kElementwise:
-        if (const Value moved = squeeze_afterwards(node, operands)) return moved;
+        if (const Value moved = reshape_afterwards(node, operands)) return moved;
         return broadcast_afterwards(node, operands);
       case Op::kGather: return slice_at_known_index(node, operands);
       default: return copy(node, operands);
@@ -55,21 +55,26 @@ class SimplifyViews final : public Rewriter {
     return prim::reshape(behind(Op::kReshape, row), node.shape());
   }
 
-  // A vector's product is one row, squeezed. A bias or a relu that comes before the squeeze can
-  // join the matmul. Null where that does not apply.
-  Value squeeze_afterwards(const Node& node, List<Value> operands) {
-    if (node.shape().size() != 1 || !(node.is(ScalarOp::kAdd) || node.is(ScalarOp::kRelu)))
-      return {};
+  // A vector's product is one row, squeezed, and vmap folds its batch into a product's rows. A bias
+  // or a relu that comes before the reshape can join the matmul. Null where that does not apply.
+  Value reshape_afterwards(const Node& node, List<Value> operands) {
+    if (node.shape().empty() || !(node.is(ScalarOp::kAdd) || node.is(ScalarOp::kRelu))) return {};
     for (size_t i = 0; i < operands.size(); ++i) {
-      const Value row = behind(Op::kReshape, operands[i]);
-      const bool is_biased = node.is(ScalarOp::kRelu) && row.node().is(ScalarOp::kAdd);
-      if (!is_product(row) &&
-          !(is_biased && (is_product(row.operand(0)) || is_product(row.operand(1)))))
+      const Value rows = behind(Op::kReshape, operands[i]);
+      const bool is_biased = node.is(ScalarOp::kRelu) && rows.node().is(ScalarOp::kAdd) &&
+                             (is_product(rows.operand(0)) || is_product(rows.operand(1)));
+      if (rows.same_as(operands[i]) || !(is_product(rows) || is_biased) ||
+          operands[i].shape() != node.shape() || rows.shape().back() != node.shape().back()) {
         continue;
-      if (row.shape() != node.shape().inserted(0, 1)) continue;
-      Values wide(operands.begin(), operands.end());
-      wide[i] = row;
-      return prim::reshape(builder.emit_like(node, wide), node.shape());
+      }
+      Values before(operands.begin(), operands.end());
+      before[i] = rows;
+      if (node.is(ScalarOp::kAdd)) {
+        Value& bias = before[1 - i];
+        if (bias.rank() > 0 && bias.shape().product(0, bias.rank() - 1) != 1) continue;
+        if (bias.rank() > 1) bias = prim::reshape(bias, {bias.shape().back()});
+      }
+      return prim::reshape(builder.emit_like(node, before), node.shape());
     }
     return {};
   }

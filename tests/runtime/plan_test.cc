@@ -62,6 +62,12 @@ TEST_F(Planning, MatMulTakesTransposesBiasAndRelu) {
             "matmul f32 10x3 by 3x7 transposed +bias +relu\n");
 }
 
+TEST_F(Planning, MatMulTakesThemThroughTheReshapeOfVmap) {
+  const Value product = prim::reshape(prim::matmul(input({10, 3}), input({3, 7})), {10, 1, 7});
+  const Value biased = elementwise(kAdd, {product, input({1, 1, 7})});
+  EXPECT_EQ(steps({elementwise(kRelu, {biased})}), "matmul f32 10x3 by 3x7 +bias +relu\n");
+}
+
 TEST_F(Planning, LevelsFoldShareAndReduceStrength) {
   const Value x = input({8});
   const Value four = elementwise(kSqrt, {number(16)});
