@@ -292,6 +292,12 @@ TEST(Reduce, LargeShapesAreSharedAmongThreads) {
   }
 }
 
+TEST(Reduce, AVeryLongRowKeepsTheTree) {
+  constexpr int64_t kCount = (3 << 20) + 1025;
+  EXPECT_TRUE(
+      reduces(Random(8).array(DType::kF32, kCount), ReduceKind::kSum, {1, kCount, 1}, false));
+}
+
 TEST(Reduce, ThreadsShareTheLanesOfOneChunk) {
   Random random(9);
   for (const AxisSplit split : {AxisSplit{1, 1021, 523}, {2, 259, 1100}}) {

@@ -36,7 +36,8 @@ class ValueReduction final : public Reduction {
       return;
     }
     constexpr int64_t kFoldDepth = 8;  // Six folds, and two rows of one lane.
-    lanes_offset_ = scratch_.add(is_narrow() ? lane_bytes : kFoldDepth * slot_bytes_);
+    const int64_t narrow_bytes = split_.inner == 1 ? kLeafChunks * size_ : lane_bytes;
+    lanes_offset_ = scratch_.add(is_narrow() ? narrow_bytes : kFoldDepth * slot_bytes_);
     const auto tree_depth =
         static_cast<int64_t>(std::bit_width<uint64_t>((part_rows_ - 1) / leaf_rows_));
     tree_offset_ = scratch_.add(tree_depth * slot_bytes_);
@@ -44,7 +45,9 @@ class ValueReduction final : public Reduction {
 
  private:
   // One long row is reduced this many chunks at a time.
-  static constexpr int64_t kLeafChunks = kReduceLanes;
+  static constexpr int64_t kLeafChunks = 1024;
+  // Going backwards, each batch is a fraction of the second-level cache.
+  static constexpr int64_t kChunksInPlace = 24;
 
   bool reads_in_place() const { return producer_.is_plain() || factors_; }
   bool goes_backwards(const Worker& worker) const { return worker.is_reversed && reads_in_place(); }
@@ -147,7 +150,7 @@ class ValueReduction final : public Reduction {
   void reduce_row(const Worker& worker, const Region& region, std::byte* result) const {
     std::byte* totals = worker.scratch + lanes_offset_;
     const int64_t chunks = region.rows / kReduceChunk;
-    const int64_t batch = reads_in_place() ? kLeafChunks / 4 : kTileBytes / (kReduceChunk * size_);
+    const int64_t batch = reads_in_place() ? kChunksInPlace : kTileBytes / (kReduceChunk * size_);
     const int64_t batches = ceil_div(chunks, batch);
     for (int64_t turn = 0; turn < batches; ++turn) {
       const int64_t done = (goes_backwards(worker) ? batches - 1 - turn : turn) * batch;
