@@ -108,6 +108,7 @@ void ExtremeEngine::carry(std::string_view input, std::string_view output) {
   if (is_carried(to)) fail(Code::kBadInput, "input ", input, " is carried already");
   links_.push_back({to, from, small_copy(state.type(), state.data())});
   only_input_[to] = nullptr;
+  latest_infer_.reset();
   while (is_carried(first_free_input_)) ++first_free_input_;
 }
 
@@ -133,7 +134,15 @@ inline bool ExtremeEngine::overlaps_input(const void* output, int64_t bytes) con
   return false;
 }
 
+inline void ExtremeEngine::carry_states() {
+  for (const Link& link : links_) {
+    const Buffer& state = input_buffers_[link.input];
+    std::memmove(state.own, targets_[link.output], state.bytes);
+  }
+}
+
 void ExtremeEngine::run(const void* const* inputs, void* const* outputs) {
+  latest_infer_.reset();
   for (size_t i = 0; i < sources_.size(); ++i) {
     const Buffer& buffer = input_buffers_[i];
     const void* const given = inputs != nullptr ? inputs[i] : nullptr;
@@ -155,11 +164,7 @@ void ExtremeEngine::run(const void* const* inputs, void* const* outputs) {
   }
 
   runner_.run(sources_, targets_);
-
-  for (const Link& link : links_) {
-    const Buffer& state = input_buffers_[link.input];
-    std::memmove(state.own, targets_[link.output], state.bytes);
-  }
+  carry_states();
   for (size_t i = 0; is_diverted && i < targets_.size(); ++i) {
     if (outputs[i] != nullptr) std::memmove(outputs[i], targets_[i], output_buffers_[i].bytes);
   }
@@ -167,6 +172,14 @@ void ExtremeEngine::run(const void* const* inputs, void* const* outputs) {
 
 void ExtremeEngine::infer(const void* input, int64_t input_bytes, void* output,
                           int64_t output_bytes) {
+  const Addresses addresses = {input, input_bytes, output, output_bytes};
+  if (latest_infer_ != addresses) return check_and_infer(addresses);
+  runner_.run_again(sources_, targets_);
+  carry_states();
+}
+
+[[gnu::noinline]] void ExtremeEngine::check_and_infer(const Addresses& addresses) {
+  const auto [input, input_bytes, output, output_bytes] = addresses;
   const size_t free = first_free_input_;
   if (free == sources_.size() || targets_.empty()) {
     fail(Code::kBadInput, "infer needs a model with an input that is not carried, and an output");
@@ -176,6 +189,7 @@ void ExtremeEngine::infer(const void* input, int64_t input_bytes, void* output,
   only_input_[free] = input;
   only_output_[0] = output;
   run(only_input_.data(), only_output_.data());
+  if (output == nullptr || targets_[0] == output) latest_infer_ = addresses;
 }
 
 }  // namespace mind::engines

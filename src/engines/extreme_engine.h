@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "model/model.h"
 
 namespace mind::engines {
@@ -40,12 +42,22 @@ class ExtremeEngine {
     size_t output;
     Tensor initial;
   };
+  struct Addresses {
+    const void* input;
+    int64_t input_bytes;
+    void* output;
+    int64_t output_bytes;
+
+    bool operator==(const Addresses&) const = default;
+  };
 
   ExtremeEngine(const Model& model, const Specialization& compiled, List<Tensor> examples);
   static Buffer add_buffer(std::vector<NamedTensor>& list, const std::string& name,
                            const Tensor& example);
   void warm_up();
   bool overlaps_input(const void* output, int64_t bytes) const;
+  void check_and_infer(const Addresses& addresses);
+  void carry_states();
 
   Runner runner_;
   std::vector<NamedTensor> inputs_;
@@ -61,6 +73,8 @@ class ExtremeEngine {
   // What `infer` passes to `run`: all null but one.
   std::vector<const void*> only_input_;
   std::vector<void*> only_output_;
+  // Set while the runner is bound to them, so that the same call again needs no checks.
+  std::optional<Addresses> latest_infer_;
 };
 
 }  // namespace mind::engines

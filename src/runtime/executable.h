@@ -90,6 +90,8 @@ class Runner {
   // tier. Every tensor is dense, is in host memory and has the executable's type, and no output
   // overlaps another tensor.
   void run(List<const void*> inputs, List<void*> outputs);
+  // A little quicker, for the very addresses that the latest `run` had.
+  void run_again(List<const void*> inputs, List<void*> outputs);
 
   // Checks the inputs' types, and allocates the outputs.
   std::vector<Tensor> run(List<Tensor> inputs);

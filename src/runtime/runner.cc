@@ -146,14 +146,18 @@ void Runner::promote() {
 
 void Runner::run(List<const void*> inputs, List<void*> outputs) {
   MIND_CHECK(inputs.size() == input_count_ && outputs.size() == output_count_);
-  if (device_ != nullptr) [[unlikely]] {
-    return run_on_device(inputs, outputs);
-  }
   for (const auto& [argument, tensor, offset] : input_bindings_) {
     arguments_[argument] = static_cast<std::byte*>(const_cast<void*>(inputs[tensor])) + offset;
   }
   for (const auto& [argument, tensor, offset] : output_bindings_) {
     arguments_[argument] = static_cast<std::byte*>(outputs[tensor]) + offset;
+  }
+  run_again(inputs, outputs);
+}
+
+void Runner::run_again(List<const void*> inputs, List<void*> outputs) {
+  if (device_ != nullptr) [[unlikely]] {
+    return run_on_device(inputs, outputs);
   }
   if (!is_in_final_tier_) {
     if (const KernelTable& kernels = executable_->kernels_for_call(); &kernels != kernels_) {

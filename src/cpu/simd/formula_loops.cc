@@ -66,15 +66,22 @@ HWY_NOINLINE void run_padded(Loop loop, int inputs, int outputs, float* const* p
   }
 }
 
+// Within a loop, the compiler would first copy every constant to the stack.
+template <int kVectors, class Whole>
+[[gnu::flatten]] HWY_NOINLINE void run_trip(float* const* places, int64_t at) {
+  Evaluator<kVectors>{places, at}.store(Whole());
+}
+
 template <int kInputs, class... Outputs>
-[[gnu::flatten]] HWY_NOINLINE void run(float* const* places, int64_t count) {
-  constexpr Formula<kInputs, Outputs...> kFormula;
+HWY_NOINLINE void run(float* const* places, int64_t count) {
+  using Whole = Formula<kInputs, Outputs...>;
   constexpr int kWidest = 32 / kLanes > 4 ? 4 : 32 / kLanes;
+  if (count == kWidest * kLanes) return run_trip<kWidest, Whole>(places, 0);
   int64_t at = 0;
   for (; at + kWidest * kLanes <= count; at += kWidest * kLanes) {
-    Evaluator<kWidest>{places, at}.store(kFormula);
+    run_trip<kWidest, Whole>(places, at);
   }
-  for (; at + kLanes <= count; at += kLanes) Evaluator<1>{places, at}.store(kFormula);
+  for (; at + kLanes <= count; at += kLanes) run_trip<1, Whole>(places, at);
   if (at == count) return;
   run_padded(run<kInputs, Outputs...>, kInputs, sizeof...(Outputs), places, at, count - at);
 }
