@@ -43,11 +43,29 @@ size_t Assembler::add(StencilKey key, size_t argument) {
     switch (hole.value) {
       case Hole::Value::kNext: patch(position, hole, here()); break;
       case Hole::Value::kLabel: patch(position, hole, argument); break;
-      case Hole::Value::kPlace: patch(position, hole, argument * sizeof(std::byte*)); break;
+      case Hole::Value::kPlace: patch_place(position, hole, argument); break;
       case Hole::Value::kConstants: constant_holes_.emplace_back(position, hole); break;
     }
   }
   return position;
+}
+
+void Assembler::hold_place(size_t place) {
+  const StencilKey key = hold_key(held_.size());
+  if (!has(key) || std::ranges::count(held_, place) != 0) return;
+  add(key, place);
+  held_.push_back(place);
+}
+
+void Assembler::patch_place(size_t position, const Hole& hole, size_t place) {
+  const auto held = std::ranges::find(held_, place);
+  if (held == held_.end()) return patch(position, hole, place * sizeof(std::byte*));
+  // `mov place(%rdi), R` becomes `lea 0(%r8 + n), R`, which is as long and needs no load.
+  char* const instruction = &code_[position + hole.offset - 3];
+  instruction[0] |= 1;  // REX.B
+  instruction[1] = '\x8d';
+  instruction[2] = static_cast<char>((instruction[2] & ~7) | (held - held_.begin()));
+  patch(position, hole, 0);
 }
 
 void Assembler::set_label(StencilKey key, size_t position, size_t label) {

@@ -24,6 +24,10 @@ class Assembler {
   // `argument` is a place, or the position of a label. Gives the stencil's own position.
   size_t add(StencilKey key, size_t argument = 0);
 
+  // Until `release_places`, stencils find this place's address in a register, if one is spare.
+  void hold_place(size_t place);
+  void release_places() { held_.clear(); }
+
   // For a stencil that jumps forwards.
   void set_label(StencilKey key, size_t position, size_t label);
 
@@ -32,10 +36,12 @@ class Assembler {
 
  private:
   void patch(size_t position, const Hole& hole, size_t value);
+  void patch_place(size_t position, const Hole& hole, size_t place);
 
   const StencilSet& stencils_;
   std::string code_;
   std::vector<std::pair<size_t, Hole>> constant_holes_;
+  std::vector<size_t> held_;  // The place in each spare register.
   bool is_complete_ = true;
 };
 

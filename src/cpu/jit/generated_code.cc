@@ -45,6 +45,7 @@ class LoopWriter {
   }
 
   void write(int64_t count, Isa isa) {
+    hold_places();
     const StencilKey enter = loop_key(Form::kEnter, is_wide_);
     const size_t entry = assembler_.add(enter);
     const size_t top = assembler_.here();
@@ -61,6 +62,7 @@ class LoopWriter {
     write_trip(isa == Isa::kAvx512 ? Trip::kMasked : Trip::kSingle);
     if (trip_ == Trip::kSingle) assembler_.add(stencil_key(Form::kRepeatOne), tail);
     assembler_.add(stencil_key(Form::kLeave));
+    assembler_.release_places();
   }
 
   bool stores_to_registers() const { return stores_to_registers_; }
@@ -77,6 +79,16 @@ class LoopWriter {
   };
 
   Content& content(Register held) { return contents_[static_cast<int>(held)]; }
+
+  // A cheap loop is bound by its loads, and would spend a third of them on addresses.
+  void hold_places() {
+    for (const BlockStep& step : steps_.subspan(first_, last_ - first_)) {
+      for (const uint32_t place : std::span(step.operands).first(info(step.op).arity)) {
+        if (places_[place] != PlaceKind::kRegister) assembler_.hold_place(place);
+      }
+      if (places_[step.result] != PlaceKind::kRegister) assembler_.hold_place(step.result);
+    }
+  }
 
   void write_trip(Trip trip) {
     trip_ = trip;

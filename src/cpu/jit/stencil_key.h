@@ -24,7 +24,10 @@ enum class Form : uint8_t {
   kApply,          // To kA, kB and kC in that order, into kA.
   kApplyToMemory,  // To kA and two vectors in memory.
   kCast,           // In kA.
+  kHold,           // Puts a place's address in a spare register. Not every build has it.
 };
+
+inline constexpr int kSpareRegisters = 4;  // On x86-64, r8 to r11.
 
 enum class Register : uint8_t { kA, kB, kC, kD };
 
@@ -64,6 +67,7 @@ constexpr StencilKey store_key(DType dtype, Span span) {
 constexpr StencilKey prefetch_key(DType dtype) {
   return stencil_key(Form::kPrefetch, size_of(dtype));
 }
+constexpr StencilKey hold_key(size_t spare) { return stencil_key(Form::kHold, spare); }
 constexpr StencilKey cast_key(DType from, DType to) { return stencil_key(Form::kCast, from, to); }
 
 // `dtype` is that of the last operand. A bool's lane orders and combines as a u32 does.

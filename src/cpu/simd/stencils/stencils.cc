@@ -27,7 +27,7 @@ namespace {
 HWY_INLINE std::byte* patched_place(std::byte* const* places) {
   std::byte* address = nullptr;
 #if HWY_ARCH_X86
-  asm("movq mind_hole_place(%1), %0" : "=r"(address) : "r"(places));
+  asm("movq mind_hole_place(%1), %0" : "=r"(address) : "D"(places));
 #else
   asm("ldr %0, [%1, #:lo12:mind_hole_place]" : "=r"(address) : "r"(places));
 #endif
@@ -82,6 +82,10 @@ stencil(MIND_PARAMETERS) {
   } else if constexpr (kForm == Form::kPrefetch) {
     constexpr size_t kAheadBytes = 2048;
     __builtin_prefetch(patched_place(places) + position * kFirst + kAheadBytes);
+#ifdef MIND_HAS_SPARE_REGISTERS
+  } else if constexpr (kForm == Form::kHold) {
+    asm volatile("movq mind_hole_place(%0), %%r%c1" : : "D"(places), "i"(8 + kFirst));
+#endif
   } else if constexpr (kForm == Form::kLeave) {
     return leave();
   } else if constexpr (kForm == Form::kMove) {
@@ -164,6 +168,9 @@ constexpr Keys list_keys() {
   list.add(stencil_key(Form::kLeaveIfDone));
   list.add(stencil_key(Form::kRepeatOne));
   list.add(stencil_key(Form::kLeave));
+#ifdef MIND_HAS_SPARE_REGISTERS
+  for (int spare = 0; spare < kSpareRegisters; ++spare) list.add(hold_key(spare));
+#endif
   for (const DType dtype : {DType::kU32, DType::kU64}) list.add(prefetch_key(dtype));
   for (uint8_t to = 0; to < 4; ++to) {
     for (uint8_t from = 0; from < 4; ++from) {
