@@ -16,6 +16,10 @@ constexpr int64_t kCachedBytes = 512 << 10;
 constexpr int64_t kBlockPanels = 8;
 constexpr int64_t kLeastLargeBlockBytes = 128 << 10;
 
+// How many tiles must use a misaligned operand for a copy to pay. A small one stays in the cache.
+constexpr int64_t kUsesToRealign = 4;
+constexpr int64_t kUsesToRealignSmall = 8;
+
 constexpr int64_t kSliceSteps = 16;
 constexpr int64_t kSlicePanels = 64;
 
@@ -35,6 +39,12 @@ Loops loops_of(Isa isa, DType dtype, Form form) {
   return dispatch(isa, [&]<Isa kIsa> { return loops<kIsa>(dtype, form); });
 }
 
+// Where a vector is a whole cache line, each load from a misaligned operand touches two.
+bool Product::minds_alignment(const Use& use, int64_t least_uses) const {
+  return loops_.lanes * loops_.element_size >= kAlignment && loops_.form == Form::kMatrix &&
+         use.rows >= least_uses * loops_.tile_rows;
+}
+
 Product::RightMode Product::choose_mode(const Use& use) const {
   if (use.packed) return RightMode::kConstant;
   const int64_t size = loops_.element_size;
@@ -50,6 +60,10 @@ Product::RightMode Product::choose_mode(const Use& use) const {
     // A tile that is one row high and under eight vectors wide waits for its own chains.
     const bool waits = right_.k >= 3 * kSliceSteps && right_.n % (8 * loops_.lanes) != 0;
     if (waits || right_.k * right_.n * size > kSmallBytes) return RightMode::kStreamed;
+  }
+  if (minds_alignment(use, kUsesToRealignSmall) && right_.n > loops_.lanes &&
+      right_.step_stride % kAlignment != 0) {
+    return RightMode::kPacked;
   }
   if (std::abs(right_.step_stride) <= panel_bytes || block_span <= kSmallBytes ||
       loops_.form == Form::kLanewise) {
@@ -118,6 +132,8 @@ Product::Product(const Loops& loops, const RightShape& right, const Use& use)
       block_columns_(choose_block_columns(use)) {
   looks_ahead_ =
       mode_ == RightMode::kConstant && right.k * right.n * loops.element_size > kCachedBytes / 4;
+  realigns_ = mode_ == RightMode::kInPlace && minds_alignment(use, kUsesToRealign) &&
+              right.k * right.n * loops.element_size > kSmallBytes && right.n > loops.lanes;
   const int64_t depth = std::min(right.k, kChainLength);
   if (mode_ >= RightMode::kStreamed) {
     scratch_bytes_ =
@@ -125,7 +141,7 @@ Product::Product(const Loops& loops, const RightShape& right, const Use& use)
   } else if (mode_ == RightMode::kSliced) {
     scratch_bytes_ = packed_bytes(loops, depth, loops.panel_columns) +
                      use.rows * odd_lines(block_columns_ * loops.element_size);
-  } else if (mode_ == RightMode::kPacked) {
+  } else if (mode_ == RightMode::kPacked || realigns_) {
     scratch_bytes_ = packed_bytes(loops, depth, std::min(block_columns_, use.columns));
   } else if (mode_ == RightMode::kInPlace && !loops.reads_exactly && right.n % loops.lanes != 0) {
     scratch_bytes_ = packed_bytes(loops, depth, loops.panel_columns);
@@ -156,7 +172,8 @@ Product::Product(const Loops& loops, const RightShape& right, const Use& use)
   }
   const int64_t step = right_.step_stride;
   const std::byte* corner = right + steps.begin * step + columns.begin * right_.column_stride;
-  if (mode_ == RightMode::kPacked) {
+  if (mode_ == RightMode::kPacked ||
+      (realigns_ && (reinterpret_cast<intptr_t>(corner) | step) % kAlignment != 0)) {
     pack_block(loops_, {corner, step, right_.column_stride}, depth, columns.size(), scratch);
     return packed_at(scratch);
   }
@@ -316,7 +333,8 @@ std::string Product::describe() const {
                                          "sliced",      "streamed", "turned in registers"};
   return cat("tiles ", loops_.tile_rows, "x", loops_.panel_columns, ", blocks ",
              std::min(right_.k, kChainLength), "x", std::min(right_.n, block_columns_), " ",
-             kModes[static_cast<int>(mode_)], left_stride_ > 0 ? ", left packed" : "");
+             kModes[static_cast<int>(mode_)], realigns_ ? " if aligned" : "",
+             left_stride_ > 0 ? ", left packed" : "");
 }
 
 }  // namespace mind::cpu::gemm

@@ -73,6 +73,7 @@ class Product {
     kTransposed,
   };
 
+  bool minds_alignment(const Use& use, int64_t least_uses) const;
   RightMode choose_mode(const Use& use) const;
   int64_t choose_block_columns(const Use& use) const;
   Right find_right(const std::byte* right, Range columns, Range steps, std::byte* scratch) const;
@@ -94,6 +95,7 @@ class Product {
   int64_t left_stride_ = 0;  // Of the left operand's copy, or 0 if it is read in place.
   int64_t left_offset_ = 0;  // Where that lies in scratch memory.
   bool looks_ahead_ = false;
+  bool realigns_ = false;  // Whether blocks that are meant to stay in place are packed if misaligned.
 };
 
 }  // namespace mind::cpu::gemm

@@ -33,7 +33,7 @@ template <class T, Form kForm, int kRows, int kVectors, int kPanels, bool kWhole
 class Tile<T, kForm, kRows, kVectors, kPanels, kWholePanels, std::integer_sequence<int, kSum...>> {
  public:
   static void cover(const Block& block, const Region& region) {
-    if constexpr (kTakesRuns && kRows == (kWholePanels ? 6 : 8)) {
+    if constexpr (kTakesRuns && kRows == (kWholePanels || kWide ? 6 : 8)) {
       if (is_compact(block)) return walk<true>(block, region);
     }
     walk<false>(block, region);
@@ -45,11 +45,15 @@ class Tile<T, kForm, kRows, kVectors, kPanels, kWholePanels, std::integer_sequen
   static constexpr int kWidth = kVectors * kPanels;
   static constexpr int64_t kSize = sizeof(T);
   static constexpr int64_t kPrefetchingDepth = 48;
+  static constexpr int64_t kStepsAhead = 8;
   static constexpr bool kFloat = std::is_floating_point_v<T>;
   static constexpr bool kLooksAhead = kWholePanels && kRows >= 4 && kForm == Form::kMatrix;
   static constexpr bool kNarrow = kHasNarrowPanels<T, kForm>;
+  static constexpr bool kWide = kThisIsa == Isa::kAvx512 && std::is_same_v<T, float> &&
+                                kForm == Form::kMatrix && kVectors == 4;
   // Lower tiles wait for their chains, however few instructions they take.
-  static constexpr bool kTakesRuns = kNarrow && kPanels == 1 && kRows * kVectors >= 7;
+  static constexpr bool kTakesRuns =
+      (kNarrow && kPanels == 1 && kRows * kVectors >= 7) || (kWide && kRows == 6);
 
   struct Cursor {
     int64_t row;
@@ -207,6 +211,13 @@ class Tile<T, kForm, kRows, kVectors, kPanels, kWholePanels, std::integer_sequen
     }
   }
 
+  static HWY_INLINE void prefetch_panel(const std::byte* right) {
+#pragma GCC unroll 4
+    for (int line = 0; line < kVectors; ++line) {
+      __builtin_prefetch(right + line * kCacheLine + kCacheLine / 2);
+    }
+  }
+
   template <bool kCompact, class... Sums>
   static HWY_INLINE void compute(const Block& block, Cursor& at, Sums... sum) {
     const std::byte* right = at.right;
@@ -253,10 +264,15 @@ class Tile<T, kForm, kRows, kVectors, kPanels, kWholePanels, std::integer_sequen
         offset += left_step;
       } while (++right_offset != block.right.steps + steps_left);
     } else {
+      // A low tile waits for loads that both miss the cache and cross its lines.
+      const bool is_misaligned =
+          kWide && kRows < 6 && kPanels == 1 &&
+          (reinterpret_cast<intptr_t>(right) | at.right_step) % kCacheLine != 0;
       int64_t offset = done * kSize;
       do {
         ((sum = step<kSum>(sum, at, offset, right)), ...);
         if (!kCompact) look_ahead(at);
+        if (is_misaligned) prefetch_panel(right + kStepsAhead * at.right_step);
         offset += left_step;
         right += at.right_step;
       } while (--steps_left != 0);

@@ -19,15 +19,15 @@ HWY_INLINE void hide_from_optimiser(Byte*& address) {
   asm volatile("" : "+r"(address));
 }
 
-// For unrolled loops. With 16 registers, the compiler's own order and choice of operands would move
-// the sums about and spill them.
+// For unrolled loops. With few registers to spare, the compiler's own order and choice of operands
+// would move the sums about and spill them.
 template <class D, class V>
 HWY_INLINE V multiply_add_in_order(D, V a, V b, V sum) {
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   if constexpr (sizeof(hn::TFromD<D>) == 4) {
-    asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
   } else {
-    asm volatile("vfmadd231pd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+    asm volatile("vfmadd231pd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
   }
   return sum;
 #else
