@@ -11,7 +11,8 @@ using namespace gemm;
 
 class ConvFilterGrad final : public Kernel {
  public:
-  ConvFilterGrad(const ConvShapes& shapes, const Target& target) : products_(shapes, target.isa) {
+  ConvFilterGrad(const ConvShapes& shapes, const Target& target)
+      : products_(shapes, isa_for_row(target.isa, shapes.dtype, shapes.output[3])) {
     const Loops& loops = products_.loops;
     const int64_t chain = std::min(products_.pixels, kChainLength);
     const double cycles =

@@ -97,7 +97,7 @@ class MatMul final : public Kernel {
       : problem_(spec, size_of(spec.dtype)),
         add_bias_(spec.epilogue.add_bias),
         relu_(spec.epilogue.relu && !is_unsigned(spec.dtype)) {
-    const Loops loops = loops_of(target.isa, spec.dtype);
+    Loops loops = loops_of(target.isa, spec.dtype);
     const RightShape& right = problem_.right;
     const int64_t items = problem_.batch.product();
     const int64_t result_rows = problem_.m;
@@ -108,6 +108,11 @@ class MatMul final : public Kernel {
     bool packed = weights && (right.step_stride != 0 || right.k == 1) &&
                   (right.column_stride != 0 || right.n == 1);
     transposed_ = is_better_transposed(loops, problem_, packed);
+    if (const Isa isa = isa_for_row(target.isa, spec.dtype, spec.n);
+        !transposed_ && isa != target.isa) {
+      loops = loops_of(isa, spec.dtype);
+      transposed_ = is_better_transposed(loops, problem_, packed);
+    }
     if (transposed_) problem_.transpose();
     packed = packed && !transposed_;
     if (packed) pack(loops, weights);

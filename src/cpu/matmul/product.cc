@@ -39,6 +39,11 @@ Loops loops_of(Isa isa, DType dtype, Form form) {
   return dispatch(isa, [&]<Isa kIsa> { return loops<kIsa>(dtype, form); });
 }
 
+Isa isa_for_row(Isa isa, DType dtype, int64_t columns) {
+  const bool is_short = isa == Isa::kAvx512 && is_float(dtype) && columns <= 32 / size_of(dtype);
+  return is_short && std::ranges::count(kBuiltIsas, Isa::kAvx2) != 0 ? Isa::kAvx2 : isa;
+}
+
 // Where a vector is a whole cache line, each load from a misaligned operand touches two.
 bool Product::minds_alignment(const Use& use, int64_t least_uses) const {
   return loops_.lanes * loops_.element_size >= kAlignment && loops_.form == Form::kMatrix &&

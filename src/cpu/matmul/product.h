@@ -14,6 +14,9 @@ inline constexpr int64_t kRevisitedRows = 1536;
 
 Loops loops_of(Isa isa, DType dtype, Form form = Form::kMatrix);
 
+// AVX2 in place of AVX-512 where a row fills only half a vector, as its loads are cheaper.
+Isa isa_for_row(Isa isa, DType dtype, int64_t columns);
+
 struct Range {
   int64_t begin = 0;
   int64_t end = 0;
