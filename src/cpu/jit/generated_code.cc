@@ -12,6 +12,10 @@ using enum Register;
 
 bool is_copy(const BlockStep& step) { return step.op == ScalarOp::kCast && step.from == step.to; }
 
+bool is_function(const BlockStep& step) {
+  return step.op >= ScalarOp::kExp && step.op <= ScalarOp::kGelu;
+}
+
 bool is_wide(const BlockStep& step) { return size_of(step.from) == 8 || size_of(step.to) == 8; }
 
 StencilKey key_of(const BlockStep& step) {
@@ -24,11 +28,11 @@ bool commutes(ScalarOp op) {
          op == kXor || op == kEqual || op == kNotEqual || op == kFma;
 }
 
-// On AVX2, a store to memory beyond the core's caches waits less for a line that was prefetched.
+// A store to memory beyond the core's caches waits less for a line that was prefetched.
 bool prefetches_result(const BlockStep& step, std::span<const PlaceKind> places, int64_t count,
                        Isa isa) {
   constexpr int64_t kLeastBytes = int64_t{512} << 10;
-  return isa == Isa::kAvx2 && places[step.result] == PlaceKind::kArgument &&
+  return (isa == Isa::kAvx2 || isa == Isa::kAvx512) && places[step.result] == PlaceKind::kArgument &&
          size_of(step.to) >= 4 && count * size_of(step.to) >= kLeastBytes;
 }
 
@@ -196,7 +200,7 @@ class LoopWriter {
 // In the time of one multiplication.
 int latency_of(const BlockStep& step) {
   using enum ScalarOp;
-  if (step.op >= kExp && step.op <= kGelu) return 18;
+  if (is_function(step)) return 18;
   return step.op == kDiv || step.op == kChainDiv || step.op == kSqrt ? 3 : 1;
 }
 
@@ -238,9 +242,10 @@ std::optional<GeneratedCode> GeneratedCode::compile(std::span<const BlockStep> s
   std::vector<std::pair<size_t, size_t>> entries;  // A piece, and where its code starts.
   for (size_t first = 0, last = 0; first < steps.size(); first = last) {
     last = end_of_loop(steps, first, *stencils);
-    // A lone op has nothing to keep in registers.
+    // A lone op has nothing to keep in registers, and a precompiled function interleaves more.
     if (last == first + 1 && !reads_uniform(steps[first]) &&
-        (is_copy(steps[first]) || !prefetches_result(steps[first], places, count, isa))) {
+        (is_copy(steps[first]) || is_function(steps[first]) ||
+         !prefetches_result(steps[first], places, count, isa))) {
       last = first;
     }
     result.pieces_.push_back({nullptr, steps[first]});

@@ -81,7 +81,9 @@ stencil(MIND_PARAMETERS) {
     if (HWY_LIKELY(++position != count)) return mind_hole_label(MIND_ARGUMENTS);
   } else if constexpr (kForm == Form::kPrefetch) {
     constexpr size_t kAheadBytes = 2048;
-    __builtin_prefetch(patched_place(places) + position * kFirst + kAheadBytes);
+    const std::byte* const ahead = patched_place(places) + position * kFirst + kAheadBytes;
+    __builtin_prefetch(ahead);
+    if constexpr (sizeof(Slot) > 64) __builtin_prefetch(ahead + 64);
 #ifdef MIND_HAS_SPARE_REGISTERS
   } else if constexpr (kForm == Form::kHold) {
     asm volatile("movq mind_hole_place(%0), %%r%c1" : : "D"(places), "i"(8 + kFirst));
