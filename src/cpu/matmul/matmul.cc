@@ -91,6 +91,12 @@ bool is_better_transposed(const Loops& loops, const Problem& problem, bool packe
   return transposed < 0.95 * item_cycles(loops, problem.m, problem.right, packed);
 }
 
+// Loops of half the width have no masks, so they first copy a right operand that does not fill them.
+bool repays_padding(const Problem& problem, const Loops& loops) {
+  const int64_t n = problem.right.n;
+  return 2 * n == loops.lanes || (problem.m >= 16 && problem.right.k >= 128 * n * n / problem.m);
+}
+
 class MatMul final : public Kernel {
  public:
   MatMul(const MatMulSpec& spec, const Target& target, const ConstantWeights& weights)
@@ -109,7 +115,7 @@ class MatMul final : public Kernel {
                   (right.column_stride != 0 || right.n == 1);
     transposed_ = is_better_transposed(loops, problem_, packed);
     if (const Isa isa = isa_for_row(target.isa, spec.dtype, spec.n);
-        !transposed_ && isa != target.isa) {
+        isa != target.isa && !transposed_ && (packed || repays_padding(problem_, loops))) {
       loops = loops_of(isa, spec.dtype);
       transposed_ = is_better_transposed(loops, problem_, packed);
     }
