@@ -20,7 +20,8 @@ MIND_LANE_FUNCTION Vector<L> erf(L l, Vector<L> x) {
 template <class L>
 MIND_LANE_FUNCTION Vector<L> gelu(L l, Vector<L> x) {
   using C = CoefficientsOf<L>;
-  const auto a = l.lesser(l(kIsSingle<L> ? 14.5 : 38.75), l.abs(x));
+  // A large x hides its tail, so that need not underflow, which is slow.
+  const auto a = l.abs(clamp(l, x, kIsSingle<L> ? -14.5 : -38.75, 12));
   Vector<L> divisor_low;
   const auto divisor = fast_two_sum(l, l(1), a, divisor_low);
   const auto t = l.div(a, divisor);

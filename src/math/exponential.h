@@ -42,6 +42,28 @@ MIND_LANE_FUNCTION Vector<L> times_power_of_two(L l, Vector<L> x, Vector<L> shif
   }
 }
 
+// `scale_exp` needs no lower bound where it can mask its instruction.
+template <class L>
+MIND_LANE_FUNCTION Vector<L> bound_for_exp(L l, Vector<L> x) {
+  if constexpr (L::kHasScale) {
+    return l.lesser(l(kExpHighest<L>), x);
+  } else {
+    return clamp(l, x, kExpLowest<L>, kExpHighest<L>);
+  }
+}
+
+// The last step of exp(x). Intel's scaling is 15 times slower when it underflows, as it would all
+// over a masked softmax.
+template <class L>
+MIND_LANE_FUNCTION Vector<L> scale_exp(L l, Vector<L> x, Vector<L> mantissa, Vector<L> shifted) {
+  if constexpr (L::kHasScale) {
+    const auto vanishing = l(kIsSingle<L> ? -104 : -746);
+    return l.scale_unless_less(mantissa, l.sub(shifted, l(kShift<L>)), x, vanishing);
+  } else {
+    return times_power_of_two(l, mantissa, shifted);
+  }
+}
+
 // (exp(r) - 1) / r, for |r| up to log(2) / 2.
 template <class L>
 MIND_LANE_FUNCTION Vector<L> exp_slope(L l, Vector<L> r) {
@@ -51,20 +73,19 @@ MIND_LANE_FUNCTION Vector<L> exp_slope(L l, Vector<L> r) {
 template <class L>
 MIND_LANE_FUNCTION Vector<L> exp(L l, Vector<L> x) {
   using C = CoefficientsOf<L>;
-  x = clamp(l, x, kExpLowest<L>, kExpHighest<L>);
+  x = bound_for_exp(l, x);
   const auto shifted = l.fma(x, l(kLog2E), l(kShift<L>));
   const auto n = l.sub(shifted, l(kShift<L>));
   const auto r = l.fnma(n, l(C::kLn2[1]), l.fnma(n, l(C::kLn2[0]), x));
-  return times_power_of_two(l, l.fma(exp_slope(l, r), r, l(1)), shifted);
+  return scale_exp(l, x, l.fma(exp_slope(l, r), r, l(1)), shifted);
 }
 
 template <class L>
 MIND_LANE_FUNCTION Vector<L> fast_exp(L l, Vector<L> x) {
-  x = clamp(l, x, kExpLowest<L>, kExpHighest<L>);
+  x = bound_for_exp(l, x);
   const auto shifted = l.fma(x, l(kLog2E), l(kShift<L>));
   const auto f = l.fms(x, l(kLog2E), l.sub(shifted, l(kShift<L>)));
-  return times_power_of_two(l, l.fma(polynomial(l, f, CoefficientsOf<L>::kFastExp), f, l(1)),
-                            shifted);
+  return scale_exp(l, x, l.fma(polynomial(l, f, CoefficientsOf<L>::kFastExp), f, l(1)), shifted);
 }
 
 // exp(x + x_low) = 2^n * (1 + head + tail), where head is exact. Returns n shifted.

@@ -16,7 +16,8 @@ struct ScalarLanes {
   using U = typename Format<T>::Bits;  // unsigned lanes of the same width, which wrap
   using M = bool;                      // a truth value for each lane
 
-  // Whether there is a `scale(x, n)`: x * 2^n, rounded once, for an integer n in a V.
+  // Whether there is a `scale(x, n)`: x * 2^n, rounded once, for an integer n in a V. With it
+  // comes `scale_unless_less(x, n, a, b)`, which is 0 where a < b.
   static constexpr bool kHasScale = false;
 
   V operator()(T constant) const { return constant; }

@@ -49,7 +49,7 @@ struct PairedLanes {
   MIND_ON_BOTH(round) MIND_ON_BOTH(scale) MIND_ON_BOTH(lesser) MIND_ON_BOTH(greater)
   MIND_ON_BOTH(select) MIND_ON_BOTH(bit_and) MIND_ON_BOTH(bit_or) MIND_ON_BOTH(bit_xor)
   MIND_ON_BOTH(less) MIND_ON_BOTH(less_equal) MIND_ON_BOTH(equal) MIND_ON_BOTH(is_odd)
-  MIND_ON_BOTH(both) MIND_ON_BOTH(either)
+  MIND_ON_BOTH(both) MIND_ON_BOTH(either) MIND_ON_BOTH(scale_unless_less)
   // clang-format on
 #undef MIND_ON_BOTH
 };

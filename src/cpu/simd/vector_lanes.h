@@ -23,6 +23,13 @@ struct VectorLanes {
     if constexpr (sizeof(T) == 4) return V{_mm512_maskz_scalef_ps(0xffff, x.raw, n.raw)};
     if constexpr (sizeof(T) == 8) return V{_mm512_maskz_scalef_pd(0xff, x.raw, n.raw)};
   }
+  HWY_INLINE V scale_unless_less(V x, V n, V a, V b) const {
+    if constexpr (sizeof(T) == 4) {
+      return V{_mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(a.raw, b.raw, _CMP_NLT_UQ), x.raw, n.raw)};
+    } else {
+      return V{_mm512_maskz_scalef_pd(_mm512_cmp_pd_mask(a.raw, b.raw, _CMP_NLT_UQ), x.raw, n.raw)};
+    }
+  }
 #else
   static constexpr bool kHasScale = false;
 #endif
