@@ -104,6 +104,11 @@ int64_t Product::choose_block_columns(const Use& use) const {
   const bool used_once = mode_ == RightMode::kConstant && use.rows <= loops_.tile_rows;
   if (small || used_once) return all * loops_.panel_columns;
 
+  // Weights that come from memory share the cache with the block that is being prefetched.
+  if (mode_ == RightMode::kConstant && !loops_.has_narrow_panels && use.rows <= kChainLength &&
+      right_.k >= kChainLength && right_.k * right_.n * size > 2 * kCachedBytes) {
+    return evenly(ceil_div(kLeastLargeBlockBytes, kChainLength * loops_.panel_columns * size));
+  }
   // With few rows a block is soon used up, so a small one loses nothing and leaves room to
   // prefetch the next.
   const int64_t largest =
