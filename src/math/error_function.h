@@ -15,16 +15,24 @@ MIND_LANE_FUNCTION Vector<L> erf(L l, Vector<L> x) {
   return flip_sign(l, l.select(l.less(a, l(1)), inner, l.fnma(root, root, l(1))), l.bits(x));
 }
 
+// |x|, as far as gelu's tail shows. A large x hides it, so it need not underflow, which is slow.
+template <class L>
+MIND_LANE_FUNCTION Vector<L> gelu_distance(L l, Vector<L> x) {
+  return l.abs(clamp(l, x, kIsSingle<L> ? -14.5 : -38.75, 12));
+}
+
+template <class L>
+MIND_LANE_FUNCTION Vector<L> gelu_ratio(L l, Vector<L> a) {
+  return l.div(a, l.add(l(1), a));
+}
+
 // max(x, 0) - a erfc(a / sqrt 2) / 2, with a = |x|. That tail is t exp(P(t) - a^2/2) / 2 with
 // t = a / (a + 1), so it keeps its relative accuracy until it underflows.
 template <class L>
-MIND_LANE_FUNCTION Vector<L> gelu(L l, Vector<L> x) {
+MIND_LANE_FUNCTION Vector<L> gelu_from_ratio(L l, Vector<L> x, Vector<L> a, Vector<L> t) {
   using C = CoefficientsOf<L>;
-  // A large x hides its tail, so that need not underflow, which is slow.
-  const auto a = l.abs(clamp(l, x, kIsSingle<L> ? -14.5 : -38.75, 12));
   Vector<L> divisor_low;
   const auto divisor = fast_two_sum(l, l(1), a, divisor_low);
-  const auto t = l.div(a, divisor);
   // What t lost, times roughly the share of that which P does not cancel.
   const auto remainder = l.fnma(t, divisor_low, l.fnma(t, divisor, a));
   const auto t_low = l.mul(remainder, l.greater(l.fnma(t, l(1.07), l(1)), l(0)));
@@ -38,6 +46,12 @@ MIND_LANE_FUNCTION Vector<L> gelu(L l, Vector<L> x) {
   const auto growth = l.fma(polynomial(l, r, C::kExp), l.mul(r, r), r);
   const auto mantissa = l.add(t, l.fma(t, growth, l.fma(t_low, growth, t_low)));
   return l.sub(l.greater(l(-0.0), x), times_power_of_two(l, mantissa, l.sub(shifted, l(1))));
+}
+
+template <class L>
+MIND_LANE_FUNCTION Vector<L> gelu(L l, Vector<L> x) {
+  const auto a = gelu_distance(l, x);
+  return gelu_from_ratio(l, x, a, gelu_ratio(l, a));
 }
 
 }  // namespace mind::math

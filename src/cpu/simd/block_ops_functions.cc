@@ -43,6 +43,26 @@ HWY_INLINE size_t run_steps(const T* x, const T* y, T* result, size_t start, siz
   return start;
 }
 
+// Each step divides for the next one, since all the rest of gelu would wait for that.
+template <int kVectors, class T>
+HWY_INLINE size_t run_gelu_steps(const T* x, T* result, size_t count) {
+  using Group = VectorGroup<hn::ScalableTag<T>, kVectors>;
+  const typename Group::Lanes lanes;
+  if (count < Group::size()) return 0;
+  const size_t last = count - count % Group::size() - Group::size();
+  auto a = math::gelu_distance(lanes, Group::load(x));
+  auto t = math::gelu_ratio(lanes, a);
+  for (size_t start = 0; start <= last; start += Group::size()) {
+    const auto next_a =
+        math::gelu_distance(lanes, Group::load(x + HWY_MIN(start + Group::size(), last)));
+    const auto next_t = math::gelu_ratio(lanes, next_a);
+    Group::store(math::gelu_from_ratio(lanes, Group::load(x + start), a, t), result + start);
+    a = next_a;
+    t = next_t;
+  }
+  return last + Group::size();
+}
+
 template <ScalarOp kOp, class T>
 void run_function(const void* a, const void* b, const void*, void* result, int64_t count) {
   constexpr bool kIsBinary = info(kOp).arity == 2;
@@ -50,7 +70,12 @@ void run_function(const void* a, const void* b, const void*, void* result, int64
   const auto* x = static_cast<const T*>(a);
   const auto* y = static_cast<const T*>(kIsBinary ? b : a);
   auto* out = static_cast<T*>(result);
-  size_t done = run_steps<kOp, kVectors>(x, y, out, 0, count);
+  size_t done = 0;
+  if constexpr (kOp == ScalarOp::kGelu && kVectors > 1 && kThisIsa == Isa::kAvx512) {
+    done = run_gelu_steps<kVectors>(x, out, count);
+  } else {
+    done = run_steps<kOp, kVectors>(x, y, out, 0, count);
+  }
   if constexpr (kVectors > 1) done = run_steps<kOp, 1>(x, y, out, done, count);
   const size_t rest = count - done;
   if (rest != 0) run_padded(run_function<kOp, T>, x + done, y + done, out + done, rest);
