@@ -120,6 +120,35 @@ TEST(ExtremeEngine, CallsNeitherAllocateNorLock) {
   EXPECT_NEAR(std::accumulate(engines.y.begin(), engines.y.end(), 0.0), 1, 1e-5);
 }
 
+TEST(ExtremeEngine, RepeatedAddressesMixWithAnyOtherCall) {
+  ExtremeEngine engine(Model::compile(R"(
+    fn main(x: Tensor<i64, [2]>, total: Tensor<i64, []>) -> (Tensor<i64, [2]>, Tensor<i64, []>) {
+      let table: Tensor<i64, [4]> = [1, 2, 3, 4];
+      (stack([x[1], table[x[0]]]) + total, total + x[1])
+    })"));
+  engine.carry("total", "output1");
+  std::array<Pair, 2> places = {};
+  std::array<int64_t, 1> too_short = {};
+  std::mt19937 random(3);
+  for (int64_t call = 0, total = 0; call < 2000; ++call) {
+    Pair& from = places[random() % 4 == 0];
+    Pair& to = places[random() % 4 != 0];
+    const Pair x = from = {static_cast<int64_t>(random() % 5), call};
+    if (random() % 8 == 0) {
+      ASSERT_EQ(status_of([&] { engine.infer(from, too_short); }), MIND_BAD_INPUT);
+    }
+    const bool by_lists = random() % 4 == 0;
+    const void* const inputs[] = {from.data(), nullptr};
+    void* const outputs[] = {to.data(), nullptr};
+    const mind_status status =
+        status_of([&] { by_lists ? engine.run(inputs, outputs) : engine.infer(from, to); });
+    ASSERT_EQ(status == MIND_OK, x[0] < 4);
+    if (status != MIND_OK) continue;
+    ASSERT_EQ(to, (Pair{x[1] + total, x[0] + 1 + total}));
+    total += x[1];
+  }
+}
+
 // From a child process: 0 if the action made no system call, 1 if it did, and 2 if none can tell.
 template <class Action>
 int run_without_system_calls(const Action& action) {

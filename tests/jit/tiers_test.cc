@@ -147,6 +147,19 @@ TEST(GeneratedCode, MixedDTypesAndSpillsMakeOneLoop) {
   }
 }
 
+TEST(GeneratedCode, PrefetchedOutputsKeepTheirBits) {
+  const Shape shape = {(1 << 17) + 21};
+  Sample sample;
+  const Value x = sample.input(shape);
+  const Value y = sample.input(shape);
+  for (const Value output : {x + y, prim::elementwise(kTanh, {x}), (x + y) * x - y}) {
+    sample.finish({output});
+    for (const cpu::Isa isa : cpu::supported_isas()) {
+      EXPECT_EQ(sample.mistake_of(sample.compile({.isa = isa, .tier = 1})), "");
+    }
+  }
+}
+
 TEST(GeneratedCode, ReadsLongRowsWhereTheyLie) {
   for (const int64_t width : {256, 511, 1031}) {
     Sample sample;

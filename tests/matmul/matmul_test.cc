@@ -177,6 +177,23 @@ TEST_F(MatMuls, StrategiesOfNarrowPanels) {
   if (default_isa() == Isa::kAvx2) expect_reached({"sliced", "left packed"});
 }
 
+TEST_F(MatMuls, StrategiesOfWidePanels) {
+  // An operand ends at a page's end, so its length decides whether it starts on a cache line.
+  for (const auto& [n, stride] : {std::pair{128, 128}, {124, 128}, {130, 130}}) {
+    for (const int64_t m : {4, 9, 25, 50}) {
+      MatMulSpec spec = dense(m, 263, n);
+      spec.b_strides = {stride, 1};
+      check<float>(spec);
+    }
+  }
+  check<double>(dense(25, 263, 67));
+  check<float>(dense(49, 21, 50));
+  check<float>(dense(1, 40, 301));
+  check<float>(dense(17, 1100, 261));
+  for (const int64_t n : {1, 3, 8}) check<float>(dense(70, 300, n));
+  if (default_isa() == Isa::kAvx512) expect_reached({"in place if aligned", "tiles 6x16"});
+}
+
 TEST_F(MatMuls, AVectorOnEitherSideOfAMatrix) {
   for (int64_t length = 1; length < 45; ++length) {
     const int64_t k = one_in(4) ? one_of({257, 261, 1024}) : between(1, 70);

@@ -32,8 +32,9 @@ bool commutes(ScalarOp op) {
 bool prefetches_result(const BlockStep& step, std::span<const PlaceKind> places, int64_t count,
                        Isa isa) {
   constexpr int64_t kLeastBytes = int64_t{512} << 10;
-  return (isa == Isa::kAvx2 || isa == Isa::kAvx512) && places[step.result] == PlaceKind::kArgument &&
-         size_of(step.to) >= 4 && count * size_of(step.to) >= kLeastBytes;
+  return (isa == Isa::kAvx2 || isa == Isa::kAvx512) &&
+         places[step.result] == PlaceKind::kArgument && size_of(step.to) >= 4 &&
+         count * size_of(step.to) >= kLeastBytes;
 }
 
 // Writes steps [first, last) as one loop. Each result appears in kA. If it is wanted later than in

@@ -91,7 +91,8 @@ bool is_better_transposed(const Loops& loops, const Problem& problem, bool packe
   return transposed < 0.95 * item_cycles(loops, problem.m, problem.right, packed);
 }
 
-// Loops of half the width have no masks, so they first copy a right operand that does not fill them.
+// Loops of half the width have no masks, so they first copy a right operand that does not fill
+// them.
 bool repays_padding(const Problem& problem, const Loops& loops) {
   const int64_t n = problem.right.n;
   return 2 * n == loops.lanes || (problem.m >= 16 && problem.right.k >= 128 * n * n / problem.m);

@@ -74,8 +74,9 @@ Product::RightMode Product::choose_mode(const Use& use) const {
       loops_.form == Form::kLanewise) {
     return RightMode::kInPlace;
   }
-  if (single_row && right_.k * right_.n * size > kCachedBytes && loops_.row.streamed) {
-    return RightMode::kStreamed;
+  if (single_row && loops_.row.streamed) {
+    const bool crosses_lines = right_.step_stride % kAlignment != 0 && right_.n * size >= 1024;
+    if (crosses_lines || right_.k * right_.n * size > kCachedBytes) return RightMode::kStreamed;
   }
   if (loops_.has_narrow_panels && right_.k * right_.n * size > kCachedBytes &&
       use.columns >= kBlockPanels * loops_.panel_columns) {

@@ -98,7 +98,8 @@ class Product {
   int64_t left_stride_ = 0;  // Of the left operand's copy, or 0 if it is read in place.
   int64_t left_offset_ = 0;  // Where that lies in scratch memory.
   bool looks_ahead_ = false;
-  bool realigns_ = false;  // Whether blocks that are meant to stay in place are packed if misaligned.
+  bool realigns_ =
+      false;  // Whether blocks that are meant to stay in place are packed if misaligned.
 };
 
 }  // namespace mind::cpu::gemm
