@@ -31,11 +31,29 @@ constexpr int vectors_per_step(ScalarOp op) {
   return op == kErf || op == kLog || op == kSoftplus || op == kPow ? 2 : 1;
 }
 
+// A block this long is a tensor's own memory, which is seldom in the cache.
+constexpr size_t kLeastStreamed = size_t{1} << 15;
+
+// A function fills the CPU's window, so the loads and stores of later steps would start too late.
+template <int kVectors, class T>
+HWY_INLINE void prefetch_ahead(const T* x, const T* result) {
+  constexpr size_t kAhead = 2048 / sizeof(T);
+  constexpr size_t kStep = kVectors * hn::MaxLanes(hn::ScalableTag<T>());
+#pragma GCC unroll 4
+  for (size_t i = 0; i < kStep; i += 64 / sizeof(T)) {
+    __builtin_prefetch(x + kAhead + i);
+    __builtin_prefetch(result + kAhead + i);
+  }
+}
+
 // Runs whole steps from element `start` on, and returns where they end.
 template <ScalarOp kOp, int kVectors, class T>
 HWY_INLINE size_t run_steps(const T* x, const T* y, T* result, size_t start, size_t count) {
   using Group = VectorGroup<hn::ScalableTag<T>, kVectors>;
   for (; start + Group::size() <= count; start += Group::size()) {
+    if constexpr (kVectors == 4) {
+      if (count >= kLeastStreamed) prefetch_ahead<kVectors>(x + start, result + start);
+    }
     const typename Group::Lanes lanes;
     Group::store(math::evaluate<kOp>(lanes, Group::load(x + start), Group::load(y + start)),
                  result + start);
@@ -53,6 +71,7 @@ HWY_INLINE size_t run_gelu_steps(const T* x, T* result, size_t count) {
   auto a = math::gelu_distance(lanes, Group::load(x));
   auto t = math::gelu_ratio(lanes, a);
   for (size_t start = 0; start <= last; start += Group::size()) {
+    if (count >= kLeastStreamed) prefetch_ahead<kVectors>(x + start, result + start);
     const auto next_a =
         math::gelu_distance(lanes, Group::load(x + HWY_MIN(start + Group::size(), last)));
     const auto next_t = math::gelu_ratio(lanes, next_a);
