@@ -22,14 +22,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def execute(*command, status=0, env=None, **options):
+def execute(*command, status=0, env=None, timeout=600, **options):
     """Runs a program, checks its exit status, and returns the finished process."""
     process = subprocess.run(
         [str(word) for word in command],
         capture_output=True,
         text=True,
         errors="surrogateescape",
-        timeout=600,
+        timeout=timeout,
         env={**os.environ, **(env or {})},
         check=False,
         **options,

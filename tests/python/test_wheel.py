@@ -25,7 +25,8 @@ def test_a_clean_install_works(way, tmp_path):
     env = {"PYTHONPATH": "", "CMAKE_BUILD_PARALLEL_LEVEL": "2"}
 
     def run(*command):
-        return execute(*command, cwd=tmp_path, env=env).stdout
+        # Installing compiles the whole project, while other tests share the cores.
+        return execute(*command, cwd=tmp_path, env=env, timeout=3600).stdout
 
     run(sys.executable, "-m", "venv", "env")
     if way == "wheel":
