@@ -20,6 +20,9 @@ PREFERRED_TARGET = re.compile(r"mind_simd_(avx2|neon)\.dir")
 # Clang cannot read g++'s, and going without shows that each file includes what it needs.
 PRECOMPILED_HEADER = re.compile(r"-Winvalid-pch -include .*?cmake_pch\.hxx\"?")
 
+# Clang has no such flags for x86.
+FIXED_REGISTER = re.compile(r" -ffixed-r\d+")
+
 
 @dataclass(frozen=True)
 class Unit:
@@ -43,7 +46,9 @@ def read_units(build: Path) -> list[Unit]:
         if file not in ours:
             continue
         if file not in units or PREFERRED_TARGET.search(entry["command"]):
-            words = shlex.split(PRECOMPILED_HEADER.sub("", entry["command"]))
+            words = shlex.split(
+                FIXED_REGISTER.sub("", PRECOMPILED_HEADER.sub("", entry["command"]))
+            )
             units[file] = Unit(file, entry["directory"], tuple(words[1 : words.index("-o")]))
     return list(units.values())
 
