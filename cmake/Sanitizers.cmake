@@ -17,7 +17,8 @@ set(threaded_targets
   "^(mind_(base|threads|cpu|simd_scalar|runtime|profile|model|engines|capi)|test_.*)$")
 
 function(mind_sanitize_addresses target)
-  target_link_options(${target} PRIVATE -fsanitize=address,undefined -fuse-ld=lld)
+  # A sanitizer turns on Highway's assertions, and some of AVX-512's need its library.
+  target_link_options(${target} PRIVATE -fsanitize=address,undefined -fuse-ld=lld -lhwy)
   # The assertions check indices into arenas, where AddressSanitizer sees one large block.
   target_compile_options(${target} PRIVATE -O1 -gline-tables-only -fno-omit-frame-pointer -w
     -D_GLIBCXX_ASSERTIONS -fsanitize=address)
