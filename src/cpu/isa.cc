@@ -87,4 +87,13 @@ Isa default_isa() {
   return isa;
 }
 
+bool gains_from_store_prefetch(Isa isa) {
+#if defined(__x86_64__)
+  // Zen 5, the first AMD core with this extension, loses a tenth to prefetches of its stores.
+  const bool is_zen5 = __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect");
+  if (is_zen5 && isa == Isa::kAvx512) return false;
+#endif
+  return isa == Isa::kAvx2 || isa == Isa::kAvx512;
+}
+
 }  // namespace mind::cpu

@@ -16,4 +16,7 @@ std::vector<Isa> supported_isas();
 // MIND_ISA if it is set, and otherwise the fastest. One that is not supported is an error.
 Isa default_isa();
 
+// Whether a stream of stores to memory beyond the core's caches is faster for being prefetched.
+bool gains_from_store_prefetch(Isa isa);
+
 }  // namespace mind::cpu

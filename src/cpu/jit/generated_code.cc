@@ -28,13 +28,11 @@ bool commutes(ScalarOp op) {
          op == kXor || op == kEqual || op == kNotEqual || op == kFma;
 }
 
-// A store to memory beyond the core's caches waits less for a line that was prefetched.
 bool prefetches_result(const BlockStep& step, std::span<const PlaceKind> places, int64_t count,
                        Isa isa) {
   constexpr int64_t kLeastBytes = int64_t{512} << 10;
-  return (isa == Isa::kAvx2 || isa == Isa::kAvx512) &&
-         places[step.result] == PlaceKind::kArgument && size_of(step.to) >= 4 &&
-         count * size_of(step.to) >= kLeastBytes;
+  return count * size_of(step.to) >= kLeastBytes && size_of(step.to) >= 4 &&
+         places[step.result] == PlaceKind::kArgument && gains_from_store_prefetch(isa);
 }
 
 // Writes steps [first, last) as one loop. Each result appears in kA. If it is wanted later than in

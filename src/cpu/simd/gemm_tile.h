@@ -202,12 +202,16 @@ class Tile<T, kForm, kRows, kVectors, kPanels, kWholePanels, std::integer_sequen
     }
   }
 
-  // The last byte, because the tile before has fetched a line that the two share.
+  // Each line counts back from the last byte, because the tile before has fetched a line that the
+  // two share.
   static HWY_INLINE void prefetch_results(Rows result) {
     result.data += kWidth * vector_bytes(D()) - 1;
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row, result.data += result.stride) {
-      __builtin_prefetch(result.data);
+#pragma GCC unroll 4
+      for (int line = 0; line < (kWide ? kVectors : 1); ++line) {
+        __builtin_prefetch(result.data - line * kCacheLine);
+      }
     }
   }
 
