@@ -191,7 +191,10 @@ TEST_F(MatMuls, StrategiesOfWidePanels) {
   check<float>(dense(1, 40, 301));
   check<float>(dense(17, 1100, 261));
   for (const int64_t n : {1, 3, 8}) check<float>(dense(70, 300, n));
-  if (default_isa() == Isa::kAvx512) expect_reached({"in place if aligned", "tiles 6x16"});
+  if (default_isa() != Isa::kAvx512) return;
+  expect_reached({"in place if aligned"});
+  // Short rows borrow AVX2's tile, which native-only and sanitized builds leave out.
+  if (std::ranges::count(supported_isas(), Isa::kAvx2) != 0) expect_reached({"tiles 6x16"});
 }
 
 TEST_F(MatMuls, AVectorOnEitherSideOfAMatrix) {
