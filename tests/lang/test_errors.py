@@ -45,6 +45,8 @@ MISTAKES = [
     ("fn f(x: §f33) { x + 1 }", "E2002", "f32"),
     ("struct P { bias: f32 } P { bias: 1 }.§bais", "E2002", "bias"),
     ("fn main(§x) { x }", "E2003", "needs a type"),
+    ("fn main(a: [f32; n], §b: [(f32, f32); n]) { a }", "E2003", "number of inputs"),
+    ("fn main(n: i32, §b: [(f32, f32); n]) { ones([n]) }", "E2003", "number of inputs"),
     ("let §x: Tensor<f32, [n]> = 0.0;", "E2003", "shape"),
     ("fn f(c: bool) { let x; if c { x = 1 } §x }", "E2003", "before it has a value"),
     ("const A = B; const B = §A;", "E2003", "before it has a value"),

@@ -178,6 +178,19 @@ def test_structs_and_tuples_flatten_by_name():
     assert names == ["output0", "output1.0", "output1.1.w", "output1.1.b"]
 
 
+@pytest.mark.parametrize("extent", ["5 - n", "[1, 2, 3][n]", "if n > 2 { 4 } else { 3 }"])
+def test_no_input_is_lost_to_a_dimension_that_waits_for_the_call(extent):
+    a, b = "Tensor<f32, [n]>", f"Tensor<f32, [{extent}]>"
+    values = [1, 2], [10, 20, 30], 100
+    for start, names in [
+        (f"fn main(a: {a}, b: {b}, c: f32)", ("a", "b", "c")),
+        (f"fn main(p: ({a}, {b}, f32))", ("p.0", "p.1", "p.2")),
+        (f"struct S {{ a: {a}, b: {b} }} fn main(p: (S, f32))", ("p.0.a", "p.0.b", "p.1")),
+    ]:
+        source = f"{start} {{ sum({names[0]}) + sum({names[1]}) + {names[2]} }}"
+        check(source, f32(163), dict(zip(names, values, strict=True)))
+
+
 def test_a_script_declares_inputs_and_asserts_shapes():
     source = "let y = input<[n, 2]> @ weights<[2, 1]>\ny<[n, 1]> + sum(input) + n"
     check(source, f32([[15], [19]]), {"input": [[1, 2], [3, 4]], "weights": [[1], [1]]})

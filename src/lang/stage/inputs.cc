@@ -4,8 +4,19 @@
 #include "lang/stage/interpreter.h"
 
 namespace mind::lang {
+namespace {
+
+[[noreturn]] void refuse_open_count(const std::string& name) {
+  throw_error(Code::kCannotInfer, cat("the number of inputs is not fixed at `", name, '`'),
+              "the length of a list of inputs cannot depend on another input");
+}
+
+}  // namespace
 
 struct Interpreter::InputScope {
+  // The parameter or the script's input. Each of its tensors recovers from a mistake there by
+  // itself: one that only a probe causes is dropped, and must not take later inputs with it.
+  const Syntax* place = nullptr;
   // Each struct, as often as the signature holds it. A symbol of one that recurs may differ from
   // one use to the next.
   std::vector<const Syntax*> structs;
@@ -59,22 +70,30 @@ Dimension Interpreter::open_dimension(const Syntax* dimension, int64_t& extent, 
 Object Interpreter::make_tensor_input(DType dtype, std::span<Syntax* const> dimensions,
                                       const std::string& name, InputScope& scope) {
   const size_t position = inputs_.size();
-  const bool is_integer_scalar = dimensions.empty() && !is_float(dtype);
+  if (job_.arguments && position >= job_.arguments->size()) refuse_open_count(name);
   InputSpec spec{name, dtype};
+  spec.shape.resize(dimensions.size());
   spec.decides_shapes =
       !checking_uncalled_ && std::ranges::count(job_.constant_inputs, position) != 0;
-  TensorType type{dtype};
-  if (job_.arguments) {
-    MIND_CHECK(position < job_.arguments->size());
-    type.shape = (*job_.arguments)[position].shape();
-  } else {
-    for (const Syntax* dimension : dimensions) {
-      type.shape.push_back(0);
-      spec.shape.push_back(open_dimension(dimension, type.shape.back(), scope));
+  Object value = recovering(*scope.place, [&] {
+    TensorType type{dtype};
+    if (job_.arguments) {
+      type.shape = (*job_.arguments)[position].shape();
+    } else {
+      for (size_t axis = 0; axis < dimensions.size(); ++axis) {
+        type.shape.push_back(0);
+        spec.shape[axis] = open_dimension(dimensions[axis], type.shape.back(), scope);
+      }
     }
-  }
-  const bool is_constant = spec.decides_shapes || (checking_uncalled_ && is_integer_scalar);
+    return make_parameter(spec, type, position);
+  });
   if (!checking_uncalled_) inputs_.push_back(std::move(spec));
+  return value;
+}
+
+Object Interpreter::make_parameter(const InputSpec& spec, const TensorType& type, size_t position) {
+  const bool is_integer_scalar = type.shape.empty() && !is_float(type.dtype);
+  const bool is_constant = spec.decides_shapes || (checking_uncalled_ && is_integer_scalar);
   const Value parameter = context.builder.param(type);
   if (!is_constant) {
     if (is_integer_scalar && !job_.arguments)
@@ -82,12 +101,12 @@ Object Interpreter::make_tensor_input(DType dtype, std::span<Syntax* const> dime
     return Context::tensor(parameter);
   }
   if (!job_.arguments) {
-    const int64_t probe = context.probes.extent_of(*context.string(name).text, false);
-    return Object::number(Scalar::of(dtype, probe), Adapts::kFixed, true);
+    const int64_t probe = context.probes.extent_of(*context.string(spec.name).text, false);
+    return Object::number(Scalar::of(type.dtype, probe), Adapts::kFixed, true);
   }
   const Tensor& argument = (*job_.arguments)[position];
   if (argument.data() == nullptr)
-    fail(Code::kBadInput, "input ", quote(name),
+    fail(Code::kBadInput, "input ", quote(spec.name),
          " decides a shape, so its value is needed to compile");
   return Object::number(argument.at(0));
 }
@@ -107,7 +126,7 @@ Object Interpreter::make_record_input(const Object& type, const std::string& nam
         make_input(*members[i]->type(), cat(name, '.', members[i]->pattern().text()), scope),
         nullptr, members[i]};
   }
-  return make_record(type, fields);
+  return recovering(*scope.place, [&] { return make_record(type, fields); });
 }
 
 Object Interpreter::make_input(const Syntax& type, const std::string& name, InputScope& scope) {
@@ -136,6 +155,8 @@ Object Interpreter::make_input(const Syntax& type, const std::string& name, Inpu
                                        : type.kind == Syntax::kRepeat ? extent_of(type.child(1))
                                                                       : std::nullopt;
   if (count) {
+    if (type.kind == Syntax::kRepeat && !checking_uncalled_ && evaluate(*type.child(1)).symbolic)
+      refuse_open_count(name);
     std::vector<Object> items;
     // NOLINTBEGIN(performance-inefficient-vector-operation): the count is the user's, and
     // unchecked.
@@ -162,6 +183,7 @@ std::span<Argument> Interpreter::make_arguments(const Object& function) {
     const Syntax& parameter = *parameters[i];
     const Syntax& pattern = parameter.pattern();
     at(parameter);
+    scope.place = &parameter;
     const Object value = recovering(parameter, [&] {
       const std::string name =
           pattern.name != nullptr ? std::string(pattern.text()) : cat("input", i);
@@ -181,6 +203,7 @@ void Interpreter::make_script_inputs(const SourceFile& file) {
   InputScope scope;
   for (const Syntax* node : file.inputs) {
     at(*node);
+    scope.place = node;
     const Syntax& name = *node->child(0);
     slot_of(name).value = recovering(*node, [&] {
       return conform(make_input(*node->type(), std::string(name.text()), scope), *node->type(),

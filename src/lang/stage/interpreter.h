@@ -211,6 +211,7 @@ class Interpreter {
   std::span<Argument> make_arguments(const Object& function);
   void count_structs(const Syntax* type, InputScope& scope, int depth);
   Object make_input(const Syntax& type, const std::string& name, InputScope& scope);
+  Object make_parameter(const InputSpec& spec, const TensorType& type, size_t position);
   Object make_record_input(const Object& type, const std::string& name, InputScope& scope);
   Object make_tensor_input(DType dtype, std::span<Syntax* const> dimensions,
                            const std::string& name, InputScope& scope);
