@@ -21,37 +21,48 @@ MIND_LANE_FUNCTION Vector<L> gelu_distance(L l, Vector<L> x) {
   return l.abs(clamp(l, x, kIsSingle<L> ? -14.5 : -38.75, 12));
 }
 
+// t = a / (a + 1). `low` is what t lost, times roughly the share of that which P does not cancel.
 template <class L>
-MIND_LANE_FUNCTION Vector<L> gelu_ratio(L l, Vector<L> a) {
-  return l.div(a, l.add(l(1), a));
-}
-
-// max(x, 0) - a erfc(a / sqrt 2) / 2, with a = |x|. That tail is t exp(P(t) - a^2/2) / 2 with
-// t = a / (a + 1), so it keeps its relative accuracy until it underflows.
-template <class L>
-MIND_LANE_FUNCTION Vector<L> gelu_from_ratio(L l, Vector<L> x, Vector<L> a, Vector<L> t) {
-  using C = CoefficientsOf<L>;
+MIND_LANE_FUNCTION Vector<L> gelu_ratio(L l, Vector<L> a, Vector<L>& low) {
   Vector<L> divisor_low;
   const auto divisor = fast_two_sum(l, l(1), a, divisor_low);
-  // What t lost, times roughly the share of that which P does not cancel.
+  const auto t = l.div(a, divisor);
   const auto remainder = l.fnma(t, divisor_low, l.fnma(t, divisor, a));
-  const auto t_low = l.mul(remainder, l.greater(l.fnma(t, l(1.07), l(1)), l(0)));
-  const auto correction = polynomial(l, l.sub(t, l(0.5)), C::kGelu);
+  low = l.mul(remainder, l.greater(l.fnma(t, l(1.07), l(1)), l(0)));
+  return t;
+}
 
+// P(t) - a^2/2 = n log 2 + r. Returns n shifted.
+template <class L>
+MIND_LANE_FUNCTION Vector<L> gelu_exponent(L l, Vector<L> a, Vector<L> t, Vector<L>& r) {
+  using C = CoefficientsOf<L>;
+  const auto correction = polynomial(l, l.sub(t, l(0.5)), C::kGelu);
   const auto minus_half_a = l.mul(a, l(-0.5));
   const auto shifted = l.fma(l.fma(minus_half_a, a, correction), l(kLog2E), l(kShift<L>));
   const auto n = l.sub(shifted, l(kShift<L>));
-  const auto r = l.add(l.fms(minus_half_a, a, l.mul(n, l(C::kShortLn2[0]))),
-                       l.fnma(n, l(C::kShortLn2[1]), correction));
-  const auto growth = l.fma(polynomial(l, r, C::kExp), l.mul(r, r), r);
+  r = l.add(l.fms(minus_half_a, a, l.mul(n, l(C::kShortLn2[0]))),
+            l.fnma(n, l(C::kShortLn2[1]), correction));
+  return shifted;
+}
+
+template <class L>
+MIND_LANE_FUNCTION Vector<L> gelu_from_parts(L l, Vector<L> x, Vector<L> t, Vector<L> t_low,
+                                             Vector<L> r, Vector<L> shifted) {
+  const auto growth = l.fma(polynomial(l, r, CoefficientsOf<L>::kExp), l.mul(r, r), r);
   const auto mantissa = l.add(t, l.fma(t, growth, l.fma(t_low, growth, t_low)));
   return l.sub(l.greater(l(-0.0), x), times_power_of_two(l, mantissa, l.sub(shifted, l(1))));
 }
 
+// max(x, 0) - a erfc(a / sqrt 2) / 2, with a = |x|. That tail is t exp(P(t) - a^2/2) / 2, so it
+// keeps its relative accuracy until it underflows.
 template <class L>
 MIND_LANE_FUNCTION Vector<L> gelu(L l, Vector<L> x) {
+  Vector<L> t_low;
+  Vector<L> r;
   const auto a = gelu_distance(l, x);
-  return gelu_from_ratio(l, x, a, gelu_ratio(l, a));
+  const auto t = gelu_ratio(l, a, t_low);
+  const auto shifted = gelu_exponent(l, a, t, r);
+  return gelu_from_parts(l, x, t, t_low, r, shifted);
 }
 
 }  // namespace mind::math

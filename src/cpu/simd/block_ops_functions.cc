@@ -27,7 +27,8 @@ template <class T>
 constexpr int vectors_per_step(ScalarOp op) {
   using enum ScalarOp;
   if (kThisIsa < Isa::kAvx2 || kThisIsa > Isa::kNeon || sizeof(T) == 8) return 1;
-  if (op == kExp || op == kSigmoid || op == kSilu || op == kGelu || op == kTanh) return 4;
+  if (op == kGelu) return kThisIsa == Isa::kAvx2 ? 2 : 4;
+  if (op == kExp || op == kSigmoid || op == kSilu || op == kTanh) return 4;
   return op == kErf || op == kLog || op == kSoftplus || op == kPow ? 2 : 1;
 }
 
@@ -61,25 +62,42 @@ HWY_INLINE size_t run_steps(const T* x, const T* y, T* result, size_t start, siz
   return start;
 }
 
-// Each step divides for the next one, since all the rest of gelu would wait for that.
+// All of gelu is too long a chain for the CPU's window, and has too many constants for its
+// registers. So it takes three passes over a strip.
 template <int kVectors, class T>
-HWY_INLINE size_t run_gelu_steps(const T* x, T* result, size_t count) {
+HWY_INLINE size_t run_gelu_strips(const T* x, T* result, size_t count) {
   using Group = VectorGroup<hn::ScalableTag<T>, kVectors>;
   const typename Group::Lanes lanes;
-  if (count < Group::size()) return 0;
-  const size_t last = count - count % Group::size() - Group::size();
-  auto a = math::gelu_distance(lanes, Group::load(x));
-  auto t = math::gelu_ratio(lanes, a);
-  for (size_t start = 0; start <= last; start += Group::size()) {
-    if (count >= kLeastStreamed) prefetch_ahead<kVectors>(x + start, result + start);
-    const auto next_a =
-        math::gelu_distance(lanes, Group::load(x + HWY_MIN(start + Group::size(), last)));
-    const auto next_t = math::gelu_ratio(lanes, next_a);
-    Group::store(math::gelu_from_ratio(lanes, Group::load(x + start), a, t), result + start);
-    a = next_a;
-    t = next_t;
+  constexpr size_t kStrip = 512;
+  HWY_ALIGN T ratios[kStrip];
+  HWY_ALIGN T lows[kStrip];
+  HWY_ALIGN T exponents[kStrip];
+  HWY_ALIGN T rests[kStrip];  // The distances, until the second pass.
+  typename Group::Lanes::V second_result;
+  const size_t whole = count - count % Group::size();
+  for (size_t start = 0; start < whole; start += kStrip, x += kStrip, result += kStrip) {
+    const size_t length = HWY_MIN(kStrip, whole - start);
+    for (size_t i = 0; i < length; i += Group::size()) {
+      const auto a = math::gelu_distance(lanes, Group::load(x + i));
+      Group::store(a, rests + i);
+      Group::store(math::gelu_ratio(lanes, a, second_result), ratios + i);
+      Group::store(second_result, lows + i);
+    }
+    for (size_t i = 0; i < length; i += Group::size()) {
+      if (count >= kLeastStreamed) prefetch_ahead<kVectors>(x + i, result + i);
+      const auto a = Group::load(rests + i);
+      Group::store(math::gelu_exponent(lanes, a, Group::load(ratios + i), second_result),
+                   exponents + i);
+      Group::store(second_result, rests + i);
+    }
+    for (size_t i = 0; i < length; i += Group::size()) {
+      Group::store(math::gelu_from_parts(lanes, Group::load(x + i), Group::load(ratios + i),
+                                         Group::load(lows + i), Group::load(rests + i),
+                                         Group::load(exponents + i)),
+                   result + i);
+    }
   }
-  return last + Group::size();
+  return whole;
 }
 
 template <ScalarOp kOp, class T>
@@ -90,8 +108,8 @@ void run_function(const void* a, const void* b, const void*, void* result, int64
   const auto* y = static_cast<const T*>(kIsBinary ? b : a);
   auto* out = static_cast<T*>(result);
   size_t done = 0;
-  if constexpr (kOp == ScalarOp::kGelu && kVectors > 1 && kThisIsa == Isa::kAvx512) {
-    done = run_gelu_steps<kVectors>(x, out, count);
+  if constexpr (kOp == ScalarOp::kGelu && kVectors > 1) {
+    done = run_gelu_strips<kVectors>(x, out, count);
   } else {
     done = run_steps<kOp, kVectors>(x, y, out, 0, count);
   }
