@@ -173,9 +173,11 @@ void Runner::run_again(List<const void*> inputs, List<void*> outputs) {
       return run_observed(step);
     }
     if (calls_.empty()) return run_on_host(step);
+    cpu::Call memory{nullptr, scratch_.get(), is_reversed_};
     for (const KernelCall& call : calls_) {
       step = call.step;
-      call.kernel->run({arguments_.data() + call.first_argument, scratch_.get(), is_reversed_});
+      memory.arguments = arguments_.data() + call.first_argument;
+      call.kernel->run(memory);
     }
   } catch (Error& error) {
     error.place = executable_->graph().sites()->place(executable_->plan().steps[step].site);

@@ -15,12 +15,10 @@ constexpr int64_t kLeastSkipping = 48;
 struct RowProduct {
   // `offset` is in a row of the result.
   void run_group(std::byte* const* arguments, int64_t offset) const {
-    const bool is_last = offset == last_offset;
-    ShortRow group = last;
-    if (!is_last)
-      group = {last.matrix - last.depth * (last_offset - offset), last.depth, lanes, last.relu};
-    (is_last ? last_loop : widest_loop)(
-        group, arguments[0], adds_bias ? arguments[3] + offset : nullptr, arguments[2] + offset);
+    const std::byte* const bias = adds_bias ? arguments[3] + offset : nullptr;
+    if (offset == last_offset) return last_loop(last, arguments[0], bias, arguments[2] + offset);
+    widest_loop({last.matrix - last.depth * (last_offset - offset), last.depth, lanes, last.relu},
+                arguments[0], bias, arguments[2] + offset);
   }
 
   ShortRow last;
