@@ -14,6 +14,11 @@ Value negated(Value x) {
                 : Value();
 }
 
+// A recurrent cell has a loop of its own, which gains far more than an fma would.
+bool is_gated(Value product) {
+  return product.operand(0).node().is(kSigmoid) || product.operand(1).node().is(kSigmoid);
+}
+
 class Contract final : public UseAwareRewriter {
  public:
   using UseAwareRewriter::UseAwareRewriter;
@@ -27,6 +32,7 @@ class Contract final : public UseAwareRewriter {
       if (!product.node().is(kMul) || product.count() != node.count() || !has_one_reader(product)) {
         continue;
       }
+      if (is_gated(product)) continue;
       Value a = product.operand(0);
       Value b = product.operand(1);
       Value c = x[1 - side];

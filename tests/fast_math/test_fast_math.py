@@ -174,3 +174,15 @@ def test_verify_has_no_promise_to_check(tmp_path):
     (tmp_path / "square.mind").write_text("fn main(x: f32) { x * x }")
     mindc("square.mind", FAST, cwd=tmp_path)
     assert "fast-math" in mindc("verify", tmp_path / "square", status=1).stderr
+
+
+@pytest.mark.parametrize(("layer", "width"), [("lstm", 128), ("gru", 96)])
+def test_recurrent_cells_keep_their_kernels(layer, width):
+    source = f"""fn main(x: Tensor<f32, [1, 32]>, h: Tensor<f32, [32]>, w: Tensor<f32, [32, {width}]>)
+        {{ {layer}(x, w, w, h0=h{", c0=h" if layer == "lstm" else ""}) }}"""
+    exact, fast = (
+        mind_output(source, None, "--release", "--emit=plan", *flags).stdout
+        for flags in ((), (FAST,))
+    )
+    assert "sigmoid" in exact
+    assert fast == "fast math\n" + exact
