@@ -1,57 +1,21 @@
-"""Row 20, on a GPU. Both sides' kernels are timed by CUDA events, with their data on the device."""
+"""Row 20, on a GPU."""
 
 import ctypes
 import functools
-import json
-import statistics
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import ROUNDS, Result, check, interleave, random_array
+from gpu_timing import ROOT, has_gpu, side_by_side
+from harness import Result, check, interleave, random_array
 
-ROOT = Path(__file__).resolve().parents[2]
 SIDE = 4096
 ELEMENTS = 1 << 26
 BLOCK_BYTES = 1 << 24
-CALLS = 5  # In each round.
 ALLOCATIONS = 100  # In each call.
-
-
-def our_seconds(work: Callable[[], Any]) -> float:
-    import mindc
-
-    profiler = mindc.Profiler(kernels=True)
-    with profiler.section("work"):
-        for _ in range(CALLS):
-            work()
-    kernels = profiler.kernel_profile()["kernels"]
-    return float(sum(kernel["total_us"] for kernel in kernels)) * 1e-6 / CALLS
-
-
-def peer_seconds(work: Callable[[], Any]) -> float:
-    import torch
-
-    event: Any = torch.cuda.Event
-    start, end = event(enable_timing=True), event(enable_timing=True)
-    total = 0.0
-    for _ in range(CALLS):
-        start.record()
-        work()
-        end.record()
-        end.synchronize()
-        total += start.elapsed_time(end) * 1e-3
-    return total / CALLS
-
-
-def side_by_side(ours: Callable[[], Any], peer: Callable[[], Any]) -> tuple[float, float]:
-    """The medians. The first round only warms up."""
-    rounds = [(our_seconds(ours), peer_seconds(peer)) for _ in range(ROUNDS + 1)][1:]
-    return statistics.median(r[0] for r in rounds), statistics.median(r[1] for r in rounds)
 
 
 def product(name: str, dtype: Any) -> Result:
@@ -114,10 +78,7 @@ def allocation() -> Iterable[Result]:
 
 
 def on_a_gpu() -> Iterable[Result]:
-    machine = subprocess.check_output([ROOT / "build/bin/mindc", "info", "--json"])
-    gpu = json.loads(machine)["gpu"]
-    print(f"Row 20's GPU is {gpu}", file=sys.stderr)
-    if gpu.startswith("none"):
+    if not has_gpu():
         return
     yield product("TF32", np.float32)
     yield product("FP16", np.float16)
