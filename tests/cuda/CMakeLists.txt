@@ -8,11 +8,10 @@ target_link_options(cuda_stand_in PRIVATE LINKER:--push-state,--no-as-needed,-lm
 set_target_properties(cuda_stand_in PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
-add_executable(test_cuda kernels_test.cc runner_test.cc ../runtime/random_graph.cc)
-target_include_directories(test_cuda PRIVATE ..)
+add_executable(test_cuda golden_test.cc kernels_test.cc runner_test.cc)
 target_compile_options(test_cuda PRIVATE -O0)
 target_compile_definitions(test_cuda PRIVATE MIND_STAND_IN="$<TARGET_FILE:cuda_stand_in>")
-target_link_libraries(test_cuda PRIVATE mind_cuda mind_model GTest::gtest_main)
+target_link_libraries(test_cuda PRIVATE golden_cases mind_cuda mind_model GTest::gtest_main)
 set_target_properties(test_cuda PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(test_cuda cuda_stand_in)
 add_test(NAME cuda COMMAND test_cuda)

@@ -16,10 +16,14 @@ endif()
 
 file(GLOB generator CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/runtime/random_*.cc)
 list(FILTER generator EXCLUDE REGEX "_test\\.cc$")
-add_executable(golden_check check.cc cases.cc digits.cc ${generator})
-target_include_directories(golden_check PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+add_library(golden_cases OBJECT cases.cc digits.cc ${generator})
+target_include_directories(golden_cases PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_compile_options(golden_cases PRIVATE -O1)
+target_link_libraries(golden_cases PUBLIC mind_runtime mind_lang)
+
+add_executable(golden_check check.cc)
 target_compile_options(golden_check PRIVATE -O1)
-target_link_libraries(golden_check PRIVATE mind_runtime mind_lang)
+target_link_libraries(golden_check PRIVATE golden_cases)
 set_target_properties(golden_check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 if(MIND_CORE_ONLY)

@@ -1,0 +1,28 @@
+// The cases whose hashes tests/golden pins. Run it in the repository's root.
+#include "cuda/support.h"
+#include "golden/cases.h"
+
+namespace mind::cuda::test {
+namespace {
+
+// Most of the time goes to NVRTC, on one core. GTEST_TOTAL_SHARDS can spread the slices over more.
+constexpr int kSlices = 8;
+
+class Golden : public CudaTest, public ::testing::WithParamInterface<int> {};
+
+TEST_P(Golden, CasesHaveTheCpusBits) {
+  if (!kIsRealGpu) GTEST_SKIP() << "the stand-in is too slow for them";
+  CompileOptions options = CompileOptions::release();
+  options.check_indices = false;
+  const std::vector<golden::Case> cases = golden::all_cases();
+  for (size_t i = GetParam(); i < cases.size(); i += kSlices) {
+    SCOPED_TRACE(cases[i].name);
+    const golden::Sample sample = cases[i].make();
+    expect_cpu_bits(sample.graph, sample.inputs, options);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Slices, Golden, ::testing::Range(0, kSlices));
+
+}  // namespace
+}  // namespace mind::cuda::test
