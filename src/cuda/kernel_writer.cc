@@ -73,7 +73,7 @@ std::string KernelWriter::offset(const Layout& layout, std::string_view position
 
 void KernelWriter::note_reach(int64_t value) { reach_ = std::max({reach_, value, -value}); }
 
-Launch KernelWriter::finish(int64_t threads, int shared_bytes) {
+Launch KernelWriter::finish(int64_t threads, int shared_bytes, int resident_blocks) {
   const int64_t blocks = ceil_div(threads, kBlockThreads);
   if (blocks > INT32_MAX) {
     fail(Code::kLimit, "this ", kind_, " needs ", threads, " threads, more than a GPU can start");
@@ -83,10 +83,10 @@ Launch KernelWriter::finish(int64_t threads, int shared_bytes) {
       cat('(', parameters_, ") {\n  using I = ", reach_ < step_.tuning.wide_index ? "i32" : "i64",
           ";\n", body_, "}\n");
   constexpr size_t kHashDigits = 20;
-  const std::string name = cat(kind_, '_', io::to_hex(io::sha256(rest)).substr(0, kHashDigits));
-  // Room for two blocks allows 128 registers. With no number, ptxas may spill to get down to 32.
-  return {{name, cat("extern \"C\" __global__ void __launch_bounds__(", kBlockThreads, ", 2) ",
-                     name, rest)},
+  const std::string bounds = cat("__launch_bounds__(", kBlockThreads, ", ", resident_blocks, ") ");
+  const std::string name =
+      cat(kind_, '_', io::to_hex(io::sha256(bounds + rest)).substr(0, kHashDigits));
+  return {{name, cat("extern \"C\" __global__ void ", bounds, name, rest)},
           static_cast<uint32_t>(blocks),
           static_cast<uint32_t>(shared_bytes),
           std::move(words_)};

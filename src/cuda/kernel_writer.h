@@ -47,7 +47,9 @@ class KernelWriter {
     body_ += cat("  ", parts..., '\n');
   }
 
-  Launch finish(int64_t threads, int shared_bytes = 0);
+  // Room for two blocks on a multiprocessor allows a thread 128 registers, and for one 255. With no
+  // number, ptxas may spill to get down to 32.
+  Launch finish(int64_t threads, int shared_bytes = 0, int resident_blocks = 2);
 
  private:
   std::string parameter(std::string_view type, std::string_view name, Word word);

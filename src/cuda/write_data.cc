@@ -78,13 +78,15 @@ StepCode write_step(const StepView& step, const ScatterSpec& spec) {
 }
 
 StepCode write_step(const StepView& step, const CumSumSpec& spec) {
-  const int64_t lines = spec.split.outer * spec.split.inner;
+  const bool shares = spec.split.extent >= kWarpThreads && spec.split.inner < kWarpThreads / 4;
+  const int sharers = shares ? kWarpThreads : 1;
+  const int64_t threads = spec.split.outer * spec.split.inner * sharers;
   KernelWriter out(step, "cumsum", false);
   const std::string source = out.argument(cat("const ", spec.dtype), "source", 0);
   const std::string result = out.argument(name_of(spec.dtype), "result", 1);
-  out.line("cumsum<", as_text(spec.reverse), ">(", axis_arguments(out, lines, spec.split), ", ",
-           source, ", ", result, ");");
-  return {{out.finish(lines)}};
+  out.line("cumsum<", as_text(spec.reverse), ", ", sharers, ">(",
+           axis_arguments(out, threads, spec.split), ", ", source, ", ", result, ");");
+  return {{out.finish(threads)}, 0, shares ? "a warp a line" : "a thread a line"};
 }
 
 // The passes go to and fro between the result and the scratch, and end in the result.

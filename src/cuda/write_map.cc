@@ -155,6 +155,9 @@ StepCode write_map(const StepView& step, std::string_view kind, const MapSpec& s
   return {{out.finish(ceil_div(spec.count, width))}, 0, cat(width, " elements a thread")};
 }
 
+// The producer is written out once for each element.
+constexpr int64_t kLongestForAThread = 16;
+
 // One launch of a reduction, from [outer, extent, inner] to [outer, pieces, inner]. The last writes
 // the result, and the others write states to the scratch.
 struct ReduceStage {
@@ -172,15 +175,16 @@ struct ReduceStage {
     return scratch_offset + (pieces > 1 ? round_up(count() * state_bytes, kAccessBytes) : 0);
   }
 
-  void call(KernelWriter& out, std::string_view function, std::string_view source) const {
+  void call(KernelWriter& out, std::string_view function, std::string_view source,
+            std::string_view more_parameters = {}) const {
     const DType result = gives_index(spec.kind) ? DType::kI64 : dtype();
     const std::string totals =
         pieces > 1 ? out.scratch(reducer() + "::State", "totals", scratch_offset)
                    : out.argument(name_of(result), "totals", step.arguments().size() - 1);
     const std::string how_many = out.number("count", count());
     const std::string length = out.number("extent", extent);
-    out.line(function, '<', reducer(), ">(", totals, ", ", how_many, ", ", length, ", ",
-             out.size("inner", spec.split.inner), ", ", source, ");");
+    out.line(function, '<', reducer(), more_parameters, ">(", totals, ", ", how_many, ", ", length,
+             ", ", out.size("inner", spec.split.inner), ", ", source, ");");
   }
 };
 
@@ -204,21 +208,28 @@ StepCode write_step(const StepView& step, const CopySpec& spec) {
 StepCode write_step(const StepView& step, const ReduceSpec& spec) {
   const int64_t extent = spec.split.extent;
   const ReduceStage first{step, spec, extent, ceil_div(extent, kSumChunk), 0};
-  // A warp reads along the reduced axis, and threads read across it. That suits wide tensors, if
-  // they have enough columns to go round.
-  const bool is_wide = spec.split.inner >= kWarpThreads / 4 &&
-                       first.count() >= step.tuning.enough_blocks * kWarpThreads;
-  const bool takes_warps = extent > kWarpThreads && !is_wide;
   KernelWriter out(step, "reduce", spec.producer.count >= step.tuning.large_count);
   out.note_reach(spec.producer.count);
   out.line("const auto element = [=]([[maybe_unused]] I at) {");
   write_element(out, spec.producer, nullptr, "  ");
   out.line("  return v", spec.value, ';');
   out.line("};");
-  first.call(out, takes_warps ? "reduce_by_warps" : "reduce_by_threads", "element");
-  StepCode code{{out.finish(first.count() * (takes_warps ? kWarpThreads : 1))},
-                first.scratch_end(),
-                takes_warps ? "a warp a chunk" : "a thread a chunk"};
+  StepCode code{.scratch_bytes = first.scratch_end()};
+  if (extent <= kLongestForAThread) {
+    const auto lanes = std::bit_ceil(static_cast<uint64_t>(extent));
+    first.call(out, "reduce_by_threads", "element", cat(", ", lanes));
+    code.launches.push_back(out.finish(first.count()));
+    code.strategy = "a thread a chunk";
+  } else if (spec.split.inner >= kWarpThreads / 4) {
+    first.call(out, "reduce_by_blocks", "element");
+    code.launches.push_back(out.finish(ceil_div(first.count(), kWarpThreads) * kBlockThreads,
+                                       kBlockThreads * kAccessBytes));
+    code.strategy = "a block for 32 chunks";
+  } else {
+    first.call(out, "reduce_by_warps", "element");
+    code.launches.push_back(out.finish(first.count() * kWarpThreads));
+    code.strategy = "a warp a chunk";
+  }
 
   for (int64_t left = first.pieces, parts_offset = 0; left > 1;) {
     const ReduceStage stage{step, spec, left, ceil_div(left, kWarpThreads), code.scratch_bytes};

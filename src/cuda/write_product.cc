@@ -6,6 +6,23 @@
 namespace mind::cuda {
 namespace {
 
+// How an operand's neighbours in memory lie, and how many of them one access can take.
+struct Reading {
+  bool is_along_k;
+  int run;
+
+  std::string type(bool has_runs) const {
+    return cat("Reading<", as_text(is_along_k), ", ", has_runs ? run : 1, '>');
+  }
+};
+
+// The longest, if its start is a sum of multiples of the `steps`.
+int longest_run(const StepView& step, size_t argument, DType dtype, List<int64_t> steps) {
+  int64_t bits = step.arguments()[argument].byte_offset | kAccessBytes;
+  for (const int64_t each : steps) bits |= each * size_of(dtype);
+  return static_cast<int>(bits & -bits) / size_of(dtype);
+}
+
 struct Product {
   std::string_view kind;
   DType dtype;
@@ -14,8 +31,8 @@ struct Product {
   int64_t n;
   int64_t k;
   Epilogue epilogue;
-  bool is_left_along_k;  // Whether neighbours along k are neighbours in memory.
-  bool is_right_along_k;
+  Reading left;
+  Reading right;
   bool has_groups;  // Then the batches of the result lie side by side in each row.
 };
 
@@ -49,7 +66,7 @@ Tile choose_tile(const Product& product, const Tuning& tuning) {
   if (product.m < kTileSide / 2 || product.n < kTileSide / 4 || product.k < kTileDepth / 2) {
     return {};
   }
-  for (const Tile tile : {Tile{8, 4}, Tile{4, 4}, Tile{2, 2}, Tile{4, 1}}) {
+  for (const Tile tile : {Tile{8, 8}, Tile{8, 4}, Tile{4, 4}, Tile{2, 2}, Tile{4, 1}}) {
     const bool fits_registers = tile.rows * size_of(product.dtype) <= 32;
     const bool is_filled = 2 * product.m > tile.rows * kTileSide &&
                            (tile.columns == 1 || 2 * product.n > tile.columns * kTileSide);
@@ -60,25 +77,39 @@ Tile choose_tile(const Product& product, const Tuning& tuning) {
 }
 
 void write_sizes(KernelWriter& out, const Product& product, int64_t parts) {
-  const std::string batches = out.number("batches", product.batches);
+  const std::string batches = product.has_groups ? out.size("batches", product.batches)
+                                                 : out.number("batches", product.batches);
   const std::string m = out.number("m", product.m);
   const std::string n = out.size("n", product.n);
-  const std::string k = out.number("k", product.k);
+  const std::string k =
+      product.kind == "conv" ? out.size("k", product.k) : out.number("k", product.k);
   out.line("const Product<I> p{", batches, ", ", m, ", ", n, ", ", k, ", ",
            parts == 1 ? "1" : out.number("parts", parts), "};");
   out.note_reach(parts * product.batches * product.m * product.n);
 }
 
+constexpr std::string_view kStoreStart =
+    "const auto store = [=](I batch, I row, I column, auto x) {";
+
 void write_store(KernelWriter& out, const Product& product) {
+  const auto [adds_bias, has_relu] = product.epilogue;
   const std::string result = out.argument(name_of(product.dtype), "result", 2);
-  const std::string_view channel = product.has_groups ? "batch * p.n + column" : "column";
-  out.line("const auto store = [=](I batch, I row, I column, ", product.dtype, " x) {");
-  if (product.epilogue.add_bias) {
-    out.line("  x = op_add(x, ", out.argument(cat("const ", product.dtype), "bias", 3), '[',
-             channel, "]);");
-  }
-  out.line("  ", result, "[(", product.has_groups ? "row * p.batches + batch" : "batch * p.m + row",
-           ") * p.n + column] = ", product.epilogue.relu ? "op_relu(x)" : "x", ';');
+  const std::string bias = adds_bias
+                               ? cat(", ", out.argument(cat("const ", product.dtype), "bias", 3),
+                                     product.has_groups ? " + batch * p.n" : "", " + column")
+                               : "";
+  out.line(kStoreStart);
+  out.line("  const I at = (", product.has_groups ? "row * p.batches + batch" : "batch * p.m + row",
+           ") * p.n + column;");
+  out.line("  store_results<", as_text(adds_bias), ", ", as_text(has_relu), ">(", result,
+           " + at, x", bias, ");");
+  out.line("};");
+}
+
+void write_store_of_part(KernelWriter& out, const Product& product) {
+  out.line(kStoreStart);
+  out.line("  store_results<false, false>(", out.scratch(name_of(product.dtype), "sums"),
+           " + ((batch * p.m + row) * p.n + column), x);");
   out.line("};");
 }
 
@@ -88,27 +119,29 @@ StepCode write_product(const StepView& step, const Product& product,
   const Tile tile = choose_tile(product, step.tuning);
   const int64_t parts = choose_parts(product, tile, step.tuning);
   const int64_t outputs = product.batches * product.m * product.n;
-  KernelWriter out(step, product.kind, outputs >= step.tuning.large_product / product.k);
+  const bool is_large =
+      outputs >= step.tuning.large_product / product.k || outputs >= step.tuning.large_count;
+  KernelWriter out(step, product.kind, is_large);
   write_sizes(out, product, parts);
   write_operands(out);
-  if (parts == 1) {
-    write_store(out, product);
-  } else {
-    out.line("const auto store = [=](I batch, I row, I column, ", product.dtype, " x) { ",
-             out.scratch(name_of(product.dtype), "sums"),
-             "[(batch * p.m + row) * p.n + column] = x; };");
-  }
+  (parts == 1 ? write_store : write_store_of_part)(out, product);
   StepCode code;
   if (tile.rows == 0) {
-    out.line("chained_product<", product.dtype, ">(p, left, right, store);");
+    const bool has_runs = is_large && product.left.is_along_k && product.right.is_along_k;
+    out.line("chained_product<", product.dtype, ", ",
+             has_runs ? std::min(product.left.run, product.right.run) : 1, ", ", is_large ? 16 : 4,
+             ">(p, left, right, store);");
     code.launches.push_back(out.finish(parts * outputs));
     code.strategy = "a thread an output";
   } else {
+    const int run = is_large ? longest_run(step, 2, product.dtype, {product.n, tile.columns}) : 1;
+    const bool has_chains = parts == 1 && (!is_large || product.k > kProductBlock);
+    const int resident_blocks = has_chains && tile.rows * tile.columns > 32 ? 1 : 2;
     out.line("tiled_product<", product.dtype, ", ", tile.rows, ", ", tile.columns, ", ",
-             as_text(product.is_left_along_k), ", ", as_text(product.is_right_along_k),
-             ">(p, left, right, store);");
-    code.launches.push_back(
-        out.finish(parts * tile.blocks(product) * kBlockThreads, tile.shared_bytes(product.dtype)));
+             product.left.type(is_large), ", ", product.right.type(is_large), ", ", run, ", ",
+             as_text(has_chains), ">(p, left, right, store);");
+    code.launches.push_back(out.finish(parts * tile.blocks(product) * kBlockThreads,
+                                       tile.shared_bytes(product.dtype), resident_blocks));
     code.strategy = cat(tile.rows * kTileSide, 'x', tile.columns * kTileSide, " tiles");
   }
   if (parts == 1) return code;
@@ -148,24 +181,41 @@ StepCode write_convolution(const StepView& step, const ConvShapes& shapes, Epilo
   int64_t m = shapes.output.product(0, 3);
   int64_t k = shapes.filter.product(0, 3);
   if (is_filter_gradient) std::swap(m, k);
-  const Product product{is_filter_gradient ? "conv_filter_grad" : "conv",
-                        shapes.dtype,
-                        groups,
-                        m,
-                        shapes.filter[3] / groups,
-                        k,
-                        epilogue,
-                        /*is_left_along_k=*/!is_filter_gradient,
-                        /*is_right_along_k=*/false,
-                        /*has_groups=*/true};
+  const Product product{
+      is_filter_gradient ? "conv_filter_grad" : "conv",
+      shapes.dtype,
+      groups,
+      m,
+      shapes.filter[3] / groups,
+      k,
+      epilogue,
+      {!is_filter_gradient, longest_run(step, 0, shapes.dtype, {shapes.filter[2]})},
+      {false, longest_run(step, 1, shapes.dtype, {shapes.filter[3] / groups})},
+      /*has_groups=*/true};
   return write_product(step, product, [&](KernelWriter& out) {
     write_patches(out, shapes);
     out.line("const auto left = [=](I group, I row, I k) { return patches(group, ",
              is_filter_gradient ? "k, row" : "row, k", "); };");
     const std::string rows = out.argument(cat("const ", shapes.dtype), "rows", 1);
-    out.line("const auto right = [=](I group, I column, I k) { return ", rows, "[k * ",
-             out.size("channels", shapes.filter[3]), " + group * p.n + column]; };");
+    out.line("const auto right = [=](I group, I column, I k) {");
+    out.line("  return Place<", shapes.dtype, ">{", rows, " + (k * ",
+             out.size("channels", shapes.filter[3]), " + group * p.n + column)};");
+    out.line("};");
   });
+}
+
+Reading reading_of(const StepView& step, const MatMulSpec& spec, bool is_left) {
+  const int rank = spec.batch.size();
+  Dims steps = is_left ? spec.a_strides : spec.b_strides;
+  const int k_axis = is_left ? rank + 1 : rank;
+  const int line_axis = is_left ? rank : rank + 1;
+  const int64_t lines = is_left ? spec.m : spec.n;
+  if (lines == 1) steps[line_axis] = 0;
+  const bool is_along_k = steps[k_axis] == 1;
+  int64_t& adjacent = steps[is_along_k ? k_axis : line_axis];
+  if (adjacent != 1) return {false, 1};
+  adjacent = is_along_k ? spec.k : lines;  // No run may straddle the end.
+  return {is_along_k, longest_run(step, is_left ? 0 : 1, spec.dtype, steps)};
 }
 
 }  // namespace
@@ -179,8 +229,8 @@ StepCode write_step(const StepView& step, const MatMulSpec& spec) {
                         spec.n,
                         spec.k,
                         spec.epilogue,
-                        /*is_left_along_k=*/spec.a_strides[rank + 1] == 1,
-                        /*is_right_along_k=*/spec.b_strides[rank] == 1,
+                        reading_of(step, spec, true),
+                        reading_of(step, spec, false),
                         /*has_groups=*/false};
   return write_product(step, product, [&](KernelWriter& out) {
     for (const bool is_left : {true, false}) {
@@ -191,7 +241,8 @@ StepCode write_step(const StepView& step, const MatMulSpec& spec) {
       const std::string across = out.size("stride", strides[is_left ? rank : rank + 1]);
       const std::string along = out.size("stride", strides[is_left ? rank + 1 : rank]);
       out.line("const auto ", is_left ? "left" : "right", " = [=](I batch, I line, I k) {");
-      out.line("  return ", matrix, '[', start, " + line * ", across, " + k * ", along, "];");
+      out.line("  return Place<", spec.dtype, ">{", matrix, " + (", start, " + line * ", across,
+               " + k * ", along, ")};");
       out.line("};");
     }
   });

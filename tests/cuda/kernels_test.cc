@@ -125,7 +125,7 @@ TEST_F(Kernels, ReductionsKeepTheTree) {
     for (const auto& [kind, value] : cases) outputs.push_back(prim::reduce(kind, value, 1, 2));
   }
   check({Tuning{}, Tuning{.wide_index = 0, .enough_blocks = 1}},
-        {"a warp a chunk", "a thread a chunk"});
+        {"a warp a chunk", "a thread a chunk", "a block for 32 chunks"});
 }
 
 TEST_F(Kernels, ProductsKeepTheChains) {
@@ -135,6 +135,15 @@ TEST_F(Kernels, ProductsKeepTheChains) {
   };
   multiply(input(kF32, {131, 270}), input(kF32, {270, 35}));
   multiply(transposed(kF64, {20, 70}), transposed(kF64, {67, 20}));
+  // Operands that are read 16 bytes at a time, along k and across it, and views that cannot be.
+  multiply(input(kF32, {132, 260}), input(kF32, {260, 68}));
+  multiply(transposed(kF32, {24, 68}), transposed(kF32, {72, 24}));
+  multiply(input(kF32, {20, 264}), input(kF32, {264, 1}));
+  const Value wide = input(kF32, {40, 48});
+  multiply(prim::slice(wide, {0, 1}, {40, 20}, {1, 1}),
+           prim::slice(wide, {0, 2}, {20, 40}, {1, 1}));
+  multiply(prim::slice(wide, {0, 0}, {40, 22}, {1, 1}),
+           prim::slice(wide, {0, 0}, {22, 38}, {1, 1}));
   multiply(input(kI32, {2, 1, 20, 9}), input(kI32, {3, 9, 18}));
   multiply(input(kF32, {40, 17}), input(kF32, {17, 5}));
   multiply(input(kF32, {9, 1030}), input(kF32, {1030, 6}));
@@ -148,8 +157,8 @@ TEST_F(Kernels, ProductsKeepTheChains) {
         ScalarOp::kRelu, {prim::elementwise(ScalarOp::kAdd, {product, input(kF32, {6})})}));
   }
   check({kAsIfLarge, Tuning{.wide_index = 0, .enough_blocks = 3}},
-        {"128x64 tiles", "64x64 tiles", "32x32 tiles", "64x16 tiles", "16x16 tiles, k in 5 parts",
-         "a thread an output, k in 4 parts", "+bias +relu"});
+        {"128x128 tiles", "128x64 tiles", "64x64 tiles", "32x32 tiles", "64x16 tiles",
+         "16x16 tiles, k in 5 parts", "a thread an output, k in 4 parts", "+bias +relu"});
 }
 
 TEST_F(Kernels, ConvolutionsAndTheirFilterGradients) {
@@ -163,13 +172,14 @@ TEST_F(Kernels, ConvolutionsAndTheirFilterGradients) {
   };
   convolve(kF32, {2, 9, 8, 30}, {3, 3, 30, 5}, {{1, 1, 1, 1}, {1, 1, 1, 1}});
   convolve(kF32, {3, 20, 19, 4}, {2, 3, 2, 8}, {{2, 1, 0, 3}, {1, 2, 2, 0}, 2});
+  convolve(kF32, {1, 9, 10, 16}, {3, 3, 8, 40}, {{1, 1, 1, 1}, {1, 1, 1, 1}, 2});
   convolve(kF64, {1, 6, 7, 3}, {3, 3, 1, 3}, {{1, 1, 1, 1}, {1, 1, 0, 0}, 3});
   check({Tuning{}, kAsIfLarge}, {"tiles", "parts", "a thread an output"});
 }
 
 TEST_F(Kernels, SortsScansAndIndexing) {
   for (const Shape& shape :
-       {Shape{2, 64, 1}, Shape{1, 65, 3}, Shape{2, 200, 1}, Shape{1, 300, 2}}) {
+       {Shape{2, 64, 1}, Shape{1, 65, 3}, Shape{2, 200, 1}, Shape{1, 300, 2}, Shape{2, 37, 9}}) {
     const Tensor keys = random_tensor(kF32, shape);
     keys.set(7, Scalar::of(kF32, NAN));
     const Value x = prim::elementwise(ScalarOp::kTrunc, {input(keys)});
@@ -188,7 +198,7 @@ TEST_F(Kernels, SortsScansAndIndexing) {
     }
   }
   outputs.push_back(prim::overlap_add(input(kF32, {2, 9, 4, 3}), 1, 26, 2, 3));
-  check({Tuning{.enough_blocks = 1}});
+  check({Tuning{.enough_blocks = 1}}, {"a warp a line", "a thread a line"});
 }
 
 // MIND_RANDOM_GRAPHS asks for another number.

@@ -4,9 +4,18 @@
 #include "cuda/device/elements.h"
 #include "cuda/limits.h"
 
+extern __shared__ __align__(16) unsigned char block_memory[];
+
 namespace mind {
 
 using namespace cuda;
+
+inline constexpr u32 kWholeWarp = 0xffffffff;
+
+template <class T>
+__forceinline__ T* shared() {
+  return reinterpret_cast<T*>(block_memory);
+}
 
 template <class I>
 __forceinline__ I thread_number() {
@@ -45,6 +54,26 @@ struct alignas(sizeof(T) * kCount < kAccessBytes ? sizeof(T) * kCount : kAccessB
 };
 
 using Sixteen = Pack<u32, 4>;
+
+template <int kCount, class T>
+__forceinline__ Pack<T, kCount> filled(T value) {
+  Pack<T, kCount> pack;
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) pack.lane[i] = value;
+  return pack;
+}
+
+// Where a pack starts, unless it lies in padding, which is zeros.
+template <class T>
+struct Place {
+  const T* first;
+  bool is_in_memory = true;
+
+  template <int kCount>
+  __forceinline__ Pack<T, kCount> load() const {
+    return is_in_memory ? *reinterpret_cast<const Pack<T, kCount>*>(first) : filled<kCount>(T(0));
+  }
+};
 
 // `left` counts the elements from here to the end of the tensor.
 template <int kCount, class T, class I>

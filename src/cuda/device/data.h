@@ -70,15 +70,37 @@ __forceinline__ void scatter(I count, I owners, Indices<Index, I> indices, const
   }
 }
 
-template <bool kIsReversed, class T, class I>
+// `kSharers` threads take a line: one, or a warp that reads it side by side and then all add the
+// same terms. The next elements are on their way while these are added.
+template <bool kIsReversed, int kSharers, class T, class I>
 __forceinline__ void cumsum(I count, I extent, I inner, const T* source, T* result) {
+  constexpr int kAhead = kSharers == 1 ? 16 : 4;
   I outer = thread_number<I>();
   if (outer >= count) return;
+  const I sharer = take_axis(outer, I(kSharers));
   const I column = take_axis(outer, inner);
+  const auto position = [&](I i) {
+    return (outer * extent + (kIsReversed ? extent - 1 - i : i)) * inner + column;
+  };
+  const auto fetch = [&](I i) { return i < extent ? source[position(i)] : T(0); };
+  T ahead[kAhead];
+#pragma unroll
+  for (int i = 0; i < kAhead; ++i) ahead[i] = fetch(i * kSharers + sharer);
   T total = T(-0.0);
-  for (I i = 0; i < extent; ++i) {
-    const I position = (outer * extent + (kIsReversed ? extent - 1 - i : i)) * inner + column;
-    result[position] = total = op_add(total, source[position]);
+  for (I first = 0; first < extent; first += kAhead * kSharers) {
+#pragma unroll
+    for (int i = 0; i < kAhead; ++i) {
+      const I place = first + i * kSharers + sharer;
+      const T term = ahead[i];
+      ahead[i] = fetch(place + kAhead * kSharers);
+      T own = total;
+#pragma unroll
+      for (int other = 0; other < kSharers; ++other) {
+        total = op_add(total, kSharers == 1 ? term : __shfl_sync(kWholeWarp, term, other));
+        if (other == sharer) own = total;
+      }
+      if (place < extent) result[position(place)] = own;
+    }
   }
 }
 

@@ -49,7 +49,6 @@ using Reduce_argmax = ArgReducer<T, true>;
 // The state of the thread that is `distance` further along the warp.
 template <class State>
 __forceinline__ State from_ahead(State state, int distance) {
-  constexpr u32 kWholeWarp = 0xffffffff;
   if constexpr (sizeof(State) <= 8) {
     return State(__shfl_down_sync(kWholeWarp, +state, distance));
   } else {
@@ -79,6 +78,16 @@ struct Piece {
   }
 };
 
+template <class R, int kCount>
+__forceinline__ typename R::State combine_halves(typename R::State (&lanes)[kCount]) {
+#pragma unroll
+  for (int half = kCount / 2; half > 0; half /= 2) {
+#pragma unroll
+    for (int i = 0; i < half; ++i) lanes[i] = R::combine(lanes[i], lanes[i + half]);
+  }
+  return lanes[0];
+}
+
 // A warp takes a chunk, and each of its threads two of the lanes.
 template <class R, class I, class Result, class Element>
 __forceinline__ void reduce_by_warps(Result* totals, I count, I extent, I inner,
@@ -89,7 +98,7 @@ __forceinline__ void reduce_by_warps(Result* totals, I count, I extent, I inner,
   const I lane = threadIdx.x % kWarpThreads;
   auto total = R::identity();
   auto upper = R::identity();
-#pragma unroll 2
+#pragma unroll 4
   for (I place = lane; place < chunk.count; place += kSumLanes) {
     total = chunk.template take_in<R>(total, place, element);
     if (place + kWarpThreads < chunk.count) {
@@ -104,37 +113,52 @@ __forceinline__ void reduce_by_warps(Result* totals, I count, I extent, I inner,
   if (lane == 0) R::store(totals + number, total);
 }
 
-// A thread takes a chunk. With their numbers' bits reversed, the lanes that the tree combines come
-// one after another, so that only one partial result a level has to wait.
+// A block takes 32 neighbouring chunks. Each warp keeps every eighth lane of them, so the first
+// levels of the tree stay within a thread.
 template <class R, class I, class Result, class Element>
+__forceinline__ void reduce_by_blocks(Result* totals, I count, I extent, I inner,
+                                      const Element& element) {
+  constexpr int kWarps = kBlockThreads / kWarpThreads;
+  constexpr int kKept = kSumLanes / kWarps;
+  struct alignas(kAccessBytes) Slot {
+    typename R::State state;
+  };
+  const I number = I(blockIdx.x) * kWarpThreads + I(threadIdx.x % kWarpThreads);
+  const Piece<I> chunk(number, extent, inner, kSumChunk);
+  typename R::State kept[kKept];
+#pragma unroll
+  for (int i = 0; i < kKept; ++i) kept[i] = R::identity();
+#pragma unroll 2
+  for (I first = threadIdx.x / kWarpThreads; number < count && first < chunk.count;
+       first += kSumLanes) {
+#pragma unroll
+    for (int i = 0; i < kKept; ++i) {
+      const I place = first + i * kWarps;
+      if (place < chunk.count) kept[i] = chunk.template take_in<R>(kept[i], place, element);
+    }
+  }
+  shared<Slot>()[threadIdx.x].state = combine_halves<R>(kept);
+  __syncthreads();
+  if (threadIdx.x >= kWarpThreads || number >= count) return;
+  static_assert(kKept == kWarps);
+#pragma unroll
+  for (int i = 0; i < kWarps; ++i) kept[i] = shared<Slot>()[threadIdx.x + i * kWarpThreads].state;
+  R::store(totals + number, combine_halves<R>(kept));
+}
+
+// A thread takes all of an axis of at most `kLanes` elements.
+template <class R, int kLanes, class I, class Result, class Element>
 __forceinline__ void reduce_by_threads(Result* totals, I count, I extent, I inner,
                                        const Element& element) {
-  constexpr int kLevels = 6;
-  static_assert(1 << kLevels == kSumLanes);
   const I number = thread_number<I>();
   if (number >= count) return;
   const Piece<I> chunk(number, extent, inner, kSumChunk);
-  int levels = 0;
-  while (levels < kLevels && 1 << levels < extent) ++levels;
-  typename R::State waiting[kLevels] = {};
-  auto total = R::identity();
-#pragma unroll 1
-  for (u32 turn = 0; turn < 1U << levels; ++turn) {
-    total = R::identity();
-    const I lane = __brev(turn) >> (32 - kLevels) >> (kLevels - levels);
-    for (I place = lane; place < chunk.count; place += kSumLanes) {
-      total = chunk.template take_in<R>(total, place, element);
-    }
-    bool carries = true;
+  typename R::State lanes[kLanes];
 #pragma unroll
-    for (int level = 0; level < kLevels; ++level) {
-      const bool is_second = (turn >> level & 1) != 0;
-      if (carries && is_second) total = R::combine(waiting[level], total);
-      if (carries && !is_second) waiting[level] = total;
-      carries = carries && is_second;
-    }
+  for (int i = 0; i < kLanes; ++i) {
+    lanes[i] = i < extent ? chunk.template take_in<R>(R::identity(), i, element) : R::identity();
   }
-  R::store(totals + number, total);
+  R::store(totals + number, combine_halves<R>(lanes));
 }
 
 // A warp takes five levels of the tree over the chunks' totals.

@@ -178,11 +178,10 @@ void run_grid(const Kernel& kernel, unsigned blocks, unsigned threads, unsigned 
 STAND_IN_EXPORT unsigned stand_in_thread() { return now.thread; }
 STAND_IN_EXPORT unsigned stand_in_block() { return now.block; }
 STAND_IN_EXPORT void __syncthreads() { yield(Wait::kBarrier); }
-STAND_IN_EXPORT uint64_t stand_in_shuffle_down(unsigned mask, uint64_t bits, unsigned distance) {
+STAND_IN_EXPORT uint64_t stand_in_shuffle(unsigned mask, uint64_t bits, unsigned source) {
   require(mask == ~0U, "the stand-in has only shuffles of a whole warp");
   now.fiber->offered = bits;
   yield(Wait::kShuffle);
-  const unsigned source = now.thread % kWarp + distance;
   return source < kWarp ? now.exchanged[source] : bits;
 }
 STAND_IN_EXPORT float widen_half(uint16_t bits) { return static_cast<float>(Half{bits}); }

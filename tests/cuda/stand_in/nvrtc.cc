@@ -39,7 +39,7 @@ constexpr std::string_view kCudaOnTheHost = R"(
 struct HostIndex { unsigned x; };
 extern "C" {
 unsigned stand_in_thread(), stand_in_block();
-unsigned long long stand_in_shuffle_down(unsigned, unsigned long long, unsigned);
+unsigned long long stand_in_shuffle(unsigned, unsigned long long, unsigned);
 void __syncthreads();
 float widen_half(unsigned short);
 unsigned short narrow_to_half(float);
@@ -48,17 +48,15 @@ double fabs(double), rint(double), floor(double), ceil(double), trunc(double), s
 float fmaf(float, float, float);
 double fma(double, double, double);
 }
-template <class T> T __shfl_down_sync(unsigned mask, T value, unsigned distance) {
+template <class T> T __shfl_sync(unsigned mask, T value, unsigned source) {
   unsigned long long bits = 0;
   memcpy(&bits, &value, sizeof value);
-  bits = stand_in_shuffle_down(mask, bits, distance);
+  bits = stand_in_shuffle(mask, bits, source);
   memcpy(&value, &bits, sizeof value);
   return value;
 }
-inline unsigned __brev(unsigned bits) {
-  unsigned reversed = 0;
-  for (int i = 31; bits != 0; --i, bits >>= 1) reversed |= (bits & 1) << i;
-  return reversed;
+template <class T> T __shfl_down_sync(unsigned mask, T value, unsigned distance) {
+  return __shfl_sync(mask, value, threadIdx.x % 32 + distance);
 }
 template <class T> T atomicCAS(T* place, T expected, T desired) {
   const T old = *place;
