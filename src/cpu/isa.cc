@@ -18,6 +18,15 @@ namespace {
 
 constexpr std::string_view kNames[] = {"scalar", "sse4", "avx2", "avx512", "neon", "sve", "rvv"};
 
+// It is the first AMD core with this extension.
+bool is_zen5() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect");
+#else
+  return false;
+#endif
+}
+
 // Zero where there is no SVE.
 int sve_vector_bytes() {
 #if defined(__aarch64__) && defined(__linux__)
@@ -87,13 +96,12 @@ Isa default_isa() {
   return isa;
 }
 
+// Zen 5 loses a tenth to prefetches of its stores.
 bool gains_from_store_prefetch(Isa isa) {
-#if defined(__x86_64__)
-  // Zen 5, the first AMD core with this extension, loses a tenth to prefetches of its stores.
-  const bool is_zen5 = __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect");
-  if (is_zen5 && isa == Isa::kAvx512) return false;
-#endif
-  return isa == Isa::kAvx2 || isa == Isa::kAvx512;
+  return isa == Isa::kAvx2 || (isa == Isa::kAvx512 && !is_zen5());
 }
+
+// Ice Lake sustains little over one 64-byte load a cycle, for two multiply-adds.
+bool loads_keep_up(Isa isa) { return isa == Isa::kAvx2 || (isa == Isa::kAvx512 && is_zen5()); }
 
 }  // namespace mind::cpu

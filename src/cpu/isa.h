@@ -19,4 +19,8 @@ Isa default_isa();
 // Whether a stream of stores to memory beyond the core's caches is faster for being prefetched.
 bool gains_from_store_prefetch(Isa isa);
 
+// Whether a loop that loads a vector for each multiply-add runs nearly as fast as one that does
+// not.
+bool loads_keep_up(Isa isa);
+
 }  // namespace mind::cpu

@@ -94,11 +94,12 @@ TEST_F(Convs, ConvSkipsZerosAndKeepsEveryBit) {
   const WindowAxis same = {1, 1, 1, 1};
   check<float>(conv({2, 5, 4, 64}, {3, 3, 64, 64}, {same, same}), 1);
   check<float>(conv({1, 11, 13, 128}, {3, 1, 128, 128}, {{2, 2, 3, 0}, {2, 1, 0, 2}}), 1);
+  check<float>(conv({1, 6, 7, 64}, {2, 3, 64, 256}, {same, same}), 1);
   check<float>(conv({1, 35, 31, 64}, {1, 1, 64, 64}, {{2, 1, 0, 0}, {}}), 1);
   // Every product underflows to a zero of either sign.
   for (int round = 0; round < 8; ++round) {
-    check<float>(conv({1, 6, 6, 64}, {1, 1 + round % 2 * 4, 64, 64}, {same, {1, 1, 2, 2}}),
-                 0x1p-100F);
+    const Shape filter = {1, 1 + round % 2 * 4, 64, round < 4 ? 64 : 128};
+    check<float>(conv({1, 6, 6, 64}, filter, {same, {1, 1, 2, 2}}), 0x1p-100F);
   }
   if (std::ranges::count(supported_isas(), Isa::kAvx2) != 0) expect_reached({"zeros skipped"});
 }

@@ -15,7 +15,6 @@
 namespace mind::cpu::gemm {
 namespace {
 
-constexpr int64_t kSliceSize = kSparseWidth * kSparseWidth;
 constexpr int64_t kSlicesInChain = kChainLength / kSparseWidth;
 // A slice is brought into the first-level cache once for each band.
 constexpr int64_t kMostBandPixels = 200;
@@ -31,7 +30,7 @@ class SparseConv final : public Kernel {
         loops_(loops),
         taps_(shapes_.filter.product(0, 2)),
         segments_(shapes_.image[3] / kSparseWidth),
-        panels_(shapes_.output[3] / kSparseWidth),
+        panels_(shapes_.output[3] / loops_.columns),
         image_pixels_(shapes_.image.product(0, 3)),
         pixels_(shapes_.output.product(0, 3)),
         threads_(
@@ -44,14 +43,15 @@ class SparseConv final : public Kernel {
     threads::reserve(threads_);
 
     const int64_t depth = shapes_.filter.product(0, 3);
-    constexpr int64_t kRowBytes = kSparseWidth * sizeof(float);
-    packed_ = share_packed(
-        weights, {-kSparseWidth, depth, panels_}, depth * panels_ * kRowBytes, [&](std::byte* to) {
-          for (int64_t row = 0; row < depth * panels_; ++row) {
-            const int64_t place = row % panels_ * depth + row / panels_;
-            std::memcpy(to + place * kRowBytes, weights.get() + row * kRowBytes, kRowBytes);
-          }
-        });
+    const int64_t row_bytes = loops_.columns * int64_t{sizeof(float)};
+    packed_ = share_packed(weights, {-loops_.columns, depth, panels_}, depth * panels_ * row_bytes,
+                           [&](std::byte* to) {
+                             for (int64_t row = 0; row < depth * panels_; ++row) {
+                               const int64_t place = row % panels_ * depth + row / panels_;
+                               std::memcpy(to + place * row_bytes, weights.get() + row * row_bytes,
+                                           row_bytes);
+                             }
+                           });
   }
 
   void run(const Call& call) const override {
@@ -85,7 +85,8 @@ class SparseConv final : public Kernel {
   // The pixel past the image's last stands for the padding, and has no bits set.
   int32_t padding() const { return static_cast<int32_t>(image_pixels_); }
 
-  int64_t chain_bytes() const { return band_ * kSparseWidth * 4; }
+  int64_t slice_size() const { return kSparseWidth * loops_.columns; }
+  int64_t chain_bytes() const { return band_ * loops_.columns * 4; }
   int64_t worker_scratch() const { return chain_bytes() + round_up((band_ + 1) * 4, kAlignment); }
 
   void find_sources(Range band, int64_t tap, int32_t* sources) const {
@@ -109,13 +110,13 @@ class SparseConv final : public Kernel {
   }
 
   const float* panel_at(int64_t panel) const {
-    return reinterpret_cast<const float*>(packed_.get()) + panel * taps_ * segments_ * kSliceSize;
+    return reinterpret_cast<const float*>(packed_.get()) + panel * taps_ * segments_ * slice_size();
   }
 
   void compute(const Call& call, const uint64_t* nonzero, Range band, int64_t panel,
                std::byte* scratch) const {
     auto* sources = reinterpret_cast<int32_t*>(scratch + chain_bytes());
-    const int64_t column = panel * kSparseWidth;
+    const int64_t column = panel * loops_.columns;
     SparseSlice slice = {
         .weights = panel_at(panel),
         .channels = shapes_.image[3],
@@ -127,7 +128,7 @@ class SparseConv final : public Kernel {
         .bias = epilogue_.add_bias ? call.argument<float>(3) + column : nullptr,
         .relu = epilogue_.relu};
     bool is_in_doubt = false;
-    for (int64_t index = 0; index < taps_ * segments_; ++index, slice.weights += kSliceSize) {
+    for (int64_t index = 0; index < taps_ * segments_; ++index, slice.weights += slice_size()) {
       const int64_t segment = index % segments_;
       if (segment == 0) find_sources(band, index / segments_, sources);
       slice.image = call.argument<float>(0) + segment * kSparseWidth;
@@ -146,7 +147,7 @@ class SparseConv final : public Kernel {
   // again with no term skipped.
   void settle_zeros(const Call& call, Range band, int64_t panel, float* results) const {
     for (int64_t pixel = band.begin; pixel < band.end; ++pixel, results += shapes_.output[3]) {
-      for (int64_t column = 0; column < kSparseWidth; ++column) {
+      for (int64_t column = 0; column < loops_.columns; ++column) {
         if (results[column] != 0 || !std::signbit(results[column])) continue;
         results[column] = every_term(call.argument<float>(0), pixel, panel_at(panel) + column);
       }
@@ -162,7 +163,7 @@ class SparseConv final : public Kernel {
       if (step % channels == 0) find_sources({pixel, pixel + 1}, step / channels, source);
       const float value =
           source[0] == padding() ? 0 : image[source[0] * channels + step % channels];
-      chain = std::fma(value, weights[step * kSparseWidth], chain);
+      chain = std::fma(value, weights[step * loops_.columns], chain);
       if ((step + 1) % kChainLength == 0 || step + 1 == taps_ * channels) {
         total += std::exchange(chain, 0);
       }
@@ -191,12 +192,12 @@ std::unique_ptr<Kernel> prepare_sparse_conv(const ConvSpec& spec, const Target& 
   const ConvShapes& shapes = spec.shapes;
   const bool suits = spec.image_has_zeros && weights && shapes.dtype == DType::kF32 &&
                      shapes.geometry.groups == 1 && shapes.image[3] % kSparseWidth == 0 &&
-                     shapes.output[3] % kSparseWidth == 0 &&
                      shapes.output.product(0, 3) >= kFewestPixels &&
                      shapes.image.product(0, 3) < INT32_MAX;
-  if (!suits) return nullptr;
+  if (!suits || !loads_keep_up(target.isa)) return nullptr;
   const SparseLoops loops = dispatch(target.isa, []<Isa kIsa> { return sparse_loops<kIsa>(); });
-  if (!loops.multiply || !are_finite(weights.get(), {1, shapes.filter.product(), 0, 4})) {
+  if (!loops.multiply || shapes.output[3] % loops.columns != 0 ||
+      !are_finite(weights.get(), {1, shapes.filter.product(), 0, 4})) {
     return nullptr;
   }
   return std::make_unique<SparseConv>(spec, loops, target, weights);

@@ -6,9 +6,13 @@
 
 namespace mind::cpu::gemm {
 
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 inline namespace MIND_SIMD_NAMESPACE {
 namespace {
+
+constexpr int kVectors = 8;  // Enough chains to keep two multiply-add units busy.
+constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<float>());
+constexpr int64_t kColumns = kVectors * kLanes;
 
 void find_nonzero(const float* values, int64_t stride, int64_t count, uint64_t* words) {
   for (int64_t i = 0; i < count; ++i) words[i] = nonzero_bits(values + i * stride, kSparseWidth);
@@ -17,9 +21,8 @@ void find_nonzero(const float* values, int64_t stride, int64_t count, uint64_t* 
 template <int... kSum>
 HWY_INLINE bool multiply_vectors(const SparseSlice& slice, std::integer_sequence<int, kSum...>) {
   const hn::ScalableTag<float> d;
-  constexpr int64_t kLanes = kSparseWidth / sizeof...(kSum);
   constexpr int64_t kLine = kCacheLine / sizeof(float);
-  constexpr int64_t kSliceSize = kSparseWidth * kSparseWidth;
+  constexpr int64_t kSliceSize = kSparseWidth * kColumns;
   const float* const weights = slice.weights;
   const int64_t lines_ahead = (kSliceSize / kLine + slice.pixels - 1) / slice.pixels;
   const float* ahead = weights + kSliceSize;
@@ -30,14 +33,14 @@ HWY_INLINE bool multiply_vectors(const SparseSlice& slice, std::integer_sequence
     for (int64_t i = 0; i < kSparseWidth; i += kLine) __builtin_prefetch(next + i);
     for (int64_t i = 0; i < lines_ahead; ++i, ahead += kLine) __builtin_prefetch(ahead, 0, 2);
 
-    float* const chain = slice.chains + pixel * kSparseWidth;
+    float* const chain = slice.chains + pixel * kColumns;
     hn::Vec<decltype(d)> sums[] = {(static_cast<void>(kSum), hn::Zero(d))...};
     if (!slice.starts_chain) ((sums[kSum] = hn::Load(d, chain + kSum * kLanes)), ...);
     const float* const values = slice.image + slice.sources[pixel] * slice.channels;
     for (uint64_t steps = slice.nonzero[slice.sources[pixel]]; steps != 0; steps &= steps - 1) {
       const uint64_t step = _tzcnt_u64(steps);
       const auto factor = hn::Set(d, values[step]);
-      const float* row = weights + step * kSparseWidth;
+      const float* row = weights + step * kColumns;
       hide_from_optimiser(row);
       ((sums[kSum] = hn::MulAdd(factor, hn::Load(d, row + kSum * kLanes), sums[kSum])), ...);
     }
@@ -63,9 +66,10 @@ HWY_INLINE bool multiply_vectors(const SparseSlice& slice, std::integer_sequence
 
 [[gnu::flatten]] bool multiply(const SparseSlice& slice) {
   // The copy tells the compiler that no store changes it.
-  return multiply_vectors(SparseSlice(slice), std::make_integer_sequence<int, 8>());
+  return multiply_vectors(SparseSlice(slice), std::make_integer_sequence<int, kVectors>());
 }
 
+#if HWY_TARGET == HWY_AVX2
 int64_t count_nonzero(const float* values, int64_t count) {
   int64_t total = 0;
   for (int64_t first = 0; first < count; first += 64) {
@@ -131,6 +135,7 @@ bool collect(const CollectedRow& given) {
   }
   return saw_negative_zero;
 }
+#endif
 
 }  // namespace
 }  // namespace MIND_SIMD_NAMESPACE
@@ -141,9 +146,12 @@ SparseLoops sparse_loops<kThisIsa>() {
 #if HWY_TARGET == HWY_AVX2
   return {find_nonzero,
           multiply,
+          kColumns,
           count_nonzero,
           {scatter<kScatterGroups[0]>, scatter<kScatterGroups[1]>, scatter<kScatterGroups[2]>},
           collect};
+#elif HWY_TARGET == HWY_AVX3
+  return {find_nonzero, multiply, kColumns};
 #else
   return {};
 #endif

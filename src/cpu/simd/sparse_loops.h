@@ -7,7 +7,8 @@
 
 namespace mind::cpu::gemm {
 
-// A slice of the filter is this many input channels of one tap, by this many output channels.
+// A slice of the filter is this many input channels of one tap, by `SparseLoops::columns`
+// output channels.
 inline constexpr int64_t kSparseWidth = 64;
 
 // One slice times the image, for a band of output pixels.
@@ -64,6 +65,7 @@ struct SparseLoops {
   void (*find_nonzero)(const float* values, int64_t stride, int64_t count, uint64_t* words);
   // Whether a finished sum was -0, which the skipped terms might have made +0.
   bool (*multiply)(const SparseSlice& slice);
+  int64_t columns;
 
   // It may count a few zeros at the end.
   int64_t (*count_nonzero)(const float* values, int64_t count);
@@ -72,7 +74,7 @@ struct SparseLoops {
   bool (*collect)(const CollectedRow& row);
 };
 
-// Null but for AVX2, the only instruction set on which it has been measured.
+// Null where they have not been measured: all but AVX2 and, without the scattering, AVX-512.
 template <Isa>
 SparseLoops sparse_loops();
 
