@@ -6,9 +6,9 @@ file(RELATIVE_PATH runner_from_bin
 set_source_files_properties(src/cli/standalone.cc PROPERTIES
   COMPILE_DEFINITIONS MIND_RUNNER_FROM_BIN="${runner_from_bin}/runner")
 # Every built executable carries this code, and it runs once.
-file(GLOB run_once CONFIGURE_DEPENDS src/onnx/operators/*.cc src/profile/*.cc)
+file(GLOB run_once CONFIGURE_DEPENDS src/cli/*.cc src/onnx/operators/*.cc src/profile/*.cc)
 list(FILTER run_once EXCLUDE REGEX "/recorder\\.cc$")
-set_property(SOURCE ${run_once} src/cli/arguments.cc src/io/safetensors.cc
+set_property(SOURCE ${run_once} src/io/safetensors.cc src/model/project_files.cc
   APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 add_executable(mindc src/programs/mindc.cc)

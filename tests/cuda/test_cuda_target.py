@@ -35,6 +35,8 @@ def test_an_executable_is_built_with_no_gpu_and_keeps_its_target(model, gpu, tmp
     built, absent = tmp_path / "built", {"MIND_CUDA_DRIVER": str(tmp_path / "absent")}
     mindc("--release", "--target=cuda", model, "-o", built, env=absent)
     assert json.loads(mindc("inspect", built, "--json", env=absent).stdout)["target"] == "cuda"
+    if "san." not in execute("readelf", "--dynamic", built).stdout:
+        assert built.stat().st_size < 5_000_000
     messages = execute(built, INPUT, env=absent, status=1).stderr
     assert "E6002" in messages
     assert "install NVIDIA's driver" in messages
