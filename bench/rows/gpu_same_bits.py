@@ -101,9 +101,9 @@ def whole_call(name: str, net: Any, shape: tuple[int, ...], export: Function) ->
         ours, on_cpu = partial(mindc.load(path, target="cuda"), x), partial(mindc.load(path), x)
     net.cuda()
 
-    @torch.inference_mode()
     def peer() -> Any:
-        return net(torch.from_numpy(x).cuda()).cpu().numpy()
+        with torch.inference_mode():
+            return net(torch.from_numpy(x).cuda()).cpu().numpy()
 
     check_bits(name, ours, on_cpu)
     check(name, ours(), peer(), 1e-3)

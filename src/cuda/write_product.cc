@@ -46,6 +46,8 @@ struct Tile {
     return product.batches * ceil_div(product.m, rows * kTileSide) *
            ceil_div(product.n, columns * kTileSide);
   }
+  // Its registers leave no room for a second block, which would hide the first one's start and end.
+  bool runs_alone() const { return rows * columns > 32; }
   int shared_bytes(DType dtype) const {
     if (rows == 0) return 0;
     return 2 * kTileDepth * ((rows + columns) * kTileSide + 2 * kTilePadding) * size_of(dtype);
@@ -70,8 +72,10 @@ Tile choose_tile(const Product& product, const Tuning& tuning) {
     const bool fits_registers = tile.rows * size_of(product.dtype) <= 32;
     const bool is_filled = 2 * product.m > tile.rows * kTileSide &&
                            (tile.columns == 1 || 2 * product.n > tile.columns * kTileSide);
-    const int64_t blocks = tile.blocks(product) * choose_parts(product, tile, tuning);
-    if (fits_registers && is_filled && blocks >= tuning.enough_blocks) return tile;
+    const int64_t parts = choose_parts(product, tile, tuning);
+    if (tile.runs_alone() && (parts > 1 || product.k <= kProductBlock)) continue;
+    const bool is_enough = tile.blocks(product) * parts >= tuning.enough_blocks;
+    if (fits_registers && is_filled && is_enough) return tile;
   }
   return {1, 1};
 }
@@ -128,20 +132,20 @@ StepCode write_product(const StepView& step, const Product& product,
   StepCode code;
   if (tile.rows == 0) {
     const bool has_runs = is_large && product.left.is_along_k && product.right.is_along_k;
-    out.line("chained_product<", product.dtype, ", ",
-             has_runs ? std::min(product.left.run, product.right.run) : 1, ", ", is_large ? 16 : 4,
+    const int run = has_runs ? std::min(product.left.run, product.right.run) : 1;
+    out.line("chained_product<", product.dtype, ", ", run, ", ", is_large ? 16 / run : 4,
              ">(p, left, right, store);");
     code.launches.push_back(out.finish(parts * outputs));
     code.strategy = "a thread an output";
   } else {
     const int run = is_large ? longest_run(step, 2, product.dtype, {product.n, tile.columns}) : 1;
     const bool has_chains = parts == 1 && (!is_large || product.k > kProductBlock);
-    const int resident_blocks = has_chains && tile.rows * tile.columns > 32 ? 1 : 2;
     out.line("tiled_product<", product.dtype, ", ", tile.rows, ", ", tile.columns, ", ",
              product.left.type(is_large), ", ", product.right.type(is_large), ", ", run, ", ",
              as_text(has_chains), ">(p, left, right, store);");
     code.launches.push_back(out.finish(parts * tile.blocks(product) * kBlockThreads,
-                                       tile.shared_bytes(product.dtype), resident_blocks));
+                                       tile.shared_bytes(product.dtype),
+                                       tile.runs_alone() ? 1 : 2));
     code.strategy = cat(tile.rows * kTileSide, 'x', tile.columns * kTileSide, " tiles");
   }
   if (parts == 1) return code;

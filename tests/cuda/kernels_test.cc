@@ -161,6 +161,32 @@ TEST_F(Kernels, ProductsKeepTheChains) {
          "16x16 tiles, k in 5 parts", "a thread an output, k in 4 parts", "+bias +relu"});
 }
 
+// The stand-in stops at a pack that is misaligned, and one that straddles an end changes the bits.
+TEST_F(Kernels, ProductsOfViewsReadPacksOnlyWhereTheyFit) {
+  const auto mostly_fours = [&](int64_t most) {
+    const int64_t unit = random() % 4 != 0 ? 4 : 1 + static_cast<int64_t>(random() % 2);
+    return unit * static_cast<int64_t>(random() % (most / unit + 1));
+  };
+  const auto view = [&](DType dtype, int64_t rows, int64_t columns) {
+    const bool is_transposed = random() % 2 == 0;
+    if (is_transposed) std::swap(rows, columns);
+    const int64_t margin = mostly_fours(4);
+    const int64_t pitch = margin + columns + mostly_fours(4);
+    const Value part =
+        prim::slice(input(dtype, {2, rows, pitch}), {0, 0, margin}, {2, rows, columns}, {1, 1, 1});
+    return is_transposed ? prim::transpose(part, {0, 2, 1}) : part;
+  };
+  for (int round = 0; round < (kIsFull ? 200 : 20); ++round) {
+    const DType dtype = round % 3 == 0 ? kF64 : kF32;
+    int64_t extents[3];
+    for (int64_t& extent : extents) extent = std::max<int64_t>(mostly_fours(44), 1);
+    const auto [m, k, n] = extents;
+    const Value left = view(dtype, m, k);
+    outputs.push_back(prim::matmul(left, view(dtype, k, n)));
+  }
+  check({kAsIfLarge});
+}
+
 TEST_F(Kernels, ConvolutionsAndTheirFilterGradients) {
   const auto convolve = [&](DType dtype, const Shape& image, const Shape& filter,
                             const ConvGeometry& geometry) {

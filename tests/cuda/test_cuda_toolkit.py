@@ -24,7 +24,8 @@ fn main(
     (a * b + a / sqrt(b), h + h, a @ b, softmax(a), sum(a, axis=0), learned)
 }"""
 OTHER_PRODUCTS = """fn main(a: Tensor<f32, [2048, 2048]>, d: Tensor<f64, [2048, 2048]>) {
-    (transpose(a) @ transpose(a), d @ d, a[:768] @ a[:, :768], a @ a[0], layer_norm(a), gelu(a))
+    (transpose(a) @ transpose(a), d @ d, a[:768] @ a[:, :768], a @ a[0], layer_norm(a), gelu(a),
+     a[:, :127] @ a[:127], a[1:, 1:] @ a[1:, 1:], cumsum(a, axis=0), cumsum(a, axis=1))
 }"""
 
 

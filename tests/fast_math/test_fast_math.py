@@ -178,8 +178,9 @@ def test_verify_has_no_promise_to_check(tmp_path):
 
 @pytest.mark.parametrize(("layer", "width"), [("lstm", 128), ("gru", 96)])
 def test_recurrent_cells_keep_their_kernels(layer, width):
-    source = f"""fn main(x: Tensor<f32, [1, 32]>, h: Tensor<f32, [32]>, w: Tensor<f32, [32, {width}]>)
-        {{ {layer}(x, w, w, h0=h{", c0=h" if layer == "lstm" else ""}) }}"""
+    source = f"""fn main(
+        x: Tensor<f32, [1, 32]>, h: Tensor<f32, [32]>, w: Tensor<f32, [32, {width}]>,
+    ) {{ {layer}(x, w, w, h0=h{", c0=h" if layer == "lstm" else ""}) }}"""
     exact, fast = (
         mind_output(source, None, "--release", "--emit=plan", *flags).stdout
         for flags in ((), (FAST,))
