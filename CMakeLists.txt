@@ -48,6 +48,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES riscv)
   target_link_libraries(mind_base PUBLIC atomic) # g++ 12 calls it for atomics of under 32 bits.
 endif()
 target_compile_definitions(mind_base PRIVATE MIND_VERSION="${PROJECT_VERSION}")
+# An address that is copied through a vector register waits behind the last kernel's arithmetic.
+set_source_files_properties(src/cpu/map/formula_map.cc PROPERTIES
+  COMPILE_OPTIONS -fno-tree-slp-vectorize)
 include(cmake/InstructionSets.cmake)
 include(cmake/Stencils.cmake)
 if(MIND_CORE_ONLY)

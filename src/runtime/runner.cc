@@ -173,6 +173,7 @@ void Runner::run_again(List<const void*> inputs, List<void*> outputs) {
       return run_observed(step);
     }
     if (calls_.empty()) return run_on_host(step);
+    // Built anew for each kernel, it would go through a vector register and wait for the last one.
     cpu::Call memory{nullptr, scratch_.get(), is_reversed_};
     for (const KernelCall& call : calls_) {
       step = call.step;
