@@ -14,4 +14,4 @@ target_compile_definitions(test_cuda PRIVATE MIND_STAND_IN="$<TARGET_FILE:cuda_s
 target_link_libraries(test_cuda PRIVATE golden_cases mind_cuda mind_model GTest::gtest_main)
 set_target_properties(test_cuda PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(test_cuda cuda_stand_in)
-add_test(NAME cuda COMMAND test_cuda)
+add_test(NAME cuda COMMAND test_cuda WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

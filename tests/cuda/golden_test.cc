@@ -11,11 +11,12 @@ constexpr int kSlices = 8;
 class Golden : public CudaTest, public ::testing::WithParamInterface<int> {};
 
 TEST_P(Golden, CasesHaveTheCpusBits) {
-  if (!kIsRealGpu) GTEST_SKIP() << "the stand-in is too slow for them";
+  if (!kIsFull) GTEST_SKIP() << "set MIND_FULL_TESTS=1";
   CompileOptions options = CompileOptions::release();
   options.check_indices = false;
   const std::vector<golden::Case> cases = golden::all_cases();
   for (size_t i = GetParam(); i < cases.size(); i += kSlices) {
+    if (cases[i].is_long && !kIsRealGpu) continue;
     SCOPED_TRACE(cases[i].name);
     const golden::Sample sample = cases[i].make();
     expect_cpu_bits(sample.graph, sample.inputs, options);
