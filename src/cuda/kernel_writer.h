@@ -18,7 +18,16 @@ struct StepView {
   bool is_aligned(size_t argument, int64_t bytes) const {
     return arguments()[argument].byte_offset % bytes == 0;
   }
+  // The most bytes in one access that starts at any sum of multiples of `steps`, in elements.
+  int64_t widest_access(size_t argument, DType dtype, List<int64_t> steps) const {
+    int64_t bits = arguments()[argument].byte_offset | kAccessBytes;
+    for (const int64_t each : steps) bits |= each * size_of(dtype);
+    return bits & -bits;
+  }
 };
+
+// From this many lines side by side, a warp reads across them and not along one.
+inline constexpr int64_t kFewestColumns = kWarpThreads / 4;
 
 // Writes one kernel. Its methods add parameters, and give the C++ that reads them. No text of the
 // user's goes into a kernel.

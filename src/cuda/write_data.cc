@@ -9,12 +9,8 @@ namespace {
 
 // The most bytes at a time in which the rows of two arguments can be copied.
 int64_t copy_unit(const StepView& step, const Indexing& indexing, size_t one, size_t other) {
-  const int64_t row_bytes = indexing.split.inner * size_of(indexing.dtype);
-  int64_t unit = kAccessBytes;
-  while (row_bytes % unit != 0 || !step.is_aligned(one, unit) || !step.is_aligned(other, unit)) {
-    unit /= 2;
-  }
-  return unit;
+  return std::min(step.widest_access(one, indexing.dtype, {indexing.split.inner}),
+                  step.widest_access(other, indexing.dtype, {indexing.split.inner}));
 }
 
 // Defines `indices`, for rows of `inner` units.
@@ -78,7 +74,7 @@ StepCode write_step(const StepView& step, const ScatterSpec& spec) {
 }
 
 StepCode write_step(const StepView& step, const CumSumSpec& spec) {
-  const bool shares = spec.split.extent >= kWarpThreads && spec.split.inner < kWarpThreads / 4;
+  const bool shares = spec.split.extent >= kWarpThreads && spec.split.inner < kFewestColumns;
   const int sharers = shares ? kWarpThreads : 1;
   const int64_t threads = spec.split.outer * spec.split.inner * sharers;
   KernelWriter out(step, "cumsum", false);

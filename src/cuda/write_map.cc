@@ -220,7 +220,7 @@ StepCode write_step(const StepView& step, const ReduceSpec& spec) {
     first.call(out, "reduce_by_threads", "element", cat(", ", lanes));
     code.launches.push_back(out.finish(first.count()));
     code.strategy = "a thread a chunk";
-  } else if (spec.split.inner >= kWarpThreads / 4) {
+  } else if (spec.split.inner >= kFewestColumns) {
     first.call(out, "reduce_by_blocks", "element");
     code.launches.push_back(out.finish(ceil_div(first.count(), kWarpThreads) * kBlockThreads,
                                        kBlockThreads * kAccessBytes));

@@ -16,11 +16,8 @@ struct Reading {
   }
 };
 
-// The longest, if its start is a sum of multiples of the `steps`.
 int longest_run(const StepView& step, size_t argument, DType dtype, List<int64_t> steps) {
-  int64_t bits = step.arguments()[argument].byte_offset | kAccessBytes;
-  for (const int64_t each : steps) bits |= each * size_of(dtype);
-  return static_cast<int>(bits & -bits) / size_of(dtype);
+  return static_cast<int>(step.widest_access(argument, dtype, steps)) / size_of(dtype);
 }
 
 struct Product {
@@ -33,7 +30,8 @@ struct Product {
   Epilogue epilogue;
   Reading left;
   Reading right;
-  bool has_groups;  // Then the batches of the result lie side by side in each row.
+  bool has_groups;          // Then the batches of the result lie side by side in each row.
+  bool is_k_fixed = false;  // By the weights alone, so that compiling it in costs no more kernels.
 };
 
 // The outputs that each thread of a block keeps.
@@ -85,8 +83,7 @@ void write_sizes(KernelWriter& out, const Product& product, int64_t parts) {
                                                  : out.number("batches", product.batches);
   const std::string m = out.number("m", product.m);
   const std::string n = out.size("n", product.n);
-  const std::string k =
-      product.kind == "conv" ? out.size("k", product.k) : out.number("k", product.k);
+  const std::string k = product.is_k_fixed ? out.size("k", product.k) : out.number("k", product.k);
   out.line("const Product<I> p{", batches, ", ", m, ", ", n, ", ", k, ", ",
            parts == 1 ? "1" : out.number("parts", parts), "};");
   out.note_reach(parts * product.batches * product.m * product.n);
@@ -195,7 +192,8 @@ StepCode write_convolution(const StepView& step, const ConvShapes& shapes, Epilo
       epilogue,
       {!is_filter_gradient, longest_run(step, 0, shapes.dtype, {shapes.filter[2]})},
       {false, longest_run(step, 1, shapes.dtype, {shapes.filter[3] / groups})},
-      /*has_groups=*/true};
+      /*has_groups=*/true,
+      /*is_k_fixed=*/!is_filter_gradient};
   return write_product(step, product, [&](KernelWriter& out) {
     write_patches(out, shapes);
     out.line("const auto left = [=](I group, I row, I k) { return patches(group, ",

@@ -1,6 +1,6 @@
 // Matrix products and convolutions in the order of docs/numerics.md. The operands are functions
-// that give an element's `Place`: `left(batch, row, k)` and `right(batch,
-// column, k)`. A pack of neighbouring results goes to `store(batch, row, column, pack)`.
+// that give an element's `Place`: `left(batch, row, k)` and `right(batch, column, k)`. A pack of
+// neighbouring results goes to `store(batch, row, column, pack)`.
 #pragma once
 
 #include "cuda/device/access.h"
@@ -66,7 +66,7 @@ __forceinline__ void chained_product(Product<I> p, const Left& left, const Right
   const I batch = take_axis(part, p.batches);
   const I row = take_axis(part, p.m);
   if (part >= p.parts) return;
-  if (p.parts == 1) part = 0;
+  if (p.parts == 1) part = 0;  // It is already, but this lets the compiler unroll a short k whole.
   const I end = p.end_of(part);
   T total = T(-0.0);
   for (I first = part * kProductBlock; first < end; first += kProductBlock) {
