@@ -7,6 +7,6 @@ namespace mind {
 std::string_view version();
 
 // Raised by any change to the bits that a released program gives.
-inline constexpr int kNumericsVersion = 1;
+inline constexpr int kNumericsVersion = 2;
 
 }  // namespace mind

@@ -24,19 +24,29 @@ std::string describe(const CompileOptions& options) {
              options.threads == 1 ? " thread" : " threads");
 }
 
+std::string incomparable(const std::string& name) {
+  return cat(quote(name), " cannot be compared: it is of ");
+}
+
+// A record of another numerics version still holds for a model whose bits that version kept. Where
+// it does not hold, nothing is known to be at fault.
+void expect_same_numerics(const Record& other, const std::string& name) {
+  if (other.numerics == kNumericsVersion) return;
+  throw_error(Code::kBadInput,
+              cat(incomparable(name), "numerics version ", other.numerics, ", and this is ",
+                  kNumericsVersion),
+              cat("it was written by mindc ", quote(other.mindc)));
+}
+
 void expect_comparable(const Record& mine, const Record& other, const std::string& name) {
-  const std::string start = cat(quote(name), " cannot be compared: it is of ");
-  if (mine.numerics != other.numerics) {
-    throw_error(Code::kBadInput,
-                cat(start, "numerics version ", other.numerics, ", and this is ", mine.numerics),
-                cat("it was written by mindc ", quote(other.mindc)));
-  }
+  const std::string start = incomparable(name);
   // Other shapes give another graph too, so the inputs come first.
   if (mine.inputs != other.inputs) {
     throw_error(Code::kBadInput, start + "other inputs",
                 "give the same model, --input and --shape on both machines");
   }
   if (mine.model != other.model) {
+    expect_same_numerics(other, name);
     throw_error(Code::kBadInput, start + "another model",
                 mine.mindc == other.mindc ? "the program or its weights differ"
                                           : cat("or mindc ", quote(other.mindc),
@@ -129,6 +139,7 @@ Check Verifier::check_against(const Record& other, const std::string& name) cons
     check.node = node.name;
     break;
   }
+  if (!check.matches) expect_same_numerics(other, name);
   return check;
 }
 

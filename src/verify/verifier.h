@@ -36,7 +36,8 @@ class Verifier {
   bool check_batch_splits(OnCheck report) const;
 
   Record record() const;
-  // Fails if the record is of another model, other inputs or another numerics version.
+  // Fails if the record is of another model or other inputs, or differs and is of another numerics
+  // version.
   Check check_against(const Record& other, const std::string& name) const;
 
  private:

@@ -14,6 +14,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from onnx.backend.test.loader import load_model_tests
 
 import onnx
 from onnx import helper, numpy_helper
@@ -70,16 +71,13 @@ def language():
     return [program.encode(errors="replace") for program in programs]
 
 
-def with_small_inputs_as_weights(model, folder):
+def with_small_inputs_as_weights(model, inputs):
     """Lets the mutator change the values that decide shapes."""
     for position, info in reversed(list(enumerate(model.graph.input))):
-        path = folder / f"test_data_set_0/input_{position}.pb"
-        if position > 0 and info.type.HasField("tensor_type") and path.exists():
-            tensor = onnx.load_tensor(path)
-            if np.prod(tensor.dims) <= 12:
-                tensor.name = info.name
-                model.graph.initializer.append(tensor)
-                del model.graph.input[position]
+        value = inputs[position]
+        if position > 0 and isinstance(value, np.ndarray | np.generic) and value.size <= 12:
+            model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), info.name))
+            del model.graph.input[position]
     return model
 
 
@@ -105,15 +103,15 @@ def onnx_models():
     """The operator tests that the onnx package carries, without what mindc does not read."""
     models = [model_with_a_function_and_external_data()]
     supported = set(re.findall(r"\w+", (ROOT / "docs/onnx.md").read_text()))
-    for path in sorted(Path(onnx.__file__).parent.glob("backend/test/data/node/*/model.onnx")):
-        model = onnx.load(path)
-        if "expanded" in path.parent.name or {n.op_type for n in model.graph.node} - supported:
+    for case in load_model_tests(kind="node"):
+        model = case.model
+        if "expanded" in case.name or {n.op_type for n in model.graph.node} - supported:
             continue
         model.ClearField("producer_name")
         model.graph.ClearField("name")
         for output in model.graph.output:
             output.ClearField("type")
-        models.append(with_small_inputs_as_weights(model, path.parent))
+        models.append(with_small_inputs_as_weights(model, case.data_sets[0][0]))
     return [model.SerializeToString() for model in models]
 
 

@@ -80,7 +80,8 @@ def test_each_doctored_node_is_named_with_its_place(record, refused):
     [
         ({"results": "0" * 64}, "differs from the reference run"),
         ({"printed": "0" * 64}, "differs from the reference run"),
-        ({"numerics": 0}, "numerics version 0"),
+        ({"numerics": 0, "results": "0" * 64}, "numerics version 0"),
+        ({"numerics": 0, "model": "0" * 64}, "numerics version 0"),
         ({"version": 2}, "version 2"),
         ({"results": "12"}, "not a SHA-256"),
         ({"nodes": {"a": 1}}, "damaged"),
