@@ -19,6 +19,10 @@ class Files {
   virtual Tensor load_tensor(const std::string& path, const std::string& name) = 0;
 };
 
+// Raised whenever a program that a release accepted changes its meaning or is refused. A stored
+// model holds its source, so that source is read by the rules that it was written for.
+inline constexpr int kLanguageVersion = 2;
+
 struct ModuleRequest {
   std::string path;  // Of the main file, as `files` knows it. Sites hold such paths.
   // Put before those paths in diagnostics, so that they read as the user typed them: "models/".
@@ -26,6 +30,8 @@ struct ModuleRequest {
   std::string entry;  // Empty for `main`, or else the top-level statements.
   std::shared_ptr<Files> files;
   Evaluator evaluator = nullptr;
+  bool targets_gpu = false;  // `on(device) { ... }` must name the device that the model runs on.
+  int language_version = kLanguageVersion;
 };
 
 // Parses and checks a program, functions that nothing calls included, and asks `files` for all that
