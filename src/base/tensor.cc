@@ -2,33 +2,10 @@
 
 #include <utility>
 
+#include "base/format.h"
 #include "base/memory.h"
 
 namespace mind {
-namespace {
-
-constexpr int64_t kMostPrinted = 1000;
-constexpr int64_t kEdgeItems = 3;
-
-void append_block(std::string& out, const Tensor& tensor, int axis, int64_t first) {
-  const Shape& shape = tensor.shape();
-  if (axis == shape.size()) return append_text(out, tensor.at(first));
-  const std::string separator =
-      axis + 1 == shape.size() ? ", " : ",\n" + std::string(axis + 1, ' ');
-  const bool elide = tensor.count() > kMostPrinted && shape[axis] > 2 * kEdgeItems;
-  out += '[';
-  for (int64_t i = 0; i < shape[axis]; ++i) {
-    if (i > 0) out += separator;
-    if (elide && i == kEdgeItems) {
-      out += "..." + separator;
-      i = shape[axis] - kEdgeItems;
-    }
-    append_block(out, tensor, axis + 1, first + i * shape.product(axis + 1, shape.size()));
-  }
-  out += ']';
-}
-
-}  // namespace
 
 Tensor::Tensor(const TensorType& type)
     : type_(type),
@@ -61,9 +38,6 @@ Tensor Tensor::cast(DType to) const {
   return result;
 }
 
-void append_text(std::string& out, const Tensor& tensor) {
-  if (tensor.count() == 0) return append_text(out, "[]");
-  append_block(out, tensor, 0, 0);
-}
+void append_text(std::string& out, const Tensor& tensor) { append_formatted(out, tensor, {}); }
 
 }  // namespace mind

@@ -44,7 +44,7 @@ enum class Op : uint8_t {
   kLoop,
   kResult,  // (an if or a loop) [index]
 
-  kPrint,   // (enabled, values...). The payload's texts stand before, between and after the values.
+  kPrint,   // (enabled, values...). The payload has the texts that `prim::print` describes.
   kAssert,  // (condition). The payload's text says why.
 };
 inline constexpr int kOpCount = static_cast<int>(Op::kAssert) + 1;

@@ -51,6 +51,7 @@ Values loop(Value trips, Value go, List<Value> carried, const Region& body,
             int64_t trip_bound = -1);
 
 // Writes one line: texts[0], values[0], texts[1] and so on. There is one more text than values.
+// A `Format` for each value may follow those texts.
 void print(Value enabled, List<Value> values, std::vector<std::string> texts);
 void assert_that(Value condition, std::string why);
 

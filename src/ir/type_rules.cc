@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/format.h"
 #include "ir/op_table.h"
 
 namespace mind::type_rules {
@@ -389,8 +390,12 @@ TensorType result(const Typing& t) {
 
 TensorType print(const Typing& t) {
   t.require(t.node.payload != nullptr && !t.node.operands.empty());
-  t.require(t.node.payload->texts.size() == t.node.operands.size());
+  const std::vector<std::string>& texts = t.node.payload->texts;
+  const size_t count = t.node.operands.size();
+  t.require(texts.size() == count || texts.size() == 2 * count - 1);
   expect_flag(t, t.operand(0));
+  for (size_t i = count; i < texts.size(); ++i)
+    Format::parse(texts[i]).expect_to_suit(t.operand(1 + i - count).dtype);
   return kNoTensor;
 }
 

@@ -260,6 +260,10 @@ class GraphWriter {
   }
 
   void print(const Node& node, const Tensors& in) {
+    if (node.payload->texts.size() > in.size()) {
+      throw_error(Code::kUnsupportedFeature, "MLIR's `vector.print` cannot format a number",
+                  "print it with a plain `{}`");
+    }
     w_.out.open(0, "scf.if $0", {w_.extract(in[0])});
     for (size_t i = 1; i < in.size(); ++i) {
       print_text(node.payload->texts[i - 1]);
