@@ -4,6 +4,7 @@
 #include <cmath>
 #include <exception>
 
+#include "base/label_index.h"
 #include "cuda/driver.h"
 #include "cuda/limits.h"
 #include "cuda/program.h"
@@ -220,10 +221,7 @@ class StreamRunner final : public DeviceRunner {
   void wait() {
     if (fault_address_ != 0) api_.copy_to_host(&fault_, fault_address_, sizeof fault_, stream_);
     api_.synchronize(stream_);
-    if (fault_.step_after != 0) {
-      fail(Code::kIndexOutOfBounds, "index ", fault_.index,
-           " is out of bounds for an axis of extent ", fault_.extent);
-    }
+    if (fault_.step_after != 0) fail_out_of_bounds(fault_.index, fault_.extent);
   }
 
   const Driver& api_ = driver();

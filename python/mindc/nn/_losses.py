@@ -1,10 +1,13 @@
 """Losses and metrics. Each takes a prediction and a target, with classes on the last axis."""
 
+from typing import Literal
+
 from mindc import flow
 from mindc._errors import DTypeError, ShapeError
 from mindc.flow._array import Array, ArrayLike, describe
-from mindc.flow._network import LossReduction
 from mindc.flow._shape import choice
+
+LossReduction = Literal["mean", "sum", "none"]
 
 
 def _reduced(losses: Array, reduction: LossReduction) -> Array:

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/error.h"
+#include "base/label_index.h"
 #include "kernel/specs.h"
 
 namespace mind::cpu {
@@ -26,9 +26,7 @@ template <class Index>
 void check_indices(const Indexing& indexing, const Index* indices) {
   const int64_t extent = indexing.split.extent;
   for (const Index index : std::span(indices, indexing.batch * indexing.index_count)) {
-    if (is_within(index, extent)) continue;
-    fail(Code::kIndexOutOfBounds, "index ", index, " is out of bounds for an axis of extent ",
-         extent);
+    if (!is_within(index, extent)) fail_out_of_bounds(index, extent);
   }
 }
 
