@@ -2,6 +2,7 @@
 // conventions, so the arguments are positional and complete.
 #include "base/float_mode.h"
 #include "bindings.h"
+#include "ops/classification.h"
 #include "ops/ops.h"
 #include "ops/unary_functions.h"
 #include "staging.h"
@@ -85,6 +86,9 @@ struct Args {
   ConvGeometry geometry(size_t i) const { return {window(i), window(i + 1), integer(i + 2)}; }
   std::vector<PoolAxis> pool_axes(size_t i) const {
     return {{dims(i)[0], window(i + 1)}, {dims(i)[1], window(i + 2)}};
+  }
+  ClassOptions class_options(size_t i) const {
+    return {optional(i), integer(i + 1), number(i + 2).as<double>()};
   }
   RecurrentResult recurrent(decltype(gru) layer) const {
     return layer(tensor(0), {tensor(1), tensor(2), optional(3), optional(4)},
@@ -176,7 +180,9 @@ constexpr Row<Value(const Args&)> kOthers[] = {
     MIND_OP(attention, a.tensor(0), a.tensor(1), a.tensor(2),
             {a.optional(3), a.flag(4),
              a.at(5).is_none() ? std::nullopt : std::optional(a.operand(5))}),
-    MIND_OP(cross_entropy, a.tensor(0), a.tensor(1), a.choice<Reduction>(2)),
+    MIND_OP(cross_entropy, a.tensor(0), a.tensor(1), a.choice<Reduction>(2), a.class_options(3)),
+    MIND_OP(nll_loss, a.tensor(0), a.tensor(1), a.choice<Reduction>(2), a.class_options(3)),
+    MIND_OP(total_label_weight, a.tensor(0), a.tensor(1), a.class_options(2)),
     MIND_OP(mse, a.tensor(0), a.tensor(1), a.choice<Reduction>(2))};
 #undef MIND_OP
 // clang-format on

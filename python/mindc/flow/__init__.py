@@ -88,6 +88,7 @@ from mindc.flow._elementwise import (
 from mindc.flow._indexing import index_add
 from mindc.flow._kernel import Kernel, kernel, parallelize
 from mindc.flow._lazy import LazyTensor, lazy, materialize
+from mindc.flow._losses import cross_entropy, mse, nll_loss
 from mindc.flow._machine import (
     get_hardware_info,
     get_memory_stats,
@@ -116,14 +117,12 @@ from mindc.flow._network import (
     avgpool2d,
     batch_norm,
     conv2d,
-    cross_entropy,
     dropout,
     gru,
     layer_norm,
     log_softmax,
     lstm,
     maxpool2d,
-    mse,
     rms_norm,
     softmax,
 )
@@ -329,6 +328,7 @@ __all__ = [
     "ne",
     "neg",
     "negative",
+    "nll_loss",
     "norm",
     "one_hot",
     "ones",

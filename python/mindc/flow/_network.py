@@ -1,7 +1,7 @@
-"""Layers and losses. Images are NHWC, and filters are [height, width, in / groups, out]."""
+"""Layers. Images are NHWC, and filters are [height, width, in / groups, out]."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from mindc.flow._array import Array, ArrayLike
 from mindc.flow._op import op
 from mindc.flow._operands import (
     floats,
-    indices,
     integers,
     is_number,
     known,
@@ -24,7 +23,6 @@ from mindc.flow._trace import emit, emit_several
 Pair = int | Sequence[int]
 # "valid", "same", one amount, (rows, columns), or ((top, bottom), (left, right)).
 Padding = Any
-LossReduction = Literal["mean", "sum", "none"]
 
 
 def _pair(what: str, value: Pair) -> tuple[int, ...]:
@@ -192,22 +190,3 @@ def lstm(
     """Like `gru`, with the last cell state as a third result."""
     arrays = (x, w_input, w_hidden, b_input, b_hidden, hidden, cell)
     return _recur("lstm", arrays, batch_first, reverse, True)
-
-
-def _loss(name: str, a: ArrayLike, b: ArrayLike, reduction: str) -> Array:
-    kind = choice(f"{name}: reduction", reduction, ("mean", "sum", "none"))
-    return emit(name, tensor(a), b, kind)
-
-
-@op
-def cross_entropy(
-    logits: ArrayLike, targets: ArrayLike, reduction: LossReduction = "mean"
-) -> Array:
-    """The classes are on the last axis. Targets are integer labels, or probabilities."""
-    return _loss("cross_entropy", logits, indices(targets), reduction)
-
-
-@op
-def mse(prediction: ArrayLike, target: ArrayLike, reduction: LossReduction = "mean") -> Array:
-    """The mean squared error."""
-    return _loss("mse", prediction, tensor(target), reduction)
