@@ -4,6 +4,7 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/ndarraytypes.h>
 
+#include "base/bool_bytes.h"
 #include "cpu/kernel.h"
 #include "pool.h"
 #include "threads/pool.h"
@@ -40,6 +41,10 @@ nb::object blank_bunch() { return checked(package.bunch_type->tp_alloc(package.b
 
 ArrayView tensor_view(const Tensor& tensor) {
   return {.data = tensor.data(), .dtype = tensor.dtype(), .layout = Layout::dense(tensor.shape())};
+}
+
+std::span<const std::byte> bytes_of(const ArrayView& dense) {
+  return {dense.data, static_cast<size_t>(dense.byte_count())};
 }
 
 }  // namespace
@@ -130,7 +135,9 @@ void copy_elements(const ArrayView& from, const ArrayView& to) {
 
 Tensor borrow_tensor(nb::handle array) {
   const ArrayView view = view_of(array);
-  if (!view.dense) return copy_to_tensor(array);
+  if (!view.dense || (view.dtype == DType::kBool && !are_canonical_bools(bytes_of(view)))) {
+    return copy_to_tensor(array);
+  }
   const auto release = [owner = array.inc_ref()](std::byte*) {
     if (!nb::is_alive()) return;
     const nb::gil_scoped_acquire lock;
@@ -142,7 +149,9 @@ Tensor borrow_tensor(nb::handle array) {
 Tensor copy_to_tensor(nb::handle array) {
   const ArrayView view = view_of(array);
   Tensor tensor(view.type());
-  copy_elements(view, tensor_view(tensor));
+  const ArrayView copy = tensor_view(tensor);
+  copy_elements(view, copy);
+  if (view.dtype == DType::kBool) write_canonical_bools(bytes_of(copy), copy.data);
   return tensor;
 }
 

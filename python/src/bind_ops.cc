@@ -3,7 +3,9 @@
 #include "base/float_mode.h"
 #include "bindings.h"
 #include "ops/classification.h"
+#include "ops/norm.h"
 #include "ops/ops.h"
+#include "ops/trigonometry.h"
 #include "ops/unary_functions.h"
 #include "staging.h"
 
@@ -106,7 +108,9 @@ struct Row {
 #define MIND_SAME(name) {#name, ops::name}
 constexpr Row<Value(Value)> kUnary[] = {
     MIND_SAME(neg), MIND_SAME(gelu), MIND_SAME(gelu_tanh), MIND_SAME(bit_not),
-    MIND_SAME(contiguous), MIND_SAME(stop_gradient), {"identity", prim::identity}};
+    MIND_SAME(contiguous), MIND_SAME(stop_gradient), MIND_SAME(root_of_squares), MIND_SAME(asin),
+    MIND_SAME(acos), MIND_SAME(sinh), MIND_SAME(cosh), MIND_SAME(asinh), MIND_SAME(acosh),
+    MIND_SAME(atanh), {"identity", prim::identity}};
 
 constexpr Row<Value(Operand, Operand)> kBinary[] = {
     MIND_SAME(add), MIND_SAME(sub), MIND_SAME(mul), MIND_SAME(div), MIND_SAME(rem),

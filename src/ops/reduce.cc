@@ -84,6 +84,12 @@ Value as_summand(Value x) {
 
 DType statistic_dtype(Value x) { return is_float(x.dtype()) ? x.dtype() : DType::kF32; }
 
+// f32 cannot tell neighbouring integers apart above 2^24, so the wide ones are worked on in f64.
+Value as_sample(Value x) {
+  if (is_float(x.dtype())) return widened(x);
+  return cast(x, size_of(x.dtype()) <= 2 ? DType::kF32 : DType::kF64);
+}
+
 }  // namespace
 
 Value sum(Value x, const Dims& axes, bool keepdims) {
@@ -119,17 +125,15 @@ Value all(Value x, const Dims& axes, bool keepdims) {
 
 Value mean(Value x, const Dims& axes, bool keepdims) {
   const int64_t count = reduced_count(x, axis_set("mean", axes, x.rank()));
-  const DType dtype = statistic_dtype(x);
-  return cast(sum(cast(x, compute_dtype(dtype)), axes, keepdims) / count, dtype);
+  return cast(sum(as_sample(x), axes, keepdims) / count, statistic_dtype(x));
 }
 
 Value variance(Value x, const Dims& axes, bool keepdims, int64_t ddof) {
   const int64_t count = reduced_count(x, axis_set("variance", axes, x.rank()));
   if (ddof < 0) fail(Code::kInvalidArgument, "variance: ddof ", ddof, " is negative");
-  const DType dtype = statistic_dtype(x);
-  const Value wide = cast(x, compute_dtype(dtype));
+  const Value wide = as_sample(x);
   const Value squares = sum(square(wide - mean(wide, axes, true)), axes, keepdims);
-  return cast(squares / std::max<int64_t>(count - ddof, 0), dtype);
+  return cast(squares / std::max<int64_t>(count - ddof, 0), statistic_dtype(x));
 }
 
 Value logsumexp(Value x, const Dims& axes, bool keepdims) {
