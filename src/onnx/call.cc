@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "onnx/layout.h"
 #include "onnx/operator.h"
 #include "onnx/stager.h"
 
@@ -24,6 +25,13 @@ const Block& block_of(const Step& step, std::string_view attribute) {
   return *block;
 }
 
+bool is_half(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
+
+Value cast_in_layout(Value x, DType dtype) {
+  const Arranged in(x);
+  return in.restore(prim::cast(in.value, dtype));
+}
+
 template <class T>
 std::vector<T> elements_as(const Tensor& tensor) {
   std::vector<T> values(tensor.count());
@@ -38,16 +46,24 @@ int64_t Call::opset() const { return step_.opset; }
 size_t Call::input_count() const { return step_.inputs.size(); }
 size_t Call::output_count() const { return step_.outputs.size(); }
 
-Values Call::stage() const {
-  Values results = step_.op->stage(*this).values;
-  if (input_count() > inputs_asked_for_) {
-    fail(Code::kArity, "it has ", input_count(), " inputs, but takes at most ", inputs_asked_for_);
+Values Call::stage() const { return step_.op->stage(*this).values; }
+
+Call Call::widening() const {
+  Call wide = *this;
+  wide.widens_ = true;
+  return wide;
+}
+
+Results narrowed(Results results, DType dtype) {
+  for (Value& result : results.values) {
+    if (result && is_half(dtype) && result.dtype() == DType::kF32) {
+      result = cast_in_layout(result, dtype);
+    }
   }
   return results;
 }
 
 bool Call::has(size_t input) const {
-  if (input != kNoInput) inputs_asked_for_ = std::max(inputs_asked_for_, input + 1);
   return input < input_count() && step_.inputs[input] != kAbsent;
 }
 
@@ -57,7 +73,8 @@ bool Call::wants(size_t output) const {
 
 Value Call::optional(size_t input) const {
   if (!has(input)) return {};
-  return inputs_.empty() ? stager_.value(step_.inputs[input]) : inputs_[input];
+  const Value value = inputs_.empty() ? stager_.value(step_.inputs[input]) : inputs_[input];
+  return widens_ && is_half(value.dtype()) ? cast_in_layout(value, DType::kF32) : value;
 }
 
 Value Call::operator[](size_t input) const {
@@ -84,8 +101,7 @@ Values Call::inputs(size_t first) const {
 std::optional<Tensor> Call::try_evaluate(Value value) const { return stager_.try_evaluate(value); }
 
 Tensor Call::known(size_t input) const {
-  // Operators that share a function may not all have the input.
-  if (!step_.op->known.has(input)) fail(Code::kArity, "it takes no input number ", input + 1);
+  MIND_CHECK(step_.op->known.has(input));
   const std::optional<Tensor> tensor = try_evaluate((*this)[input]);
   if (!tensor) {
     fail(Code::kNotConstant, "input number ", input + 1,
@@ -123,12 +139,6 @@ double Call::number(std::string_view name, double otherwise) const {
 std::string_view Call::text(std::string_view name, std::string_view otherwise) const {
   const auto* attribute = find(step_, name, Kind::kText);
   return attribute ? attribute->texts[0] : otherwise;
-}
-
-std::string_view Call::choice(std::string_view name, List<std::string_view> allowed) const {
-  const std::string_view given = text(name, allowed[0]);
-  if (std::ranges::count(allowed, given) == 0) refuse("the ", name, ' ', quote(given));
-  return given;
 }
 
 DType Call::dtype(std::string_view name, DType otherwise) const {

@@ -14,25 +14,10 @@ using Attributes = decltype(Step::attributes);
 // Functions that call functions can expand to exponentially many nodes.
 constexpr int64_t kMostNodes = 1'000'000;
 
-// Without the quotes, if nothing in it needed escaping.
-std::string printable(std::string_view text) {
-  const std::string quoted = quote(text);
-  return quoted.size() == text.size() + 2 && !text.empty() ? std::string(text) : quoted;
-}
-
-// What ONNX allows, our operator lacks, and can be seen with no shapes. Empty if there is nothing.
-std::string unsupported_setting(const Step& step) {
-  if (step.is("LinearClassifier") && step.find("classlabels_strings") != nullptr &&
-      step.find("classlabels_ints") == nullptr) {
+// What ONNX allows and our operator lacks, where a signature cannot say so. Empty if nothing.
+std::string_view unsupported_setting(const Step& step) {
+  if (step.is("LinearClassifier") && step.find("classlabels_strings") != nullptr) {
     return "a class label that is a string";
-  }
-  if (const auto* how = step.find("post_transform"); how != nullptr && how->texts.size() == 1) {
-    const std::string_view name = how->texts[0];
-    if (name == "SOFTMAX_ZERO" || name == "PROBIT") return cat("the post_transform ", name);
-  }
-  if (const auto* spatial = step.find("spatial");
-      spatial != nullptr && step.is("BatchNormalization")) {
-    if (spatial->integers == std::vector<int64_t>{0}) return "spatial = 0";
   }
   const bool has_lengths = !step.inputs.empty() && step.inputs[0] != kAbsent;
   return step.is("Scan") && step.opset < 9 && has_lengths ? "sequence_lens" : "";
@@ -45,7 +30,6 @@ struct Scope {
   const std::vector<proto::Opset>& opsets;
   const Attributes& arguments;  // Those of the function call that this is inside.
   int depth;
-  bool may_be_skipped = false;  // It is in a branch or a loop.
   std::unordered_map<std::string_view, Slot> slots;
 
   void define(std::string_view name, Slot slot) {
@@ -214,15 +198,33 @@ class Linker {
     return attributes;
   }
 
+  // The body could not read what the function does not declare.
+  void check_call(const proto::Function& function, const Step& call) {
+    const auto refuse_with = [&](const std::string& what) {
+      refusals_.add(cat("the function ", printable(function.name), " with ", what), call.name);
+    };
+    const size_t most = function.body.inputs.size();
+    for (size_t i = most; i < call.inputs.size(); ++i) {
+      if (call.inputs[i] == kAbsent) continue;
+      refuse_with(cat(call.inputs.size(), " inputs, where it takes at most ", most));
+      break;
+    }
+    for (const auto& [name, value] : call.attributes) {
+      if (!is_annotation(name) && !std::ranges::binary_search(function.attribute_names, name)) {
+        refuse_with(cat("the attribute ", printable(name)));
+      }
+    }
+  }
+
   std::vector<Slot> expand(const proto::Function& function, Step call, const Scope& caller,
                            std::vector<Step>& steps) {
+    check_call(function, call);
     for (const proto::Attribute& value : function.defaults) {
       call.attributes.emplace_back(value.name, &value);
     }
     spend(function.defaults.size());
     const auto& opsets = function.opsets.empty() ? network_.model.opsets : function.opsets;
-    Scope scope{function.body,   nullptr,          opsets,
-                call.attributes, caller.depth + 1, caller.may_be_skipped};
+    Scope scope{function.body, nullptr, opsets, call.attributes, caller.depth + 1};
     call.inputs.resize(function.body.inputs.size(), kAbsent);
     for (size_t i = 0; i < call.inputs.size(); ++i) {
       scope.define(function.body.inputs[i].name, call.inputs[i]);
@@ -231,7 +233,7 @@ class Linker {
   }
 
   Block link_subgraph(std::string_view role, const proto::Graph& graph, const Scope& outer) {
-    Scope scope{graph, &outer, outer.opsets, outer.arguments, outer.depth + 1, true};
+    Scope scope{graph, &outer, outer.opsets, outer.arguments, outer.depth + 1};
     Block block{role};
     define_initializers(scope);
     for (const proto::ValueInfo& input : graph.inputs) {
@@ -250,11 +252,12 @@ class Linker {
       return refusals_.add(cat(printable(node.type), " (", domain, "opset ", step.opset, ')'),
                            step.name);
     }
-    if (const std::string what = scope.may_be_skipped ? "" : unsupported_setting(step);
-        !what.empty()) {
-      refusals_.add(cat(node.type, " with ", what), step.name);
-    }
-    for (const std::string_view name : {"to", "dtype", "output_dtype"}) {
+    const auto refuse_with = [&](std::string_view what) {
+      refusals_.add(cat(node.type, " (opset ", step.opset, ") with ", what), step.name);
+    };
+    for (const std::string& what : outside_signature(step)) refuse_with(what);
+    if (const std::string_view what = unsupported_setting(step); !what.empty()) refuse_with(what);
+    for (const std::string_view name : {"to", "dtype", "output_dtype", "output_datatype"}) {
       const proto::Attribute* type = step.find(name);
       if (type == nullptr || type->integers.empty() || type->integers[0] == 0) continue;
       accepts(type->integers[0], cat("results of ", node.type), step.name);
@@ -263,7 +266,11 @@ class Linker {
 
   std::vector<Slot> add_step(const proto::Node& node, Step step, const Scope& scope,
                              std::vector<Step>& steps) {
+    for (const std::string_view name : node.outputs) {
+      step.outputs.push_back(name.empty() ? kAbsent : new_slot());
+    }
     look_up(node, scope, step);
+    std::erase_if(step.attributes, [](const auto& entry) { return is_annotation(entry.first); });
     if (step.is("Constant")) return {constant_slot(step)};
     if (step.is("Identity") && step.inputs.size() == 1) return step.inputs;
     for (const auto& [name, value] : step.attributes) {
@@ -273,9 +280,6 @@ class Linker {
     if (const auto* fill = step.find("value"); step.is("ConstantOfShape") && fill && fill->tensor) {
       step.inputs.resize(1, kAbsent);
       step.inputs.push_back(tensor_slot(*fill->tensor, step.name));
-    }
-    for (const std::string_view name : node.outputs) {
-      step.outputs.push_back(name.empty() ? kAbsent : new_slot());
     }
     return steps.emplace_back(std::move(step)).outputs;
   }

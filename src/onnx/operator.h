@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "onnx/signature.h"
 #include "ops/elementwise.h"
 
 namespace mind::onnx {
@@ -40,8 +41,6 @@ class Call {
   bool flag(std::string_view name, bool otherwise = false) const;
   double number(std::string_view name, double otherwise) const;
   std::string_view text(std::string_view name, std::string_view otherwise = {}) const;
-  // One of `allowed`, the first of which is the default.
-  std::string_view choice(std::string_view name, List<std::string_view> allowed) const;
   DType dtype(std::string_view name, DType otherwise) const;
   std::vector<std::string_view> texts(std::string_view name) const;
 
@@ -64,12 +63,14 @@ class Call {
 
   // Stages the node by its operator's row.
   Values stage() const;
+  // Inputs that are 16-bit floats read as f32, except in `converted`.
+  Call widening() const;
 
  private:
   Stager& stager_;
   const Step& step_;
   std::span<const Value> inputs_;
-  mutable size_t inputs_asked_for_ = 0;
+  bool widens_ = false;
 };
 
 struct Results {
@@ -79,6 +80,16 @@ struct Results {
 
   Values values;
 };
+
+// Rounds the f32 results to `dtype`, if that is a 16-bit float.
+Results narrowed(Results results, DType dtype);
+
+// For an operator of several steps whose results have the dtype of its first input. 16-bit floats
+// are worked on in f32, and rounded once.
+template <Results (*stage)(const Call&)>
+Results in_f32(const Call& node) {
+  return narrowed(stage(node.widening()), node[0].dtype());
+}
 
 // Positions among a node's inputs.
 class InputSet {
@@ -98,6 +109,7 @@ struct Operator {
   std::string_view name;
   int since;  // The first opset that `stage` follows. It follows all the later ones too.
   Results (*stage)(const Call&);
+  Signature signature{};
   InputSet known{};       // Their values decide shapes, and so must be known when compiling.
   std::string_view note;  // For the manual: any limit or difference.
   InputSet unread{};      // Only their types matter.
@@ -108,7 +120,7 @@ struct Family {
   std::string_view title;
   std::span<const Operator> operators;
   std::string_view domain;
-  int newest_opset = 26;
+  int newest_opset = 29;
 };
 
 Family elementwise_operators();

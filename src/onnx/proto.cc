@@ -1,6 +1,7 @@
 // The field numbers are those of onnx.proto.
 #include "onnx/proto.h"
 
+#include <algorithm>
 #include <protozero/pbf_reader.hpp>
 
 namespace mind::onnx::proto {
@@ -217,6 +218,10 @@ Opset parse_opset(Fields fields) {
   return opset;
 }
 
+void put_highest_first(std::vector<Opset>& opsets) {
+  std::ranges::sort(opsets, std::greater(), &Opset::version);
+}
+
 Function parse_function(Fields fields) {
   Function function;
   while (const uint32_t field = fields.next()) {
@@ -224,6 +229,7 @@ Function parse_function(Fields fields) {
       case 1: function.name = fields.bytes(); break;
       case 4: function.body.inputs.push_back({fields.bytes()}); break;
       case 5: function.body.outputs.push_back({fields.bytes()}); break;
+      case 6: function.attribute_names.push_back(fields.bytes()); break;
       case 7: function.body.nodes.push_back(parse_node(fields.message(), 0)); break;
       case 9: function.opsets.push_back(parse_opset(fields.message())); break;
       case 10: function.domain = plain_domain(fields.bytes()); break;
@@ -232,6 +238,9 @@ Function parse_function(Fields fields) {
       default: break;
     }
   }
+  for (const Attribute& value : function.defaults) function.attribute_names.push_back(value.name);
+  std::ranges::sort(function.attribute_names);
+  put_highest_first(function.opsets);
   return function;
 }
 
@@ -260,6 +269,7 @@ Model parse_model(std::string_view bytes) {
     fail(Code::kFileFormat, "the file is cut short or is not an ONNX model: it has no ",
          model.graph.outputs.empty() ? "graph with outputs" : "opset");
   }
+  put_highest_first(model.opsets);
   return model;
 }
 

@@ -61,6 +61,7 @@ struct Graph {
   bool has_sparse_initializers = false;
 };
 
+// Of several for one domain the highest counts, and a list has that one first.
 struct Opset {
   std::string_view domain;  // Empty for the standard operators.
   int64_t version = 0;
@@ -69,6 +70,7 @@ struct Opset {
 struct Function {
   std::string_view name, domain, overload;
   Graph body;
+  std::vector<std::string_view> attribute_names;  // Sorted, and with those that have defaults.
   std::vector<Attribute> defaults;
   std::vector<Opset> opsets;
 };

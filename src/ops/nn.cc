@@ -1,6 +1,7 @@
 #include "ops/nn.h"
 
 #include <cmath>
+#include <limits>
 
 #include "base/float_mode.h"
 #include "ops/indexing.h"
@@ -61,6 +62,17 @@ Value softmax(Value x, int64_t axis) {
   const Value wide = widened(x);
   const Value weights = exp(wide - largest_along(wide, along));
   return cast(weights * (1 / sum(weights, {along}, true)), x.dtype());
+}
+
+// Both guards work on one number for each row, and neither puts a `where` in the gradient's path.
+Value masked_softmax(Value scores) {
+  if (scores.count() == 0) return scores;
+  const Value wide = widened(scores);
+  const double lowest_finite = wide.dtype() == DType::kF64 ? std::numeric_limits<double>::lowest()
+                                                           : std::numeric_limits<float>::lowest();
+  const Value weights = exp(wide - maximum(largest_along(wide, wide.rank() - 1), lowest_finite));
+  const Value total = sum(weights, {-1}, true);
+  return cast(weights * (1 / (total + cast(eq(total, 0), wide.dtype()))), scores.dtype());
 }
 
 Value log_softmax(Value x, int64_t axis) {
@@ -146,7 +158,9 @@ Value attention(Value query, Value key, Value value, const AttentionOptions& opt
     const Value queries = prim::iota(builder, {query.shape()[query.rank() - 2], 1});
     scores = scores + mask_as_bias(le(prim::iota(builder, {keys}), queries), dtype);
   }
-  return cast(matmul(softmax(scores), widened(value)), query.dtype());
+  // The causal mask alone leaves every query the first key.
+  const Value weights = options.mask ? masked_softmax(scores) : softmax(scores);
+  return cast(matmul(weights, widened(value)), query.dtype());
 }
 
 Value cross_entropy(Value logits, Value targets, Reduction reduction) {

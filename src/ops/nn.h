@@ -9,6 +9,9 @@ namespace mind::ops {
 
 Value softmax(Value x, int64_t axis = -1);
 Value log_softmax(Value x, int64_t axis = -1);
+// `softmax` along the last axis, with the same bits, except that a row of nothing but -inf gives
+// zeros and a gradient of zeros. Such a row is a query that may see no key.
+Value masked_softmax(Value scores);
 
 // Over the axes from `first_axis` on.
 Value layer_norm(Value x, Value scale = {}, Value bias = {}, Operand epsilon = 1e-5,

@@ -158,7 +158,7 @@ BAD_FILES = {
     "takes 12 bytes, but it has 8": lambda: with_weight(dims=[3], raw_data=bytes(8)),
     "takes 12 bytes, but it has 16": lambda: with_weight(dims=[3], float_data=[0] * 4),
     "bad shape": lambda: with_weight(dims=[1 << 32, 1 << 32], raw_data=b""),
-    "Neg (opset 27)": lambda: model([node("Neg", "x")], X, opset=27),
+    "Neg (opset 30)": lambda: model([node("Neg", "x")], X, opset=30),
     "Add (opset 6)": lambda: model([node("Add", "x x")], X, opset=6),
     "nested more than 64": lambda: nested_graphs(70),
     "too many nodes": doubling_functions,
@@ -169,7 +169,7 @@ BAD_FILES = {
     ),
     'MatMul node "square"': lambda: model([node("MatMul", "x x", name="square")], X),
     "takes at most 2": lambda: model([node("Add", "x x x")], X),
-    "takes no input number 4": lambda: model([node("Upsample", "x _ _ x")], X, opset=9),
+    "4 inputs, where it takes at most 2": lambda: model([node("Upsample", "x _ _ x")], X, opset=9),
     "axis should be an integer": lambda: model([node("Softmax", "x", axis="last")], X),
 }
 

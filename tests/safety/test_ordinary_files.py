@@ -153,5 +153,5 @@ def test_unsupported_onnx_attributes_are_listed_when_the_model_opens(tmp_path):
     model = onnx.load_from_string(onnx_model(nodes, "c"))
     model.opset_import.add(domain="ai.onnx.ml", version=1)
     onnx.save(model, tmp_path / "m.onnx")
-    with pytest.raises(package.CompileError, match=r'(?s)PROBIT: "a".*string: "b".*= 0: "c"'):
+    with pytest.raises(package.CompileError, match=r'(?s)PROBIT: "a".*string: "b".*spatial: "c"'):
         package.load(tmp_path / "m.onnx")

@@ -41,12 +41,15 @@ Results impute(const Call& node) {
 }
 
 Results scale(const Call& node) {
-  return (cast(node[0], DType::kF32) - floats(node, "offset")) * floats(node, "scale");
+  // In f32, an offset would cancel the only digits that are left of a large integer or an f64.
+  const DType dtype = node[0].dtype() == DType::kF32 ? DType::kF32 : DType::kF64;
+  const Value centred = cast(node[0], dtype) - floats(node, "offset", dtype);
+  return cast(centred * floats(node, "scale", dtype), DType::kF32);
 }
 
 Results normalize(const Call& node) {
   const Value x = cast(node.of_rank(0, 1, 2), DType::kF32);
-  const std::string_view norm = node.choice("norm", {"MAX", "L1", "L2"});
+  const std::string_view norm = node.text("norm", "MAX");
   Value size = norm == "MAX" ? max(x, {-1}, true) : sum(norm == "L1" ? abs(x) : x * x, {-1}, true);
   if (norm == "L2") size = sqrt(size);
   return where(eq(size, 0), x, x / size);
@@ -59,15 +62,20 @@ Value linear_scores(const Call& node) {
 }
 
 Value transformed(const Call& node, Value scores) {
-  const std::string_view how = node.choice("post_transform", {"NONE", "SOFTMAX", "LOGISTIC"});
+  const std::string_view how = node.text("post_transform", "NONE");
   if (how == "NONE") return scores;
   return how == "SOFTMAX" ? softmax(scores) : sigmoid(scores);
 }
 
-Results regress(const Call& node) { return transformed(node, linear_scores(node)); }
+Results regress(const Call& node) {
+  const Value scores = linear_scores(node);
+  const int64_t targets = scores.shape()[1];
+  require(node.integer("targets", targets) == targets, "targets is not ", targets,
+          ", as the coefficients have it");
+  return transformed(node, scores);
+}
 
 Results classify(const Call& node) {
-  if (!node.has_attribute("classlabels_ints")) refuse("a class label that is a string");
   const Value labels = list_of(node, node.integers("classlabels_ints"), DType::kI64);
   const Value scores = linear_scores(node);
   if (scores.shape()[1] != labels.count()) refuse("a classifier without one score for each class");
@@ -79,14 +87,35 @@ Results zip_map(const Call& node) { return node[0]; }
 constexpr std::string_view kTransforms = "`post_transform` is NONE, SOFTMAX or LOGISTIC.";
 
 constexpr Operator kOperators[] = {
-    {"ArrayFeatureExtractor", 1, pick_features},
-    {"Binarizer", 1, binarize},
-    {"Imputer", 1, impute},
-    {"LinearClassifier", 1, classify, {}, kTransforms},
-    {"LinearRegressor", 1, regress, {}, kTransforms},
-    {"Normalizer", 1, normalize},
-    {"Scaler", 1, scale},
-    {"ZipMap", 1, zip_map, {}, "Gives its input, with a column for each class, in place of maps."},
+    {"ArrayFeatureExtractor", 1, pick_features, {"X Y"}},
+    {"Binarizer", 1, binarize, {"X", "threshold"}},
+    {"Imputer",
+     1,
+     impute,
+     {"X", "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64"}},
+    {"LinearClassifier",
+     1,
+     classify,
+     {"X",
+      "classlabels_ints classlabels_strings coefficients intercepts multi_class "
+      "post_transform(NONE|SOFTMAX|LOGISTIC)",
+      "Y Z"},
+     {},
+     kTransforms},
+    {"LinearRegressor",
+     1,
+     regress,
+     {"X", "coefficients intercepts post_transform(NONE|SOFTMAX|LOGISTIC) targets"},
+     {},
+     kTransforms},
+    {"Normalizer", 1, normalize, {"X", "norm(MAX|L1|L2)"}},
+    {"Scaler", 1, scale, {"X", "offset scale"}},
+    {"ZipMap",
+     1,
+     zip_map,
+     {"X", "classlabels_int64s classlabels_strings"},
+     {},
+     "Gives its input, with a column for each class, in place of maps."},
 };
 
 }  // namespace

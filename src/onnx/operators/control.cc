@@ -136,7 +136,11 @@ Values scan_sequences(const Call& node, List<Value> inputs, std::string_view dir
   require(node.output_count_of("body") >= states, "its body has too few outputs");
   const auto entry = [&](std::string_view name, size_t index) {
     const std::vector<int64_t> entries = node.integers(name);
-    return index < entries.size() ? entries[index] : 0;
+    const size_t expected = name.starts_with("scan_output") ? node.output_count_of("body") - states
+                                                            : inputs.size() - states;
+    require(entries.empty() || entries.size() == expected, name, " should have ", expected,
+            " entries");
+    return entries.empty() ? 0 : entries[index];
   };
   Values sequences;
   for (size_t i = 0; i + states < inputs.size(); ++i) {
@@ -164,7 +168,6 @@ Values scan_sequences(const Call& node, List<Value> inputs, std::string_view dir
 Results scan_inputs(const Call& node) {
   if (node.opset() >= 9) return scan_sequences(node, node.inputs(), "scan_input_directions");
   // In opset 8 everything has a batch axis in front.
-  if (node.has(0)) refuse("sequence_lens");
   const auto each = [&](List<Value> /*carried*/, List<Value> inputs) {
     return Scanned{{}, scan_sequences(node, inputs, "directions")};
   };
@@ -172,9 +175,27 @@ Results scan_inputs(const Call& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"If", 1, branch, {}, "The branches may differ in shape only if the condition is known."},
-    {"Loop", 1, loop, {}, "Scan outputs and changing shapes need a known number of trips."},
-    {"Scan", 8, scan_inputs, {}, "No `sequence_lens` in opset 8."},
+    {"If",
+     1,
+     branch,
+     {"X", "else_branch then_branch", "outputs..."},
+     {},
+     "The branches may differ in shape only if the condition is known."},
+    {"Loop",
+     1,
+     loop,
+     {"M cond v_initial...", "body", "outputs..."},
+     {},
+     "Scan outputs and changing shapes need a known number of trips."},
+    {"Scan",
+     8,
+     scan_inputs,
+     {"inputs...",
+      "body directions(0|1)<9 num_scan_inputs scan_input_axes>=9 scan_input_directions(0|1)>=9 "
+      "scan_output_axes>=9 scan_output_directions(0|1)>=9",
+      "outputs..."},
+     {},
+     "No `sequence_lens` in opset 8."},
 };
 
 }  // namespace

@@ -93,8 +93,8 @@ Value transpose_by_definition(Value image, Value filter, std::vector<PoolAxis> a
 
 Results conv_transpose(const Call& node) {
   const Value image = to_channels_last(node.of_rank(0, 3));
-  const Value filter =
-      node.converted({1}, [](List<Value> given) { return Values{arranged_filter(given[0])}; })[0];
+  const Value filter = node.converted(
+      {1}, [](List<Value> given) { return Values{arranged_filter(widened(given[0]))}; })[0];
   std::vector<PoolAxis> axes = given_windows(node, taps_of(node, image, filter));
   const auto spatial = static_cast<int>(axes.size());
   const Padding padding = automatic_padding(node);
@@ -109,13 +109,17 @@ Results conv_transpose(const Call& node) {
     const int64_t stretched = element_count({image.shape()[i + 1], window.stride});
     const int64_t whole =
         stretched - window.stride + extra[i] + (axes[i].size - 1) * window.dilation + 1;
+    const WindowAxis stated = window;
+    if (node.text("auto_pad") == "VALID") window.pad_before = window.pad_after = 0;
     int64_t extent = whole - window.pad_before - window.pad_after;
     if (!wanted.empty() || padding != Padding::kAsGiven) {
       extent = wanted.empty() ? stretched : wanted[wanted.size() - spatial + i];
       // What the result has beyond the last tap's reach comes at its end.
       const int64_t total = std::max<int64_t>(whole - extent, 0);
       window.pad_before = padding == Padding::kSame ? total / 2 : total - total / 2;
+      window.pad_after = total - window.pad_before;
     }
+    if (wanted.empty()) expect_no_other_pads(stated, window);
     require(extent >= 0, "the pads are larger than the result");
     extents.push_back(extent);
   }
@@ -134,6 +138,30 @@ Results conv_transpose(const Call& node) {
     y = squeeze(y, {1});
   }
   return from_channels_last(with_bias(y, node.optional(2)));
+}
+
+// A depthwise convolution that reads its padding from the state, and leaves the next call's there.
+Results causal_conv(const Call& node) {
+  const Value x = to_channels_last(node.of_rank(0, 3, 3));
+  const Value filter = node.converted(
+      {1}, [](List<Value> given) { return Values{arranged_filter(widened(given[0]))}; })[0];
+  const int64_t channels = x.shape()[2];
+  const int64_t dilation = node.integer("dilation", 1);
+  require(filter.shape().from(1) == Shape{1, channels} && filter.shape()[0] >= 1,
+          "the weights need one row of taps for each of ", channels, " channels");
+  require(dilation >= 1, "dilation should be positive");
+  const int64_t taps = filter.shape()[0];
+  const Shape history = x.shape().with(1, element_count({taps - 1, dilation}));
+  const Value past = node.has(3) ? to_channels_last(node.of_rank(3, 3, 3))
+                                 : zeros(node.builder(), history, x.dtype());
+  require(past.shape() == history, "past_state should hold ", history[1],
+          " samples of each channel");
+  const Value samples = concat({past, x}, 1);
+  const PoolAxis axis{taps, {1, taps == 1 ? 1 : dilation}};
+  Value y = x.count() == 0 ? x : convolve_axes(samples, filter, {axis}, channels);
+  y = with_bias(y, node.optional(2));
+  return {from_channels_last(node.text("activation", "none") == "none" ? y : silu(y)),
+          from_channels_last(slice_axis(samples, 1, {x.shape()[1], {}}))};
 }
 
 Results columns_to_image(const Call& node) {
@@ -162,9 +190,27 @@ Results columns_to_image(const Call& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Col2Im", 18, columns_to_image, {1, 2}},
-    {"Conv", 1, conv},
-    {"ConvTranspose", 1, conv_transpose},
+    {"CausalConvWithState",
+     27,
+     in_f32<causal_conv>,
+     {"input weight bias past_state", "activation(none|silu|swish) dilation>=29",
+      "output present_state"}},
+    {"Col2Im",
+     18,
+     in_f32<columns_to_image>,
+     {"input image_shape block_shape", "dilations pads strides"},
+     {1, 2}},
+    {"Conv",
+     1,
+     conv,
+     {"X W B",
+      "auto_pad(NOTSET|VALID|SAME_UPPER|SAME_LOWER|) dilations group kernel_shape pads strides"}},
+    {"ConvTranspose",
+     1,
+     in_f32<conv_transpose>,
+     {"X W B",
+      "auto_pad(NOTSET|VALID|SAME_UPPER|SAME_LOWER|) dilations group kernel_shape output_padding "
+      "output_shape pads strides"}},
 };
 
 }  // namespace

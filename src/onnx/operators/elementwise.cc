@@ -73,9 +73,15 @@ Value thresholded_relu(const Call& node, Value x) {
 
 Value error_function(const Call& /*node*/, Value x) { return erf(x); }
 
-Results gaussian_unit(const Call& node) {
-  return node.choice("approximate", {"none", "tanh"}) == "none" ? gelu(node[0])
-                                                                : gelu_tanh(node[0]);
+Value gaussian_unit(const Call& node, Value x) {
+  return node.text("approximate", "none") == "none" ? gelu(x) : gelu_tanh(x);
+}
+
+template <Value (*gate)(const Call&, Value)>
+Results gated(const Call& node) {
+  require(node[0].shape() == node[1].shape(), "the shapes ", node[0].shape(), " and ",
+          node[1].shape(), " differ");
+  return gate(node, node[0]) * node[1];
 }
 
 Results parametric_relu(const Call& node) {
@@ -95,8 +101,8 @@ Results clip(const Call& node) {
 Results power(const Call& node) {
   const Value base = node[0];
   const Value exponent = node[1];
-  if (base.dtype() == exponent.dtype()) return pow(base, exponent);
   DType dtype = compute_dtype(base.dtype());
+  if (base.dtype() == dtype && exponent.dtype() == dtype) return pow(base, exponent);
   if (!is_float(dtype)) dtype = is_float(exponent.dtype()) ? DType::kF64 : DType::kI64;
   // A literal stays one, so that a small whole power is still a product.
   const std::optional<Scalar> known = known_number(exponent);
@@ -105,15 +111,21 @@ Results power(const Call& node) {
   return cast(pow(cast(base, dtype), raised), base.dtype());
 }
 
-Results modulo(const Call& node) { return (node.flag("fmod") ? rem : mod)(node[0], node[1]); }
+Results modulo(const Call& node) {
+  const Value divisor = node[1];
+  if (node.flag("fmod")) return rem(node[0], divisor);
+  const Value y = mod(node[0], divisor);
+  // A zero has the divisor's sign too.
+  return is_float(y.dtype()) ? where(eq(y, 0) & lt(divisor, 0), -abs(y), y) : y;
+}
 
 Results average(const Call& node) {
   return variadic<add>(node).values[0] / static_cast<int64_t>(node.input_count());
 }
 
 Results bit_shift(const Call& node) {
-  const bool left = node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
-  return (left ? shift_left : shift_right)(node[0], node[1]);
+  require(node.has_attribute("direction"), "the attribute direction is missing");
+  return (node.text("direction") == "LEFT" ? shift_left : shift_right)(node[0], node[1]);
 }
 
 Results is_infinite(const Call& node) {
@@ -134,6 +146,7 @@ Results cast_to(const Call& node) {
 Results cast_like(const Call& node) { return cast(node[0], node[1].dtype()); }
 
 Results bit_cast(const Call& node) {
+  require(node.integer("to") != 0, "the attribute to names no type");
   const DType from = node[0].dtype();
   const DType to = node.dtype("to", from);
   require(size_of(from) == size_of(to), from, " and ", to, " differ in size");
@@ -153,69 +166,88 @@ Results dropout(const Call& node) {
 // Identity and Constant are resolved with the names, so only a malformed one is staged.
 Results resolved_earlier(const Call& /*node*/) { fail(Code::kArity, "it takes one input"); }
 
-constexpr Operator each(std::string_view name, int since, Results (*stage)(const Call&)) {
-  return {.name = name, .since = since, .stage = stage, .is_elementwise = true};
+constexpr Operator each(std::string_view name, int since, Results (*stage)(const Call&),
+                        Signature signature = {}) {
+  return {
+      .name = name, .since = since, .stage = stage, .signature = signature, .is_elementwise = true};
 }
 
 constexpr Operator kOperators[] = {
     each("Abs", 6, unary<abs>),
     each("Acos", 7, unary<acos>),
     each("Acosh", 9, unary<acosh>),
-    each("Add", 7, binary<add>),
-    each("And", 7, binary<bit_and>),
+    each("Add", 7, binary<add>, {"A B"}),
+    each("And", 7, binary<bit_and>, {"A B"}),
     each("Asin", 7, unary<asin>),
     each("Asinh", 9, unary<asinh>),
     each("Atan", 7, unary<atan>),
     each("Atanh", 9, unary<atanh>),
-    {"BitCast", 26, bit_cast, {}, "Not to or from floats."},
-    each("BitShift", 11, bit_shift),
-    each("BitwiseAnd", 18, binary<bit_and>),
+    {"BitCast", 26, bit_cast, {"X", "to"}, {}, "Not to or from floats."},
+    each("BitShift", 11, bit_shift, {"X Y", "direction(LEFT|RIGHT)"}),
+    each("BitwiseAnd", 18, binary<bit_and>, {"A B"}),
     each("BitwiseNot", 18, unary<bit_not>),
-    each("BitwiseOr", 18, binary<bit_or>),
-    each("BitwiseXor", 18, binary<bit_xor>),
-    each("Cast", 6, cast_to),
-    {.name = "CastLike", .since = 15, .stage = cast_like, .unread = {1}},
+    each("BitwiseOr", 18, binary<bit_or>, {"A B"}),
+    each("BitwiseXor", 18, binary<bit_xor>, {"A B"}),
+    each("Cast", 6, cast_to, {"X", "round_mode(up|down|nearest)>=24 saturate>=19 to"}),
+    {.name = "CastLike",
+     .since = 15,
+     .stage = cast_like,
+     .signature = {"input target_type", "round_mode(up|down|nearest)>=24 saturate>=19"},
+     .unread = {1}},
     each("Ceil", 6, unary<ceil>),
-    each("Celu", 12, activation<celu>),
-    each("Clip", 6, clip),
-    {"Constant", 1, resolved_earlier},
+    each("Celu", 12, activation<celu>, {"X", "alpha"}),
+    each("Clip", 6, clip, {"input min>=11 max>=11", "max<11 min<11"}),
+    {"Constant",
+     1,
+     resolved_earlier,
+     {"",
+      "sparse_value>=11 value value_float>=12 value_floats>=12 value_int>=12 value_ints>=12 "
+      "value_string>=12 value_strings>=12"}},
     each("Cos", 7, unary<cos>),
     each("Cosh", 9, unary<cosh>),
-    each("Div", 7, binary<div>),
-    {"Dropout", 7, dropout, {1, 2}, "In training mode, only with a ratio of 0."},
-    each("Elu", 6, activation<elu>),
-    each("Equal", 7, binary<eq>),
+    each("Div", 7, binary<div>, {"A B"}),
+    {"Dropout",
+     7,
+     dropout,
+     {"data ratio>=12 training_mode>=12", "ratio<12 seed>=12", "output mask"},
+     {1, 2},
+     "In training mode, only with a ratio of 0."},
+    each("Elu", 6, activation<elu>, {"X", "alpha"}),
+    each("Equal", 7, binary<eq>, {"A B"}),
     each("Erf", 9, activation<error_function>),
     each("Exp", 6, unary<exp>),
+    each("Expm1", 29, unary<expm1>),
     each("Floor", 6, unary<floor>),
-    each("Gelu", 20, gaussian_unit),
-    each("Greater", 7, binary<gt>),
-    each("GreaterOrEqual", 12, binary<ge>),
-    each("HardSigmoid", 6, activation<hard_sigmoid>),
+    {"GeGLU", 29, in_f32<gated<gaussian_unit>>, {"A B", "approximate(none|tanh)"}},
+    each("Gelu", 20, activation<gaussian_unit>, {"X", "approximate(none|tanh)"}),
+    each("Greater", 7, binary<gt>, {"A B"}),
+    each("GreaterOrEqual", 12, binary<ge>, {"A B"}),
+    each("HardSigmoid", 6, activation<hard_sigmoid>, {"X", "alpha beta"}),
     each("HardSwish", 14, activation<hard_swish>),
     {"Identity", 1, resolved_earlier},
-    each("IsInf", 10, is_infinite),
+    each("IsInf", 10, is_infinite, {"X", "detect_negative detect_positive"}),
     each("IsNaN", 9, unary<isnan>),
-    each("LeakyRelu", 6, activation<leaky>),
-    each("Less", 7, binary<lt>),
-    each("LessOrEqual", 12, binary<le>),
+    each("LeakyRelu", 6, activation<leaky>, {"X", "alpha"}),
+    each("Less", 7, binary<lt>, {"A B"}),
+    each("LessOrEqual", 12, binary<le>, {"A B"}),
     each("Log", 6, unary<log>),
-    each("Max", 6, variadic<maximum>),
-    each("Mean", 6, average),
-    each("Min", 6, variadic<minimum>),
+    each("Log1p", 29, unary<log1p>),
+    each("Max", 6, variadic<maximum>, {"inputs..."}),
+    each("Mean", 6, in_f32<average>, {"inputs..."}),
+    each("Min", 6, variadic<minimum>, {"inputs..."}),
     each("Mish", 18, activation<mish>),
-    each("Mod", 10, modulo),
-    each("Mul", 7, binary<mul>),
+    each("Mod", 10, modulo, {"A B", "fmod"}),
+    each("Mul", 7, binary<mul>, {"A B"}),
     each("Neg", 6, unary<neg>),
     each("Not", 1, unary<bit_not>),
-    each("Or", 7, binary<bit_or>),
-    each("PRelu", 7, parametric_relu),
-    each("Pow", 7, power),
+    each("Or", 7, binary<bit_or>, {"A B"}),
+    each("PRelu", 7, parametric_relu, {"A B"}),
+    each("Pow", 7, power, {"A B"}),
     each("Reciprocal", 6, unary<reciprocal>),
     each("Relu", 6, unary<relu>),
     each("Round", 11, unary<round>),
-    each("Selu", 6, activation<selu>),
-    each("Shrink", 9, activation<shrink>),
+    each("Selu", 6, activation<selu>, {"X", "alpha gamma"}),
+    each("Shrink", 9, activation<shrink>, {"X", "bias lambd"}),
     each("Sigmoid", 6, unary<sigmoid>),
     each("Sign", 9, unary<sign>),
     each("Sin", 7, unary<sin>),
@@ -223,14 +255,15 @@ constexpr Operator kOperators[] = {
     each("Softplus", 1, unary<softplus>),
     each("Softsign", 1, activation<softsign>),
     each("Sqrt", 6, unary<sqrt>),
-    each("Sub", 7, binary<sub>),
-    each("Sum", 6, variadic<add>),
-    each("Swish", 24, activation<swish>),
+    each("Sub", 7, binary<sub>, {"A B"}),
+    each("Sum", 6, in_f32<variadic<add>>, {"inputs..."}),
+    {"SwiGLU", 28, in_f32<gated<swish>>, {"A B", "alpha"}},
+    each("Swish", 24, activation<swish>, {"X", "alpha"}),
     each("Tan", 7, unary<tan>),
     each("Tanh", 6, unary<tanh>),
-    each("ThresholdedRelu", 10, activation<thresholded_relu>),
-    each("Where", 9, choose),
-    each("Xor", 7, binary<bit_xor>),
+    each("ThresholdedRelu", 10, activation<thresholded_relu>, {"X", "alpha"}),
+    each("Where", 9, choose, {"condition X Y"}),
+    each("Xor", 7, binary<bit_xor>, {"A B"}),
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "onnx/layout.h"
 #include "onnx/operator.h"
 #include "ops/ops.h"
+#include "ops/support.h"
 
 namespace mind::onnx {
 namespace {
@@ -37,8 +38,14 @@ Value flat_position(List<Value> coordinates, const Shape& extents) {
 struct Tuples {
   Tuples(Value data, Value indices, int first) {
     const int64_t length = indices.shape().back();
-    require(length >= 1 && length <= data.rank() - first, "the indices ", indices.shape(),
-            " do not fit the data ", data.shape());
+    require(length <= data.rank() - first, "the indices ", indices.shape(), " do not fit the data ",
+            data.shape());
+    // An empty tuple stands for all of the data.
+    if (length == 0) {
+      table = expand_dims(data, {first});
+      rows = zeros(data.builder(), indices.shape().erased(indices.rank() - 1), DType::kI64);
+      return;
+    }
     const int last = first + static_cast<int>(length);
     Values coordinates;
     for (int i = 0; i < length; ++i) coordinates.push_back(index_axis(as_index(indices), -1, i));
@@ -76,18 +83,39 @@ Results gather_tuples(const Call& node) {
   return prim::gather(tuples.table, tuples.rows, axis, axis);
 }
 
+// The table's own row counts as one of the terms.
+Value scatter_mean(Value table, Value rows, Value updates) {
+  const DType dtype = table.dtype();
+  require(dtype != DType::kBool, "bools have no mean");
+  const DType wide = is_float(dtype) ? DType::kF64 : is_unsigned(dtype) ? DType::kU64 : DType::kI64;
+  Builder& builder = table.builder();
+  const Value counts = prim::scatter(ones(builder, {table.shape()[0]}, wide), rows,
+                                     ones(builder, rows.shape(), wide), 0, 0, true);
+  const Value count = prim::reshape(counts, Dims::filled(table.rank(), 1).with(0, counts.count()));
+  const Value count_of_update = prim::gather(count, rows, 0);
+  const auto total = [&](Value (*share)(Operand, Operand)) {
+    return prim::scatter(share(cast(table, wide), count), rows,
+                         share(cast(updates, wide), count_of_update), 0, 0, true);
+  };
+  // Each term is divided first, so that no sum overflows.
+  return cast(is_float(dtype) ? total(div) : total(floor_div) + total(mod) / count, dtype);
+}
+
 Value scatter_rows(const Call& node, Value table, Value rows, Value updates) {
-  const std::string_view how = node.choice("reduction", {"none", "add", "mul", "max", "min"});
+  const std::string_view how = node.text("reduction", "none");
   const Value scattered = prim::scatter(table, rows, updates, 0, 0, how == "add");
   if (how == "none" || how == "add" || rows.count() == 0) return scattered;
+  if (how == "mean") return scatter_mean(table, rows, updates);
   // One row at a time, since an index may repeat.
   const auto combine = how == "mul" ? mul : (how == "max" ? maximum : minimum);
   const auto step = [&](List<Value> carried, List<Value> row) {
     const Value combined = combine(prim::gather(carried[0], row[0], 0), row[1]);
     return Scanned{{prim::scatter(carried[0], row[0], combined, 0, 0, false)}};
   };
-  const Value stacked = prim::reshape(updates, table.shape().with(0, rows.count()));
-  return scan(node.builder(), rows.count(), {table}, {flatten(rows), stacked}, step).carried[0];
+  const Values inputs{flatten(rows),
+                      prim::reshape(widened(updates), table.shape().with(0, rows.count()))};
+  const Scanned result = scan(node.builder(), rows.count(), {widened(table)}, inputs, step);
+  return cast(result.carried[0], table.dtype());
 }
 
 Results scatter_elements(const Call& node) {
@@ -123,7 +151,7 @@ Results update_cache(const Call& node) {
   require(axis != 0, "the sequence axis cannot be the batch axis");
   Value places = positions(node.builder(), rank, axis, update.shape()[axis]);
   if (node.has(2)) places = places + per_position(node[2], rank, 0);
-  if (node.choice("mode", {"linear", "circular"}) == "circular") {
+  if (node.text("mode", "linear") == "circular") {
     places = mod(places, cache.shape()[axis]);
   }
   return put_along_axis(cache, places, update, axis);
@@ -174,17 +202,26 @@ Results non_zero(const Call& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Compress", 9, compress, {1}},
-    {"Gather", 1, gather_slices},
-    {"GatherElements", 11, gather_elements},
-    {"GatherND", 11, gather_tuples},
-    {"NonZero", 9, non_zero, {0}},
-    {"OneHot", 9, encode_one_hot, {1}},
-    {"ReverseSequence", 10, reverse_sequence},
-    {"Scatter", 9, scatter_elements},
-    {"ScatterElements", 11, scatter_elements},
-    {"ScatterND", 11, scatter_tuples},
-    {"TensorScatter", 24, update_cache},
+    {"Compress", 9, compress, {"input condition", "axis"}, {1}},
+    {"Gather", 1, gather_slices, {"data indices", "axis"}},
+    {"GatherElements", 11, gather_elements, {"data indices", "axis"}},
+    {"GatherND", 11, gather_tuples, {"data indices", "batch_dims>=12"}},
+    {"NonZero", 9, non_zero, {}, {0}},
+    {"OneHot", 9, encode_one_hot, {"indices depth values", "axis"}, {1}},
+    {"ReverseSequence", 10, reverse_sequence, {"input sequence_lens", "batch_axis time_axis"}},
+    {"Scatter", 9, scatter_elements, {"data indices updates", "axis"}},
+    {"ScatterElements",
+     11,
+     scatter_elements,
+     {"data indices updates", "axis reduction(none|add|mul|max|min|mean)>=16"}},
+    {"ScatterND",
+     11,
+     scatter_tuples,
+     {"data indices updates", "reduction(none|add|mul|max|min|mean)>=16"}},
+    {"TensorScatter",
+     24,
+     update_cache,
+     {"past_cache update write_indices", "axis mode(linear|circular)"}},
 };
 
 }  // namespace

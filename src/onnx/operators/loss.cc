@@ -1,6 +1,6 @@
 #include "onnx/operator.h"
+#include "onnx/operators/log_softmax.h"
 #include "ops/ops.h"
-#include "ops/support.h"
 
 namespace mind::onnx {
 namespace {
@@ -9,7 +9,7 @@ using namespace ops;
 
 // The classes are on axis 1.
 Value negative_log_likelihood(const Call& node, Value log_probabilities) {
-  const Value scores = move_axis(widened(log_probabilities), 1, -1);
+  const Value scores = move_axis(log_probabilities, 1, -1);
   const int last = scores.rank() - 1;
   Value labels = cast(node.of_rank(1, last, last), DType::kI64);
   Value counts = ones(node.builder(), labels.shape(), DType::kBool);
@@ -17,15 +17,17 @@ Value negative_log_likelihood(const Call& node, Value log_probabilities) {
     counts = ne(labels, node.integer("ignore_index"));
     labels = where(counts, labels, 0);
   }
+  // A negative label is out of range too, and must not count from the end.
+  labels = where(lt(labels, 0), scores.shape()[last], labels);
   const Value weights = where(counts,
-                              node.has(2) ? gather(widened(node.of_rank(2, 1, 1)), labels)
+                              node.has(2) ? gather(node.of_rank(2, 1, 1), labels)
                                           : ones(node.builder(), {}, scores.dtype()),
                               0);
   Value loss = where(counts, -prim::gather(scores, labels, last, last) * weights, 0);
-  const std::string_view reduction = node.choice("reduction", {"mean", "sum", "none"});
+  const std::string_view reduction = node.text("reduction", "mean");
   if (reduction != "none") loss = sum(loss);
   if (reduction == "mean") loss = loss / sum(weights);
-  return cast(loss, log_probabilities.dtype());
+  return loss;
 }
 
 Results likelihood_loss(const Call& node) {
@@ -33,13 +35,19 @@ Results likelihood_loss(const Call& node) {
 }
 
 Results cross_entropy_loss(const Call& node) {
-  const Value log_probabilities = log_softmax(node.of_rank(0, 2), 1);
+  const Value log_probabilities = precise_log_softmax(node.of_rank(0, 2), 1);
   return {negative_log_likelihood(node, log_probabilities), log_probabilities};
 }
 
 constexpr Operator kOperators[] = {
-    {"NegativeLogLikelihoodLoss", 12, likelihood_loss},
-    {"SoftmaxCrossEntropyLoss", 12, cross_entropy_loss},
+    {"NegativeLogLikelihoodLoss",
+     12,
+     in_f32<likelihood_loss>,
+     {"input target weight", "ignore_index reduction(mean|sum|none)"}},
+    {"SoftmaxCrossEntropyLoss",
+     12,
+     in_f32<cross_entropy_loss>,
+     {"scores labels weights", "ignore_index reduction(mean|sum|none)", "output log_prob"}},
 };
 
 }  // namespace

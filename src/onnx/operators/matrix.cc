@@ -20,17 +20,18 @@ Results product(const Call& node) {
 }
 
 Results general_product(const Call& node) {
-  const auto matrix = [&](Value x, std::string_view transposes) {
-    require(x.rank() == 2, "it takes matrices, not ", x.shape());
-    return node.flag(transposes) ? transpose(x) : x;
+  const auto oriented = [&](Value x, std::string_view transposes) {
+    return node.integer(transposes, 0) != 0 && x.rank() > 1 ? matrix_transpose(x) : x;
   };
   const auto scaled = [&](Value x, std::string_view name) {
     const double factor = node.number(name, 1);
     if (factor == 1) return x;
     return is_float(x.dtype()) ? x * factor : cast(cast(x, DType::kF64) * factor, x.dtype());
   };
-  const Value a = matrix(widened(node[0]), "transA");
-  Value y = scaled(matmul(a, matrix(right_operand(node), "transB")), "alpha");
+  const Value a = widened(node.opset() < 29 ? node.of_rank(0, 2, 2) : node.of_rank(0, 1));
+  const Value b = right_operand(node);
+  require(b.rank() == 2, "B should be a matrix, not ", b.shape());
+  Value y = scaled(matmul(oriented(a, "transA"), oriented(b, "transB")), "alpha");
   if (node.has(2) && node.number("beta", 1) != 0) {
     const Value offset = scaled(widened(node[2]), "beta");
     expect_broadcasts_to("Gemm", "C", offset, y.shape());
@@ -39,7 +40,26 @@ Results general_product(const Call& node) {
   return cast(y, node[0].dtype());
 }
 
-Results summation(const Call& node) { return einsum(node.text("equation"), node.inputs()); }
+// Each row meets the matrices of the groups that it selects.
+Results grouped_product(const Call& node) {
+  const Value rows = widened(node.of_rank(0, 2, 2));
+  const Value groups = node.of_rank(2, 2, 2);
+  Value weights = right_operand(node);
+  require(weights.rank() == 3 && groups.shape()[0] == rows.shape()[0], "the weights ",
+          weights.shape(), " or the indices ", groups.shape(), " do not fit ", rows.shape());
+  if (node.integer("transB", 0) != 0) weights = matrix_transpose(weights);
+  // Copying the selected matrices is the cheaper way only while they are few.
+  Value y = groups.count() < weights.shape()[0]
+                ? squeeze(matmul(expand_dims(rows, {1, 2}), gather(weights, groups)), {2})
+                : prim::gather(swap_axes(matmul(rows, weights), 0, 1), groups, 1, 1);
+  if (node.has(3)) y = y + gather(widened(node.of_rank(3, 2, 2)), groups);
+  return cast(y, node[0].dtype());
+}
+
+Results summation(const Call& node) {
+  require(node.has_attribute("equation"), "the attribute equation is missing");
+  return einsum(node.text("equation"), node.inputs());
+}
 
 // Gaussian elimination with partial pivoting. Each step leaves a matrix that is one smaller.
 Results determinant(const Call& node) {
@@ -64,9 +84,15 @@ Results determinant(const Call& node) {
 
 constexpr Operator kOperators[] = {
     {"Det", 11, determinant},
-    {"Einsum", 12, summation},
-    {"Gemm", 7, general_product},
-    {"MatMul", 1, product},
+    {"Einsum", 12, summation, {"Inputs...", "equation"}},
+    {"Gemm", 7, general_product, {"A B C", "alpha beta transA transB"}},
+    {"GroupedMatMul",
+     29,
+     grouped_product,
+     {"input weights group_indices bias", "transB"},
+     {},
+     "With many rows, it multiplies each by every group."},
+    {"MatMul", 1, product, {"A B"}},
 };
 
 }  // namespace

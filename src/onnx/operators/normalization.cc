@@ -15,6 +15,11 @@ Value parameter(const Call& node, size_t input, Value x) {
   return cast(node[input], compute_dtype(x.dtype()));
 }
 
+// In f32 at least, and in f64 if stash_type asks for it.
+Value stashed(const Call& node, Value x) {
+  return node.dtype("stash_type", DType::kF32) == DType::kF64 ? cast(x, DType::kF64) : widened(x);
+}
+
 Value standardized(Value x, const Dims& axes, double epsilon) {
   const Value centred = x - mean(x, axes, true);
   return centred * rsqrt(mean(square(centred), axes, true) + epsilon);
@@ -28,7 +33,6 @@ Value along(Value values, Value x, int axis) {
 }
 
 Results batch(const Call& node) {
-  if (!node.flag("spatial", true)) refuse("spatial = 0");
   const Value given = node.of_rank(0, 1);
   const Arranged in(given.rank() == 1 ? expand_dims(given, {1}) : given);
   const Value x = widened(in.value);
@@ -63,7 +67,7 @@ Results instance(const Call& node) {
 
 Results group(const Call& node) {
   const Arranged in(node.of_rank(0, 2));
-  const Value x = widened(in.value);
+  const Value x = stashed(node, in.value);
   const int channels = in.axis(1);
   const int64_t groups = node.integer("num_groups");
   require(groups >= 1 && x.shape()[channels] % groups == 0, groups, " groups do not divide ",
@@ -79,25 +83,27 @@ Results group(const Call& node) {
 }
 
 Results layer(const Call& node) {
-  const Value x = node[0];
+  const Value x = stashed(node, node[0]);
   const int first = normalize_axis("axis", node.integer("axis", -1), x.rank());
-  const Value y = layer_norm(x, node[1], node.optional(2), epsilon_of(node), first);
+  const Value y =
+      cast(layer_norm(x, parameter(node, 1, x), node.has(2) ? parameter(node, 2, x) : Value(),
+                      epsilon_of(node), first),
+           node[0].dtype());
   if (node.output_count() < 2) return y;
   const Dims axes = Dims::iota(x.rank()).from(first);
   const DType stash = node.dtype("stash_type", DType::kF32);
-  return {y, cast(mean(widened(x), axes, true), stash),
-          cast(rsqrt(variance(widened(x), axes, true) + epsilon_of(node)), stash)};
+  return {y, cast(mean(x, axes, true), stash),
+          cast(rsqrt(variance(x, axes, true) + epsilon_of(node)), stash)};
 }
 
 Results root_mean_square(const Call& node) {
-  const Value x = widened(node[0]);
+  const Value x = stashed(node, node[0]);
   return cast(rms_norm(x, parameter(node, 1, x), epsilon_of(node), node.integer("axis", -1)),
               node[1].dtype());
 }
 
 Results unit_length(const Call& node) {
   const int64_t p = node.integer("p", 2);
-  require(p == 1 || p == 2, "p should be 1 or 2");
   const Value x = widened(node[0]);
   const Dims axis{node.integer("axis", -1)};
   const Value length = p == 1 ? sum(abs(x), axis, true) : sqrt(sum(square(x), axis, true));
@@ -107,7 +113,9 @@ Results unit_length(const Call& node) {
 Results mean_variance(const Call& node) {
   const Value x = widened(node[0]);
   const Dims axes = node.has_attribute("axes") ? node.dims("axes") : Dims{0, 2, 3};
-  return cast((x - mean(x, axes, true)) / (sqrt(variance(x, axes, true)) + 1e-9), node[0].dtype());
+  return cast(
+      (x - mean(x, axes, true)) / (sqrt(variance(x, axes, true)) + node.number("epsilon", 1e-9)),
+      node[0].dtype());
 }
 
 Results local_response(const Call& node) {
@@ -126,14 +134,20 @@ Results local_response(const Call& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"BatchNormalization", 7, batch, {}, "Training mode from opset 14."},
-    {"GroupNormalization", 18, group},
-    {"InstanceNormalization", 6, instance},
-    {"LRN", 1, local_response},
-    {"LayerNormalization", 17, layer},
-    {"LpNormalization", 1, unit_length},
-    {"MeanVarianceNormalization", 9, mean_variance},
-    {"RMSNormalization", 23, root_mean_square},
+    {"BatchNormalization",
+     7,
+     batch,
+     {"X scale B mean var", "epsilon momentum spatial(1)<9 training_mode>=14",
+      "Y running_mean>=14 running_var>=14"},
+     {},
+     "Training mode from opset 14."},
+    {"GroupNormalization", 18, group, {"X scale bias", "epsilon num_groups stash_type>=21"}},
+    {"InstanceNormalization", 6, instance, {"input scale B", "epsilon"}},
+    {"LRN", 1, local_response, {"X", "alpha beta bias size"}},
+    {"LayerNormalization", 17, layer, {"X Scale B", "axis epsilon stash_type", "Y Mean InvStdDev"}},
+    {"LpNormalization", 1, unit_length, {"X", "axis p(1|2)"}},
+    {"MeanVarianceNormalization", 9, mean_variance, {"X", "axes epsilon>=29"}},
+    {"RMSNormalization", 23, root_mean_square, {"X scale", "axis epsilon stash_type"}},
 };
 
 }  // namespace

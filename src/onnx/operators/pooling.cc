@@ -97,10 +97,9 @@ int64_t exponent_of(const Call& node) {
 Results pool_norm(const Call& node) {
   const Pool pool(node);
   const int64_t p = exponent_of(node);
-  const Value means =
-      avg_pool(pow(abs(widened(pool.image)), p), pool.axes, Padding::kAsGiven, true);
+  const Value means = avg_pool(pow(abs(pool.image), p), pool.axes, Padding::kAsGiven, true);
   const Value sums = means * element_count(node.dims("kernel_shape"));
-  return from_channels_last(cast(pow(sums, 1 / static_cast<double>(p)), pool.image.dtype()));
+  return from_channels_last(pow(sums, 1 / static_cast<double>(p)));
 }
 
 template <Value (*reduce)(const Call&, Value, const Dims&)>
@@ -126,21 +125,37 @@ Results unpool(const Call& node) {
     shape[i] = element_count({shape[i], window.stride}) - window.stride + size - window.pad_before -
                window.pad_after;
   }
+  // The indices count through the result, whatever gives it its shape.
+  if (node.has(2)) shape = node.dims("output_shape", 2);
+  require(shape.size() == x.rank(), "output_shape has the wrong rank");
   const Value empty = zeros(node.builder(), {element_count(shape)}, x.dtype());
-  const Value y = prim::reshape(prim::scatter(empty, node[1], x, 0, 0, false), shape);
-  if (!node.has(2)) return y;
-  Dims extra = node.dims("output_shape", 2);
-  element_count(extra);
-  require(extra.size() == x.rank(), "output_shape has the wrong rank");
-  for (int i = 0; i < x.rank(); ++i) extra[i] -= shape[i];
-  return pad(y, Dims::filled(x.rank(), 0), extra);
+  return prim::reshape(prim::scatter(empty, node[1], x, 0, 0, false), shape);
 }
 
 constexpr Operator kOperators[] = {
-    {"AveragePool", 1, pool_average},  {"GlobalAveragePool", 1, global<average>},
-    {"GlobalLpPool", 2, global<norm>}, {"GlobalMaxPool", 1, global<largest>},
-    {"LpPool", 2, pool_norm},          {"MaxPool", 1, pool_maximum},
-    {"MaxUnpool", 9, unpool, {2}},
+    {"AveragePool",
+     1,
+     pool_average,
+     {"X",
+      "auto_pad(NOTSET|VALID|SAME_UPPER|SAME_LOWER|) ceil_mode>=10 count_include_pad>=7 "
+      "dilations>=19 kernel_shape pads strides"}},
+    {"GlobalAveragePool", 1, global<average>},
+    {"GlobalLpPool", 2, global<norm>, {"X", "p"}},
+    {"GlobalMaxPool", 1, global<largest>},
+    {"LpPool",
+     2,
+     in_f32<pool_norm>,
+     {"X",
+      "auto_pad(NOTSET|VALID|SAME_UPPER|SAME_LOWER|) ceil_mode>=18 dilations>=18 kernel_shape p "
+      "pads strides"}},
+    {"MaxPool",
+     1,
+     pool_maximum,
+     {"X",
+      "auto_pad(NOTSET|VALID|SAME_UPPER|SAME_LOWER|) ceil_mode>=10 dilations>=10 kernel_shape pads "
+      "storage_order>=8 strides",
+      "Y Indices>=8"}},
+    {"MaxUnpool", 9, unpool, {"X I output_shape", "kernel_shape pads strides"}, {2}},
 };
 
 }  // namespace

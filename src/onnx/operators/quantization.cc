@@ -24,8 +24,13 @@ Value spread(const Call& node, size_t input) {
   const int64_t given_axis = node.integer("axis", 1);
   Value parameter = node.optional(input);
   if (!parameter) return parameter;
+  require(block >= 0, "block_size should be 0 or more");
   if (block > 0) {
     const int axis = normalize_axis("axis", given_axis, x.rank());
+    const int64_t blocks = x.shape()[axis] == 0 ? 0 : (x.shape()[axis] - 1) / block + 1;
+    require(parameter.rank() == x.rank() && parameter.shape()[axis] == blocks,
+            "a scale or zero point ", parameter.shape(), " does not have ", blocks,
+            " blocks on axis ", axis);
     parameter = gather(parameter, arange(node.builder(), x.shape()[axis]) / block, axis);
   } else {
     parameter = along(parameter, x.rank(), given_axis);
@@ -48,6 +53,7 @@ Value saturated(Value scaled, Value zero_point, DType dtype) {
 Results quantize(const Call& node) {
   const DType precision = node.dtype("precision", node[1].dtype());
   const DType dtype = node.dtype("output_dtype", node.has(2) ? node[2].dtype() : DType::kU8);
+  require(!node.has(2) || node[2].dtype() == dtype, "output_dtype is not that of the zero point");
   return saturated(cast(node[0], precision) / cast(spread(node, 1), precision), spread(node, 2),
                    dtype);
 }
@@ -62,7 +68,7 @@ Results quantize_by_range(const Call& node) {
   const Value x = node[0];
   const Value low = minimum(min(x), 0);
   const Value range = maximum(max(x), 0) - low;
-  const Value scale = where(eq(range, 0), 1, range) / 255;
+  const Value scale = where(eq(range, 0), 1, range / 255);
   const Value zero_point = saturated(-low / scale, {}, DType::kU8);
   return {saturated(x / scale, zero_point, DType::kU8), scale, zero_point};
 }
@@ -128,13 +134,31 @@ Results conv_linear(const Call& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"ConvInteger", 10, conv_integer},
-    {"DequantizeLinear", 10, dequantize},
-    {"DynamicQuantizeLinear", 11, quantize_by_range},
-    {"MatMulInteger", 10, matmul_integer},
-    {"QLinearConv", 10, conv_linear},
-    {"QLinearMatMul", 10, matmul_linear},
-    {"QuantizeLinear", 10, quantize},
+    {"ConvInteger",
+     10,
+     conv_integer,
+     {"x w x_zero_point w_zero_point",
+      "auto_pad(NOTSET|VALID|SAME_UPPER|SAME_LOWER|) dilations group kernel_shape pads strides"}},
+    {"DequantizeLinear",
+     10,
+     dequantize,
+     {"x x_scale x_zero_point", "axis>=13 block_size>=21 output_dtype>=23"}},
+    {"DynamicQuantizeLinear", 11, quantize_by_range, {"X", "", "y y_scale y_zero_point"}},
+    {"MatMulInteger", 10, matmul_integer, {"A B a_zero_point b_zero_point"}},
+    {"QLinearConv",
+     10,
+     conv_linear,
+     {"x x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point B",
+      "auto_pad(NOTSET|VALID|SAME_UPPER|SAME_LOWER|) dilations group kernel_shape pads strides"}},
+    {"QLinearMatMul",
+     10,
+     matmul_linear,
+     {"a a_scale a_zero_point b b_scale b_zero_point y_scale y_zero_point"}},
+    {"QuantizeLinear",
+     10,
+     quantize,
+     {"x y_scale y_zero_point",
+      "axis>=13 block_size>=21 output_dtype>=21 precision>=23 saturate>=19"}},
 };
 
 }  // namespace

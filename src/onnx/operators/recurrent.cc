@@ -93,7 +93,6 @@ std::vector<Activation> activations_of(const Call& node, List<std::string_view> 
       return
           [a = alphas.next(0.2), b = betas.next(0.5)](Value x) { return clamp(a * x + b, 0, 1); };
     }
-    if (name != "Affine" && name != "ScaledTanh") refuse("the activation ", quote(name));
     const double a = alphas.next(1);
     if (name == "Affine") return [a, b = betas.next(0)](Value x) { return a * x + b; };
     return [a, b = betas.next(1)](Value x) { return a * tanh(b * x); };
@@ -117,7 +116,7 @@ Values arranged_weights(List<Value> given, const Dims& order, int64_t directions
     for (const int64_t gate : order) {
       parts.push_back(slice_axis(rows, 0, {first + gate * units, first + (gate + 1) * units}));
     }
-    return transpose(concat(parts));
+    return transpose(widened(concat(parts)));
   };
   Values weights;
   for (int64_t direction = 0; direction < directions; ++direction) {
@@ -156,13 +155,17 @@ RecurrentResult run_in_general(const Pass& pass, Cell cell, Value x, bool has_ce
 }
 
 Results run_layer(const Call& node, const Kind& kind) {
-  const std::string_view way = node.choice("direction", {"forward", "reverse", "bidirectional"});
+  const std::string_view way = node.text("direction", "forward");
   const int64_t directions = way == "bidirectional" ? 2 : 1;
   const auto swapped = [&](Value x) { return node.flag("layout") ? swap_axes(x, 0, 1) : x; };
   const Value x = swapped(node.of_rank(0, 3, 3));
   const Values weights = node.converted({1, 2, 3}, [&](List<Value> given) {
     return arranged_weights(given, kind.gate_order, directions);
   });
+  const int64_t units = weights[1].shape()[0];
+  require(node.integer("hidden_size", units) == units, "hidden_size is not ", units,
+          ", as the weights have it");
+  require(node.number("clip", 1) > 0, "clip should be positive");
   std::vector<std::string_view> usual = kind.activations;
   if (directions == 2) usual.insert(usual.end(), kind.activations.begin(), kind.activations.end());
   const auto names = node.has_attribute("activations") ? node.texts("activations") : usual;
@@ -207,9 +210,32 @@ Results lstm_layer(const Call& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"GRU", 7, gru_layer},
-    {"LSTM", 7, lstm_layer},
-    {"RNN", 7, plain_layer},
+    {"GRU",
+     7,
+     in_f32<gru_layer>,
+     {"X W R B sequence_lens initial_h",
+      "activation_alpha activation_beta "
+      "activations(Relu|Tanh|Sigmoid|Affine|LeakyRelu|ThresholdedRelu|ScaledTanh|HardSigmoid|Elu|"
+      "Softsign|Softplus) clip direction(forward|reverse|bidirectional) hidden_size layout>=14 "
+      "linear_before_reset",
+      "Y Y_h"}},
+    {"LSTM",
+     7,
+     in_f32<lstm_layer>,
+     {"X W R B sequence_lens initial_h initial_c P",
+      "activation_alpha activation_beta "
+      "activations(Relu|Tanh|Sigmoid|Affine|LeakyRelu|ThresholdedRelu|ScaledTanh|HardSigmoid|Elu|"
+      "Softsign|Softplus) clip direction(forward|reverse|bidirectional) hidden_size input_forget "
+      "layout>=14",
+      "Y Y_h Y_c"}},
+    {"RNN",
+     7,
+     in_f32<plain_layer>,
+     {"X W R B sequence_lens initial_h",
+      "activation_alpha activation_beta "
+      "activations(Relu|Tanh|Sigmoid|Affine|LeakyRelu|ThresholdedRelu|ScaledTanh|HardSigmoid|Elu|"
+      "Softsign|Softplus) clip direction(forward|reverse|bidirectional) hidden_size layout>=14",
+      "Y Y_h"}},
 };
 
 }  // namespace

@@ -1,5 +1,8 @@
+#include <numbers>
+
 #include "onnx/layout.h"
 #include "onnx/operator.h"
+#include "onnx/operators/log_softmax.h"
 #include "ops/ops.h"
 #include "ops/support.h"
 
@@ -82,6 +85,20 @@ Results cumulative(const Call& node) {
   return cast(accumulate(terms, axis, reverse), x.dtype());
 }
 
+// After each round, an element stands for twice as many of those up to it.
+Results running_log_total(const Call& node) {
+  Value x = node[0];
+  const int axis = normalize_axis("axis", node.integer("axis", 0), x.rank());
+  for (int64_t reach = 1; reach < x.shape()[axis]; reach *= 2) {
+    const Value a = slice_axis(x, axis, {0, -reach});
+    const Value b = slice_axis(x, axis, {reach, {}});
+    // Equal infinities have no difference.
+    const Value excess = where(eq(a, b), std::numbers::ln2, log1p(exp(-abs(a - b))));
+    x = concat({slice_axis(x, axis, {0, reach}), maximum(a, b) + excess}, axis);
+  }
+  return x;
+}
+
 Results top(const Call& node) {
   const int64_t k = node.has(1) ? node.known_scalar(1).as<int64_t>() : node.integer("k");
   const TopK best = top_k(node[0], k, node.integer("axis", -1), node.flag("largest", true));
@@ -105,28 +122,47 @@ Results along_axis(const Call& node) {
   return prim::reshape(function(flatten(x, node.integer("axis", 1)), -1), x.shape());
 }
 
+constexpr Signature kReduction{"data axes>=18", "axes<18 keepdims noop_with_empty_axes>=18"};
+
+constexpr Signature kPosition{"X", "axis keepdims select_last_index>=12"};
+
 constexpr Operator kOperators[] = {
-    {"ArgMax", 1, position_of<argmax>},
-    {"ArgMin", 1, position_of<argmin>},
-    {"CumProd", 26, cumulative<running_product, 1>, {1}},
-    {"CumSum", 11, cumulative<cumsum, 0>, {1}},
-    {"Hardmax", 1, along_axis<hardmax>},
-    {"LogSoftmax", 1, along_axis<log_softmax>},
-    {"ReduceL1", 1, reduce<absolute_total>, {1}},
-    {"ReduceL2", 1, reduce<length>, {1}},
-    {"ReduceLogSum", 1, reduce<log_total>, {1}},
-    {"ReduceLogSumExp", 1, reduce<log_total_exp>, {1}},
-    {"ReduceMax", 1, reduce<extreme<true>>, {1}},
-    {"ReduceMean", 1, reduce<average>, {1}},
-    {"ReduceMin", 1, reduce<extreme<false>>, {1}},
-    {"ReduceProd", 1, reduce<product>, {1}},
-    {"ReduceSum", 1, reduce<total>, {1}},
-    {"ReduceSumSquare", 1, reduce<squared_total>, {1}},
-    {"Softmax", 1, along_axis<softmax>},
-    {"TopK", 1, top, {1}},
+    {"ArgMax", 1, position_of<argmax>, kPosition},
+    {"ArgMin", 1, position_of<argmin>, kPosition},
+    {"CumProd", 26, cumulative<running_product, 1>, {"x axis", "exclusive reverse"}, {1}},
+    {"CumSum", 11, cumulative<cumsum, 0>, {"x axis", "exclusive reverse"}, {1}},
+    {"Hardmax", 1, along_axis<hardmax>, {"X", "axis"}},
+    {"LogCumSumExp", 29, in_f32<running_log_total>, {"X", "axis"}},
+    {"LogSoftmax", 1, along_axis<precise_log_softmax>, {"X", "axis"}},
+    {"ReduceL1", 1, reduce<absolute_total>, kReduction, {1}},
+    {"ReduceL2", 1, reduce<length>, kReduction, {1}},
+    {"ReduceLogSum", 1, reduce<log_total>, kReduction, {1}},
+    {"ReduceLogSumExp", 1, reduce<log_total_exp>, kReduction, {1}},
+    {"ReduceMax", 1, reduce<extreme<true>>, kReduction, {1}},
+    {"ReduceMean", 1, reduce<average>, kReduction, {1}},
+    {"ReduceMin", 1, reduce<extreme<false>>, kReduction, {1}},
+    {"ReduceProd", 1, reduce<product>, kReduction, {1}},
+    {"ReduceSum",
+     1,
+     reduce<total>,
+     {"data axes>=13", "axes<13 keepdims noop_with_empty_axes>=13"},
+     {1}},
+    {"ReduceSumSquare", 1, reduce<squared_total>, kReduction, {1}},
+    {"Softmax", 1, along_axis<softmax>, {"X", "axis"}},
+    {"TopK", 1, top, {"X K>=10", "axis k<10 largest>=11 sorted>=11", "Values Indices"}, {1}},
 };
 
 }  // namespace
+
+Value precise_log_softmax(Value x, int64_t axis) {
+  if (x.count() == 0) return log_softmax(x, axis);
+  expect_float("log_softmax", x);
+  const Value shifted = widened(x) - stop_gradient(max(widened(x), {axis}, true));
+  // Each maximum's term is 1, in which the small terms would be lost.
+  const Value is_largest = cast(eq(shifted, 0), shifted.dtype());
+  const Value small_terms = total(exp(shifted) - is_largest, {axis});
+  return cast(shifted - log1p(small_terms + (total(is_largest, {axis}) - 1)), x.dtype());
+}
 
 Family reduction_operators() { return {"reduction", kOperators}; }
 

@@ -25,6 +25,7 @@ Results size(const Call& node) { return full(node.builder(), {}, node[0].count()
 
 Results constant_of_shape(const Call& node) {
   require(node.has(0), "the shape is missing");
+  require(node.has(1) == node.has_attribute("value"), "the attribute value should be a tensor");
   const Value fill = node.has(1) ? prim::reshape(node[1], {}) : zeros(node.builder(), {});
   return broadcast_to(fill, node.dims("shape", 0));
 }
@@ -60,7 +61,11 @@ Results flatten_at(const Call& node) {
 }
 
 Results squeeze_axes(const Call& node) { return squeeze(node[0], node.dims("axes", 1)); }
-Results unsqueeze(const Call& node) { return expand_dims(node[0], node.dims("axes", 1)); }
+
+Results unsqueeze(const Call& node) {
+  require(node.has(1) || node.has_attribute("axes"), "the axes are missing");
+  return expand_dims(node[0], node.dims("axes", 1));
+}
 
 Results permute(const Call& node) {
   if (!node.has_attribute("perm")) return transpose(node[0]);
@@ -70,6 +75,7 @@ Results permute(const Call& node) {
 
 Results expand(const Call& node) {
   const Value x = node[0];
+  require(node.has(1), "the shape is missing");
   const Shape shape = node.dims("shape", 1);
   element_count(shape);
   return broadcast_to(x, broadcast_shapes("expand", x.shape(), shape));
@@ -92,11 +98,11 @@ Results split_up(const Call& node) {
   const Arranged in(node[0]);
   const int axis = in.axis(node.integer("axis", 0));
   std::vector<int64_t> sizes = node.integers("split", 1);
+  const auto count = static_cast<int64_t>(node.output_count());
+  require(count > 0 && count == node.integer("num_outputs", count),
+          "num_outputs is not the number of its outputs");
   if (sizes.empty()) {
-    const auto count = static_cast<int64_t>(node.output_count());
     const int64_t extent = in.value.shape()[axis];
-    require(count > 0 && count == node.integer("num_outputs", count),
-            "num_outputs is not the number of its outputs");
     require(node.opset() >= 18 || extent % count == 0, extent, " does not divide by ", count);
     const int64_t each = ceil_div(extent, count);
     for (int64_t i = 0; i < count; ++i) {
@@ -117,6 +123,7 @@ Dims axes_or_first(const Call& node, size_t input, int count) {
 
 Results slice_ranges(const Call& node) {
   const Arranged in(node[0]);
+  require(node.has(1) || node.has_attribute("starts"), "the starts are missing");
   const Dims starts = node.dims("starts", 1);
   const Dims ends = node.dims("ends", 2);
   const Dims axes = in.axes(axes_or_first(node, 3, starts.size()));
@@ -137,12 +144,19 @@ Results slice_ranges(const Call& node) {
 Value pad_or_crop(Value x, Dims before, Dims after, Operand fill, PadMode mode) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     const int64_t extent = x.shape()[axis];
-    const int64_t start = -std::clamp<int64_t>(before[axis], -extent - 1, 0);
-    const int64_t stop = extent + std::clamp<int64_t>(after[axis], -extent - 1, 0);
-    require(start <= stop, "the pads remove more than axis ", axis, " has");
-    x = slice_axis(x, axis, {start, stop});
-    before[axis] = std::max<int64_t>(before[axis], 0);
-    after[axis] = std::max<int64_t>(after[axis], 0);
+    require(std::min(before[axis], after[axis]) >= -kMaxElements &&
+                std::max(before[axis], after[axis]) <= kMaxElements,
+            "the pads of axis ", axis, " are out of range");
+    const int64_t length = before[axis] + extent + after[axis];
+    const int64_t start = -std::min<int64_t>(before[axis], 0);
+    const int64_t stop = extent + std::min<int64_t>(after[axis], 0);
+    // What one side removes beyond the elements comes out of the other side's padding.
+    const bool removes_padding = start > stop;
+    require(length >= 0 && (!removes_padding || mode == PadMode::kConstant),
+            "the pads remove more than axis ", axis, " has");
+    x = slice_axis(x, axis, removes_padding ? Slice{0, 0} : Slice{start, stop});
+    before[axis] = removes_padding ? length : std::max<int64_t>(before[axis], 0);
+    after[axis] = length - before[axis] - x.shape()[axis];
   }
   return pad(x, before, after, fill, mode);
 }
@@ -159,7 +173,7 @@ Results pad_edges(const Call& node) {
     before[axes[i]] = pads[i];
     after[axes[i]] = pads[i + axes.size()];
   }
-  const std::string_view name = node.choice("mode", {"constant", "edge", "reflect", "wrap"});
+  const std::string_view name = node.text("mode", "constant");
   PadMode mode = name == "edge" ? PadMode::kEdge : PadMode::kConstant;
   if (name == "reflect") mode = PadMode::kReflect;
   if (name == "wrap") mode = PadMode::kWrap;
@@ -195,7 +209,7 @@ Results depth_to_space(const Call& node) {
   const Value x = to_channels_last(node.of_rank(0, 4, 4));
   const int64_t size = block_size(node);
   const int64_t depth = x.shape()[3] / (size * size);
-  const bool depth_last = node.choice("mode", {"DCR", "CRD"}) == "DCR";
+  const bool depth_last = node.text("mode", "DCR") == "DCR";
   const Value blocks = prim::reshape(
       x,
       x.shape().range(0, 3).append(depth_last ? Dims{size, size, depth} : Dims{depth, size, size}));
@@ -210,7 +224,9 @@ Results space_to_depth(const Call& node) {
   const Shape& shape = x.shape();
   const Value blocks =
       prim::reshape(x, {shape[0], shape[1] / size, size, shape[2] / size, size, shape[3]});
-  return from_channels_last(flatten(prim::transpose(blocks, {0, 1, 3, 2, 4, 5}), 3));
+  const bool depth_last = node.text("mode", "DCR") == "DCR";
+  const Dims order = depth_last ? Dims{0, 1, 3, 2, 4, 5} : Dims{0, 1, 3, 5, 2, 4};
+  return from_channels_last(flatten(prim::transpose(blocks, order), 3));
 }
 
 Results triangle(const Call& node) {
@@ -223,28 +239,45 @@ Results optional_value(const Call& node) { return node[0]; }
 Results is_present(const Call& node) { return full(node.builder(), {}, node.has(0), DType::kBool); }
 
 constexpr Operator kOperators[] = {
-    {"CenterCropPad", 18, center_crop_pad, {1}},
-    {"Concat", 4, join},
-    {"ConstantOfShape", 9, constant_of_shape, {0}},
-    {"DepthToSpace", 1, depth_to_space},
-    {"Expand", 8, expand, {1}},
-    {.name = "EyeLike", .since = 9, .stage = eye_like, .unread = {0}},
-    {"Flatten", 1, flatten_at},
-    {"OptionalGetElement", 18, optional_value, {}, "Of a tensor."},
-    {"OptionalHasElement", 18, is_present, {}, "Of a tensor, or of no input.", {0}},
-    {"Pad", 2, pad_edges, {1, 3}},
-    {"Range", 11, range, {0, 1, 2}},
-    {"Reshape", 5, reshape_to, {1}},
-    {.name = "Shape", .since = 1, .stage = shape_of, .unread = {0}},
+    {"CenterCropPad", 18, center_crop_pad, {"input_data shape", "axes"}, {1}},
+    {"Concat", 4, join, {"inputs...", "axis"}},
+    {"ConstantOfShape", 9, constant_of_shape, {"X", "value"}, {0}},
+    {"DepthToSpace", 1, depth_to_space, {"X", "blocksize mode(DCR|CRD)>=11"}},
+    {"Expand", 8, expand, {"input shape"}, {1}},
+    {.name = "EyeLike",
+     .since = 9,
+     .stage = eye_like,
+     .signature = {"X", "dtype k"},
+     .unread = {0}},
+    {"Flatten", 1, flatten_at, {"X", "axis"}},
+    {"OptionalGetElement", 18, optional_value, {}, {}, "Of a tensor."},
+    {"OptionalHasElement", 18, is_present, {}, {}, "Of a tensor, or of no input.", {0}},
+    {"Pad",
+     2,
+     pad_edges,
+     {"data pads>=11 constant_value>=11 axes>=18",
+      "mode(constant|edge|reflect|wrap) pads<11 value<11"},
+     {1, 3}},
+    {"Range", 11, range, {"start limit delta", "stash_type>=27"}, {0, 1, 2}},
+    {"Reshape", 5, reshape_to, {"data shape", "allowzero>=14"}, {1}},
+    {.name = "Shape",
+     .since = 1,
+     .stage = shape_of,
+     .signature = {"X", "end>=15 start>=15"},
+     .unread = {0}},
     {.name = "Size", .since = 1, .stage = size, .unread = {0}},
-    {"Slice", 1, slice_ranges, {1, 2, 3, 4}},
-    {"SpaceToDepth", 1, space_to_depth},
-    {"Split", 2, split_up, {1}},
-    {"Squeeze", 1, squeeze_axes, {1}},
-    {"Tile", 6, repeat_tiles, {1}},
-    {"Transpose", 1, permute},
-    {"Trilu", 14, triangle, {1}},
-    {"Unsqueeze", 1, unsqueeze, {1}},
+    {"Slice",
+     1,
+     slice_ranges,
+     {"data starts>=10 ends>=10 axes>=10 steps>=10", "axes<10 ends<10 starts<10"},
+     {1, 2, 3, 4}},
+    {"SpaceToDepth", 1, space_to_depth, {"X", "blocksize mode(DCR|CRD)>=28"}},
+    {"Split", 2, split_up, {"input split>=13", "axis num_outputs>=18 split<13", "outputs..."}, {1}},
+    {"Squeeze", 1, squeeze_axes, {"data axes>=13", "axes<13"}, {1}},
+    {"Tile", 6, repeat_tiles, {"input repeats"}, {1}},
+    {"Transpose", 1, permute, {"X", "perm"}},
+    {"Trilu", 14, triangle, {"input k", "upper"}, {1}},
+    {"Unsqueeze", 1, unsqueeze, {"data axes>=13", "axes<13"}, {1}},
 };
 
 }  // namespace

@@ -20,8 +20,12 @@ Value cosine_window(const Call& node, double a0, double a1, double a2) {
 }
 
 Results hann(const Call& node) { return cosine_window(node, 0.5, 0.5, 0); }
-Results hamming(const Call& node) { return cosine_window(node, 25.0 / 46, 21.0 / 46, 0); }
 Results blackman(const Call& node) { return cosine_window(node, 0.42, 0.5, 0.08); }
+
+Results hamming(const Call& node) {
+  if (node.opset() < 29) return cosine_window(node, 25.0 / 46, 21.0 / 46, 0);
+  return cosine_window(node, node.number("alpha", 0.54), node.number("beta", 0.46), 0);
+}
 
 // The first `bins` of a transform of this length, as two matmuls in f64. The signal is
 // [..., samples, 1 or 2], with at most `length` samples, and the result is [..., bins, 2].
@@ -70,8 +74,8 @@ Results transform(const Call& node) {
 
 Results short_time(const Call& node) {
   const Value x = node.of_rank(0, 2, 3);
-  require(node.has(2) || node.has(3), "it needs a window or a frame_length");
-  const int64_t length = node.has(3) ? node.known_scalar(3).as<int64_t>() : node[2].count();
+  int64_t length = node.has(2) ? node[2].count() : x.shape()[1];
+  if (node.has(3)) length = node.known_scalar(3).as<int64_t>();
   const Value signal = cast(x.rank() == 2 ? expand_dims(x, {2}) : x, DType::kF64);
   Value frames = prim::windows(signal, 1, length, node.known_scalar(1).as<int64_t>(), 1);
   if (node.has(2)) frames = frames * cast(prim::reshape(node[2], {length, 1}), DType::kF64);
@@ -82,9 +86,21 @@ Results short_time(const Call& node) {
 constexpr std::string_view kQuadratic = "A product with the Fourier matrix, so slow when long.";
 
 constexpr Operator kOperators[] = {
-    {"BlackmanWindow", 17, blackman, {0}},        {"DFT", 17, transform, {1, 2}, kQuadratic},
-    {"HammingWindow", 17, hamming, {0}},          {"HannWindow", 17, hann, {0}},
-    {"STFT", 17, short_time, {1, 3}, kQuadratic},
+    {"BlackmanWindow", 17, blackman, {"X", "output_datatype periodic"}, {0}},
+    {"DFT",
+     17,
+     transform,
+     {"input dft_length axis>=20", "axis<20 inverse onesided"},
+     {1, 2},
+     kQuadratic},
+    {"HammingWindow", 17, hamming, {"X", "alpha>=29 beta>=29 output_datatype periodic"}, {0}},
+    {"HannWindow", 17, hann, {"X", "output_datatype periodic"}, {0}},
+    {"STFT",
+     17,
+     short_time,
+     {"signal frame_step window frame_length", "onesided"},
+     {1, 3},
+     kQuadratic},
 };
 
 }  // namespace

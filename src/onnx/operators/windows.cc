@@ -26,18 +26,24 @@ std::vector<ops::PoolAxis> given_windows(const Call& node, const Dims& taps) {
 }
 
 ops::Padding automatic_padding(const Call& node) {
-  const std::string_view mode =
-      node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""});
+  const std::string_view mode = node.text("auto_pad", "NOTSET");
   if (mode == "SAME_UPPER") return ops::Padding::kSame;
   return mode == "SAME_LOWER" ? ops::Padding::kSameLower : ops::Padding::kAsGiven;
+}
+
+void expect_no_other_pads(const WindowAxis& stated, const WindowAxis& automatic) {
+  require(stated == automatic || (stated.pad_before == 0 && stated.pad_after == 0),
+          "pads and auto_pad ask for different padding");
 }
 
 std::vector<ops::PoolAxis> windows_over(const Call& node, const Shape& image, const Dims& taps) {
   std::vector<ops::PoolAxis> axes = given_windows(node, taps);
   for (int i = 0; i < taps.size(); ++i) {
     WindowAxis& window = axes[i].window;
+    const WindowAxis stated = window;
     if (node.text("auto_pad") == "VALID") window.pad_before = window.pad_after = 0;
     window = ops::with_padding(window, automatic_padding(node), image[i + 1], taps[i]);
+    expect_no_other_pads(stated, window);
   }
   return axes;
 }

@@ -13,6 +13,8 @@ Dims per_axis(const Call& node, std::string_view name, int count, int64_t otherw
 // From the strides, dilations and pads, with no `auto_pad`.
 std::vector<ops::PoolAxis> given_windows(const Call& node, const Dims& taps);
 ops::Padding automatic_padding(const Call& node);
+// Beside `auto_pad`, pads may only be zeros or say the same.
+void expect_no_other_pads(const WindowAxis& stated, const WindowAxis& automatic);
 // With `auto_pad` applied, for a channels-last image of this shape.
 std::vector<ops::PoolAxis> windows_over(const Call& node, const Shape& image, const Dims& taps);
 
