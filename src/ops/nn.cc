@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/float_mode.h"
+#include "ops/classification.h"
 #include "ops/indexing.h"
 #include "ops/linalg.h"
 #include "ops/make.h"
@@ -164,27 +165,7 @@ Value attention(Value query, Value key, Value value, const AttentionOptions& opt
 }
 
 Value cross_entropy(Value logits, Value targets, Reduction reduction) {
-  constexpr std::string_view kName = "cross_entropy";
-  expect_float(kName, logits);
-  expect_rank_at_least(kName, logits, 1);
-  const int last = logits.rank() - 1;
-  const bool has_labels = is_integer(targets.dtype());
-  if (!has_labels) expect_same_dtype(kName, logits, targets);
-  const Shape expected = has_labels ? logits.shape().erased(last) : logits.shape();
-  if (targets.shape() != expected || logits.shape()[last] == 0) {
-    throw_error(Code::kDimension,
-                cat(kName, ": logits ", logits.shape(), " do not fit targets ", targets.type()),
-                "give one integer label for each row of logits, or one probability for each logit");
-  }
-  const Value wide = widened(logits);
-  if (!has_labels) {
-    const Value terms = apply(ScalarOp::kChainMul, {widened(targets), log_softmax(wide)});
-    return reduced(-sum(terms, {last}), reduction, logits.dtype());
-  }
-  const Value largest = largest_along(wide, last);
-  const Value log_total = log(sum(exp(wide - largest), {last}));
-  const Value chosen = prim::gather(wide, targets, last, last) - prim::reshape(largest, expected);
-  return reduced(log_total - chosen, reduction, logits.dtype());
+  return cross_entropy(logits, targets, reduction, {});
 }
 
 Value mse(Value prediction, Value target, Reduction reduction) {
