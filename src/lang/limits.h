@@ -16,6 +16,8 @@ inline constexpr int64_t kMaxValueLeaves = int64_t{1} << 24;
 inline constexpr size_t kMaxStringBytes = size_t{1} << 16;
 inline constexpr int64_t kMaxValueBytes = int64_t{1} << 30;
 inline constexpr int64_t kMaxSteps = 20'000'000;
+// Each evaluation goes through all that the value is made of, so the total is bounded.
+inline constexpr int64_t kMaxEvaluationWork = 2'000'000;
 inline constexpr size_t kMaxDiagnostics = 50;
 
 }  // namespace mind::lang

@@ -107,6 +107,7 @@ std::string path_beside(const std::string& from, std::string_view name) {
 void load_program(const ModuleRequest& request, Tree& tree, Report& report,
                   const StackGuard& stack) {
   tree.shown_folder = request.shown_folder;
+  tree.language_version = request.language_version;
   Loader loader(*request.files, tree, report, stack);
   loader.add_file(request.path, request.files->read_text(request.path));
   report.throw_if_any(tree);

@@ -63,12 +63,15 @@ def recurrent(has_cell):
 SAME_AS_NUMPY = ["sqrt", "exp", "log", "log1p", "expm1", "sin", "cos", "tan", "tanh", "floor"]
 SAME_AS_NUMPY += ["ceil", "round", "trunc", "square", "reciprocal", "sign", "isnan", "isfinite"]
 REDUCTIONS = ["sum", "mean", "max", "min", "prod", "argmax", "argmin", "var", "std"]
+COMPARE = ["max", "min"]
 SCORES = m @ m.T / 2
 
 CASES = {
     **{f"{name}(x)": getattr(np, name)(x) for name in SAME_AS_NUMPY},
     **{f"{name}(x)": getattr(np, name)(x) for name in REDUCTIONS},
-    **{f"{name}(x, 1)": getattr(np, name)(x, 1) for name in REDUCTIONS},
+    **{f"{name}(x, 1)": getattr(np, name)(x, 1) for name in REDUCTIONS if name not in COMPARE},
+    "max(x, 1, true) + min(x, 1i32)[:, None]": x.max(1, keepdims=True) + x.min(1)[:, None],
+    "max(x, [0, 1]) + min(x, (0, 1))": x.max((0, 1)) + x.min((0, 1)),
     **{f"x.{name}(axis=-1)": getattr(np, name)(x, -1) for name in REDUCTIONS},
     "sum(x, axes=[0, 1], keepdims=true)": x.sum((0, 1), keepdims=True),
     "mean(x, axes=[])": x.mean(),

@@ -1,5 +1,7 @@
 #include "lang/builtins/call.h"
 
+#include "lang/stage/overflow.h"
+
 namespace mind::lang {
 namespace {
 
@@ -134,8 +136,10 @@ Operand Call::operand(std::string_view parameter, DType dtype, double otherwise)
   if (!has(parameter)) return otherwise;
   const Object& value = (*this)[parameter];
   if (value.kind == Object::kNumber && value.symbolic) throw Undecided{};
-  if (value.kind == Object::kNumber && value.adapts == Adapts::kUntyped) return value.scalar();
-  return context.adapted(value, dtype);
+  if (value.kind != Object::kNumber || value.adapts != Adapts::kUntyped)
+    return context.adapted(value, dtype);
+  if (is_float(dtype)) check_conversion(context, value, compute_dtype(dtype));
+  return value.scalar();
 }
 
 int64_t Call::integer(std::string_view parameter, int64_t otherwise) const {

@@ -1,5 +1,6 @@
 #include "lang/builtins/call.h"
 #include "lang/stage/arithmetic.h"
+#include "lang/stage/overflow.h"
 #include "ops/unary_functions.h"
 
 namespace mind::lang {
@@ -14,6 +15,12 @@ template <Value (*kFunction)(Operand, Operand)>
 Object pairwise(Call& call) {
   return in_common_dtype(call.context, {call["a"], call["b"]}, false,
                          [](List<Value> x) { return kFunction(x[0], x[1]); });
+}
+
+template <Value (*kFunction)(Operand, Operand)>
+Object division(Call& call) {
+  check_right_operand(call.context, Operator::kDiv, call["a"], call["b"]);
+  return pairwise<kFunction>(call);
 }
 
 template <Operator kOperator>
@@ -80,8 +87,8 @@ constexpr Builtin kBuiltins[] = {
     {"neg", "x", [](Call& call) { return negate(call.context, call.first()); }},
     {"minimum", "a b", pairwise<ops::minimum>},
     {"maximum", "a b", pairwise<ops::maximum>},
-    {"mod", "a b", pairwise<ops::mod>},
-    {"floor_div", "a b", pairwise<ops::floor_div>},
+    {"mod", "a b", division<ops::mod>},
+    {"floor_div", "a b", division<ops::floor_div>},
     {"fma", "a b c", ternary<ops::fma, false>},
     {"lerp", "a b c|weight", ternary<ops::lerp, true>},
     {"clamp", "x low|min|lo? high|max|hi?", clamp},

@@ -2,6 +2,7 @@
 
 #include "lang/builtins/call.h"
 #include "lang/stage/arithmetic.h"
+#include "lang/stage/overflow.h"
 #include "ops/random.h"
 
 namespace mind::lang {
@@ -53,6 +54,12 @@ Object arange(Call& call) {
   }
   const Value values =
       ops::arange(call.builder, bounds[0], bounds[1], bounds[2], call.dtype(typing.dtype));
+  if (values.count() > 0 && typing.adapts < Adapts::kIndex && !is_float(typing.dtype) &&
+      call.context.probes.empty()) {
+    const auto first = bounds[0].as<uint64_t>();
+    for (const uint64_t end : {first, first + bounds[2].as<uint64_t>() * (values.count() - 1)})
+      check_conversion(context, Object::integer(static_cast<int64_t>(end)), values.dtype());
+  }
   // Like a list of integer literals, it takes the dtype of what it meets.
   const bool adapts =
       !call.has("dtype") && typing.adapts < Adapts::kIndex && values.dtype() == DType::kI32;
@@ -67,7 +74,23 @@ Object linspace(Call& call) {
                               call.operand("stop", dtype, 0), call.integer("count", 50), dtype));
 }
 
+// `randn(2, 3)` looks like `zeros(2, 3)`, but its 3 would be the seed.
+void refuse_bare_extents(const Call& call) {
+  const std::string_view second = call.name() == "random_normal" ? "stddev" : "seed";
+  const auto is_bare_integer = [&](std::string_view parameter) {
+    const Object& given = call[parameter];
+    return given.kind == Object::kNumber && is_integer(given.dtype) && !call.was_named(parameter);
+  };
+  if (call.context.language_version < 2 || !is_bare_integer("shape") || !is_bare_integer(second))
+    return;
+  throw_error(
+      Code::kArity,
+      cat("the second argument of `", call.name(), "` could be an extent or the `", second, '`'),
+      cat("write the shape as a list, as in `", call.name(), "([2, 3])`"));
+}
+
 Object normal(Call& call) {
+  refuse_bare_extents(call);
   Value sample = ops::random_normal(call.random_key(), call.shape("shape"), call.dtype());
   if (call.has("stddev")) sample = sample * call.beside("stddev", sample);
   if (call.has("mean")) sample = sample + call.beside("mean", sample);
@@ -75,6 +98,7 @@ Object normal(Call& call) {
 }
 
 Object uniform(Call& call) {
+  if (call.name() == "rand") refuse_bare_extents(call);
   const DType dtype = call.dtype();
   const Value key = call.random_key();
   if (!call.has("low") && !call.has("high"))
@@ -85,7 +109,8 @@ Object uniform(Call& call) {
 
 Object from_list(Call& call) {
   const Typing typing = call.context.typing_of(call.first());
-  return result(call.context.converted(call.first(), call.dtype(typing.dtype)));
+  const Value value = call.context.converted(call.first(), call.dtype(typing.dtype));
+  return call.has("dtype") ? result(value) : call.context.derived(value, typing);
 }
 
 constexpr Builtin kBuiltins[] = {

@@ -1,91 +1,18 @@
 // Effects, compile-time errors, and what loops go over.
 #include "lang/builtins/call.h"
+#include "lang/builtins/printed_line.h"
 #include "lang/stage/arithmetic.h"
 #include "ops/reduce.h"
 
 namespace mind::lang {
 namespace {
 
-// Text with gaps for the values that only run time knows.
-class Line {
- public:
-  explicit Line(Context& context) : context_(context) {}
-
-  void add(std::string_view text) { texts.back() += text; }
-
-  void add(const Object& object) {
-    if (object.kind == Object::kString) return add(*object.text);
-    if (object.kind == Object::kDType) return add(name_of(object.dtype));
-    if (object.kind == Object::kNumber) {
-      return add(cat(is_float(object.dtype) ? object.scalar().cast(DType::kF32) : object.scalar()));
-    }
-    const bool is_shape = object.kind == Object::kList && object.compound->is_shape;
-    if (object.is_numeric() && !is_shape &&
-        (object.kind != Object::kList || context_.is_rectangular(object))) {
-      values.push_back(is_float(object.typing().dtype) ? context_.settled(object)
-                                                       : context_.held(object));
-      texts.emplace_back();
-    } else if (object.has_parts()) {
-      add_parts(object);
-    } else {
-      add(context_.describe(object));
-    }
-  }
-
-  // Each `{}` in a leading string takes the next argument. What is left is joined by spaces.
-  void add_all(List<Argument> arguments) {
-    size_t next = 0;
-    if (arguments.size() > 1 && arguments[0].value.kind == Object::kString) {
-      std::string_view format = *arguments[next++].value.text;
-      for (size_t gap = format.find("{}"); gap != std::string_view::npos && next < arguments.size();
-           gap = format.find("{}")) {
-        add(format.substr(0, gap));
-        add(arguments[next++].value);
-        format.remove_prefix(gap + 2);
-      }
-      add(format);
-    }
-    for (; next < arguments.size(); ++next) {
-      if (next > 0) add(" ");
-      add(arguments[next].value);
-    }
-  }
-
-  // With `_` for each run-time value.
-  std::string fixed_text() const {
-    std::string text = texts[0];
-    for (size_t i = 1; i < texts.size(); ++i) text += '_' + texts[i];
-    return text;
-  }
-
-  std::vector<std::string> texts{1};
-  Values values;
-
- private:
-  void add_parts(const Object& object) {
-    const Syntax* structure = object.kind == Object::kRecord ? object.compound->syntax : nullptr;
-    add(structure ? cat(structure->text(), " { ") : object.kind == Object::kTuple ? "(" : "[");
-    for (size_t i = 0; i < object.items().size(); ++i) {
-      if (i > 0) add(", ");
-      if (structure != nullptr) add(cat(structure->members()[i]->pattern().text(), ": "));
-      add(object.items()[i]);
-    }
-    add(structure ? " }" : object.kind == Object::kTuple ? ")" : "]");
-  }
-
-  Context& context_;
-};
-
 std::string message_of(const Call& call) {
-  Line line(call.context);
-  line.add_all(call.rest());
-  return line.fixed_text();
+  return PrintedLine(call.context, call.rest(), false).fixed_text();
 }
 
 Object print(Call& call) {
-  Line line(call.context);
-  line.add_all(call.rest());
-  prim::print(call.context.settled(Object::boolean(true)), line.values, std::move(line.texts));
+  PrintedLine(call.context, call.rest(), true).print();
   return Object::unit();
 }
 
@@ -128,9 +55,10 @@ Object step_of(const Object& range) {
 Object step_by(Call& call) {
   const Object& range = call.first();
   if (range.kind != Object::kRange) call.fail_argument("range", "a range");
-  const Object step =
+  std::vector<Object> parts(range.items().begin(), range.items().end());
+  parts[2] =
       binary(call.context, Operator::kMul, step_of(range), Object::integer(call.axis("step", 1)));
-  return call.context.compound_of(Object::kRange, {range.items()[0], range.items()[1], step});
+  return call.context.compound_of(Object::kRange, parts);
 }
 
 Object reversed(Call& call) {
@@ -144,17 +72,27 @@ Object reversed(Call& call) {
   const auto apply = [&](Operator op, const Object& a, const Object& b) {
     return binary(context, op, a, b);
   };
-  const Object& start = items.items()[0];
+  Object start = items.items()[0];
+  Object stop = items.items()[1];
+  // The new end lies before the start, where an unsigned dtype has no value.
+  const Typing typing = start.is_numeric() && stop.is_numeric() ? counter_typing(items) : Typing{};
+  const bool widens = context.language_version >= 2 && typing.adapts == Adapts::kFixed &&
+                      is_integer(start.typing().dtype) && is_integer(stop.typing().dtype);
+  if (widens) {
+    start = cast(context, start, DType::kI64);
+    stop = cast(context, stop, DType::kI64);
+  }
   const int64_t step = context.integer(step_of(items), "a range's step");
   if (step == 0 || step == INT64_MIN)
     fail(Code::kInvalidArgument, "a range's step cannot be ", step);
   const Object stride = Object::integer(step);
-  const Object span = apply(Operator::kAdd, apply(Operator::kSub, items.items()[1], start),
+  const Object span = apply(Operator::kAdd, apply(Operator::kSub, stop, start),
                             Object::integer(step > 0 ? step - 1 : step + 1));
   const Object end = apply(Operator::kSub, start, stride);
   const Object last = apply(Operator::kAdd, end,
                             apply(Operator::kMul, apply(Operator::kDiv, span, stride), stride));
-  return context.compound_of(Object::kRange, {last, end, Object::integer(-step)});
+  const Object parts[] = {last, end, Object::integer(-step), Object::number({typing.dtype})};
+  return context.compound_of(Object::kRange, {parts, widens ? 4U : 3U});
 }
 
 // A list of tuples, each with the position if `kCounts`, and then one item of every argument.

@@ -9,8 +9,9 @@ namespace {
 
 // Moving elements leaves them as free to adapt as they were.
 Object moved(const Call& call, Value value) {
-  return Context::tensor(
-      value, call.first().typing().adapts == Adapts::kIndex ? Adapts::kIndex : Adapts::kFixed);
+  const Typing typing = call.first().typing();
+  return typing.adapts == Adapts::kIndex ? index_result(value)
+                                         : call.context.derived(value, typing);
 }
 
 Object shape(Call& call) {
@@ -51,8 +52,9 @@ Object join(Call& call) {
   Values values;
   for (const Object& part : parts) values.push_back(call.context.adapted(part, typing.dtype));
   if (axis_follows && given[1].value.symbolic) throw Undecided{};
-  return result(kJoin(values, axis_follows ? call.context.integer(given[1].value, "the axis")
-                                           : call.axis("axis", 0)));
+  const int64_t axis =
+      axis_follows ? call.context.integer(given[1].value, "the axis") : call.axis("axis", 0);
+  return call.context.derived(kJoin(values, axis), typing);
 }
 
 // Into equal parts, or into parts of the given sizes.

@@ -197,9 +197,10 @@ Object apply_vjp(Call& call) {
 constexpr Builtin kVjpOf{"vjp", "$f arguments...", apply_vjp};
 
 // A list of scalars is one tensor here, since it has an axis to map over.
-Object map_tensors(Context& context, const Object& object, FunctionRef<Object(Value)> change) {
+Object map_tensors(Context& context, const Object& object,
+                   FunctionRef<Object(const Object&)> change) {
   if (object.is_numeric() && (object.kind != Object::kList || context.is_rectangular(object)))
-    return change(context.settled(object));
+    return change(object);
   if (!object.has_parts()) return object;
   const std::span<Object> items = context.new_items(object.items().size());
   std::ranges::transform(object.items(), items.begin(),
@@ -223,25 +224,34 @@ Object apply_vmap(Call& call) {
     if (!is_mapped(i)) continue;
     const int64_t axis =
         per_argument ? context.integer(in_axes.items()[i], "an axis") : call.axis("$in_axes", 0);
-    map_tensors(context, arguments[i].value, [&](Value batch) {
-      mapped.push_back(batch);
+    map_tensors(context, arguments[i].value, [&](const Object& batch) {
+      mapped.push_back(context.settled(batch));
       axes.emplace_back(axis);
       return kNever;
     });
   }
+  // The rows' numbers are mapped too, since each row has random numbers of its own.
+  if (!mapped.empty()) {
+    const int axis = normalize_axis("vmap", *axes[0], mapped[0].rank());
+    mapped.push_back(prim::iota(call.builder, {mapped[0].shape()[axis]}));
+    axes.emplace_back(0);
+  }
   Object value;
+  std::vector<Typing> typings;
   const auto on_one_row = [&](List<Value> rows) {
     const Value* next = rows.data();
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (is_mapped(i))
-        arguments[i].value =
-            map_tensors(context, arguments[i].value, [&](Value) { return result(*next++); });
+        arguments[i].value = map_tensors(context, arguments[i].value, [&](const Object& batch) {
+          return context.derived(*next++, batch.typing());
+        });
     }
-    const Object given = call.interpreter.call(call.first(), arguments);
+    const Object given = call.interpreter.call_for_row(call.first(), arguments, rows.back());
     if (given.holds_unknown()) throw Undecided{};
     Values outputs;
-    value = map_tensors(context, given, [&](Value output) {
-      outputs.push_back(output);
+    value = map_tensors(context, given, [&](const Object& output) {
+      outputs.push_back(context.settled(output));
+      typings.push_back(output.typing());
       return Object::integer(std::ssize(outputs) - 1);
     });
     return outputs;
@@ -249,7 +259,8 @@ Object apply_vmap(Call& call) {
   const Values results =
       vmap(on_one_row, mapped, axes, call.has("$out_axes") ? call.axes("$out_axes") : Dims{0});
   const auto placed = [&](const auto& self, const Object& part) -> Object {
-    if (part.kind == Object::kNumber) return result(results[part.bits]);
+    if (part.kind == Object::kNumber)
+      return context.derived(results[part.bits], typings[part.bits]);
     if (!part.has_parts()) return part;
     const std::span<Object> items = context.new_items(part.items().size());
     std::ranges::transform(part.items(), items.begin(),
@@ -260,6 +271,15 @@ Object apply_vmap(Call& call) {
 }
 
 constexpr Builtin kVmapOf{"vmap", "$f $in_axes $out_axes arguments...", apply_vmap};
+
+Object make_vmap(Call& call) {
+  // Version 1 took `None` here for 0.
+  for (const std::string_view axes : {"in_axes", "out_axes"}) {
+    if (call[axes].is_unit() && call.context.language_version >= 2)
+      fail(Code::kInvalidArgument, "vmap: `", axes, "` cannot be `None` as a whole");
+  }
+  return bound(call, kVmapOf, {call.first(), or_unit(call["in_axes"]), or_unit(call["out_axes"])});
+}
 
 Object stop_gradient(Call& call) {
   return call.context.map_leaves(call.first(), [&](const Object& leaf) {
@@ -276,11 +296,7 @@ constexpr Builtin kBuiltins[] = {
     {"value_and_grad", kMakesGrad, make_grad<true>},
     {"backward", "loss values... wrt?", backward},
     {"vjp", "f values...", [](Call& call) { return bound(call, kVjpOf, {call.first()}); }},
-    {"vmap", "f values... in_axes|axis? out_axes?",
-     [](Call& call) {
-       return bound(call, kVmapOf,
-                    {call.first(), or_unit(call["in_axes"]), or_unit(call["out_axes"])});
-     }},
+    {"vmap", "f values... in_axes|axis? out_axes?", make_vmap},
     {"stop_gradient", "x", stop_gradient},
     {"detach", "x", stop_gradient},
 };

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "lang/stage/overflow.h"
 #include "lang/syntax/number_literal.h"
 #include "ops/linalg.h"
 
@@ -67,10 +68,6 @@ std::optional<Scalar> fold_integers(Operator op, DType dtype, __int128 a, __int1
   }
 }
 
-__int128 exact(Scalar value) {
-  return value.dtype == DType::kU64 ? __int128{value.bits} : __int128{value.as<int64_t>()};
-}
-
 std::optional<Object> fold(Operator op, const Object& a, const Object& b) {
   const bool untyped = a.adapts == Adapts::kUntyped && b.adapts == Adapts::kUntyped;
   const DType dtype = a.adapts == Adapts::kFixed ? a.dtype : b.dtype;
@@ -84,7 +81,7 @@ std::optional<Object> fold(Operator op, const Object& a, const Object& b) {
                  : dtype != DType::kBool && fits(x.scalar().as<int64_t>(), dtype);
     };
     if (suits(a) && suits(b))
-      result = fold_integers(op, dtype, exact(a.scalar()), exact(b.scalar()));
+      result = fold_integers(op, dtype, exact_integer(a.scalar()), exact_integer(b.scalar()));
   }
   if (!result) return std::nullopt;
   return Object::number(*result, untyped && !compares(op) ? Adapts::kUntyped : Adapts::kFixed,
@@ -138,6 +135,37 @@ Object on_parts(Context& context, Operator op, const Object& a, const Object& b)
     items[i] = binary(context, op, a_has_parts ? a.items()[i] : a, b_has_parts ? b.items()[i] : b);
   }
   return context.with_items(model, items);
+}
+
+// Whether `untyped` is integers in the graph that may not fit in the dtype of `typed`.
+bool may_outgrow(Context& context, const Object& untyped, const Object& typed) {
+  const Typing typing = typed.typing();
+  if (untyped.kind != Object::kTensor || untyped.adapts == Adapts::kFixed ||
+      !is_integer(untyped.dtype) || typing.adapts != Adapts::kFixed || !is_integer(typing.dtype))
+    return false;
+  return size_of(typing.dtype) < 8 && !context.ranges.of(context.node(untyped)).fits(typing.dtype);
+}
+
+// Another way to stage the operation, where the usual one could drop bits of an untyped integer.
+std::optional<Object> without_lost_bits(Context& context, Operator op, const Object& a,
+                                        const Object& b) {
+  if (context.language_version < 2) return std::nullopt;
+  if (compares(op) && may_outgrow(context, a, b))
+    return binary(context, op, a, cast(context, b, DType::kI64));
+  if (compares(op) && may_outgrow(context, b, a))
+    return binary(context, op, cast(context, a, DType::kI64), b);
+  if (op != kShiftLeft) return std::nullopt;
+  const Typing typing = combine(a.typing(), b.typing());
+  const auto is_constant = [&](const Object& x) {
+    return x.kind == Object::kNumber || context.node(x).node().is_constant;
+  };
+  const bool is_product = typing.adapts == Adapts::kListed ||
+                          (typing.adapts == Adapts::kUntyped &&
+                           (a.kind == Object::kTensor || b.kind == Object::kTensor) &&
+                           is_constant(a) && is_constant(b));
+  if (!is_product || !is_integer(typing.dtype)) return std::nullopt;
+  return in_common_dtype(context, {a, b}, false,
+                         [](List<Value> x) { return x[0] * ops::pow(2, x[1]); });
 }
 
 // constant + the sum of factor * term, in wrapping arithmetic.
@@ -232,16 +260,19 @@ Object in_common_dtype(Context& context, List<Object> operands, bool floats,
                     context.describe(Context::tensor(values[i])), " differ"),
                 "convert one of them with `as`, as in `x as f32`");
   }
-  const Value result = function({values, operands.size()});
-  const bool keeps = result.dtype() == values[0].dtype() && typing.adapts != Adapts::kListed;
-  return Context::tensor(result, keeps ? typing.adapts : Adapts::kFixed);
+  const Value result = without_overflow(context, typing, {values, operands.size()}, function);
+  if (typing.adapts == Adapts::kListed) return context.derived(result, typing);
+  return context.computed(result,
+                          result.dtype() == values[0].dtype() ? typing.adapts : Adapts::kFixed);
 }
 
 Object binary(Context& context, Operator op, const Object& a, const Object& b) {
+  if (a.holds_unknown() || b.holds_unknown()) return kPoison;
+  check_right_operand(context, op, a, b);
   if (a.kind == Object::kNumber && b.kind == Object::kNumber) {
+    check_result(context, op, a, b);
     if (const std::optional<Object> folded = fold(op, a, b)) return *folded;
   }
-  if (a.holds_unknown() || b.holds_unknown()) return kPoison;
   if (op == kEqual || op == kNotEqual) {
     const std::optional<Object> equal = whole_equality(context, a, b);
     if (equal) return op == kEqual ? *equal : invert(context, *equal);
@@ -249,6 +280,7 @@ Object binary(Context& context, Operator op, const Object& a, const Object& b) {
   if (op == kAdd && a.kind == Object::kString && b.kind == Object::kString)
     return context.string(cat(*a.text, *b.text));
   if (!a.is_numeric() || !b.is_numeric()) return on_parts(context, op, a, b);
+  if (const std::optional<Object> exact = without_lost_bits(context, op, a, b)) return *exact;
   return in_common_dtype(context, {a, b}, false,
                          [&](List<Value> x) { return stage_binary(op, x[0], x[1]); });
 }
@@ -259,6 +291,7 @@ Object negate(Context& context, const Object& operand) {
     // The least i64 can only be written as the negation of a u64.
     if (operand.dtype == DType::kU64 && operand.bits == uint64_t{1} << 63)
       return Object::integer(INT64_MIN);
+    check_result(context, kSub, Object::integer(0), operand);
     const Scalar value = is_float(operand.dtype)
                              ? Scalar::of(operand.dtype, -operand.scalar().as<double>())
                              : Scalar::of(operand.dtype, -operand.bits);
@@ -278,9 +311,9 @@ Object invert(Context& context, const Object& operand) {
 }
 
 Object cast(Context& context, const Object& operand, DType dtype) {
-  if (operand.kind == Object::kNumber)
-    return context.typed(operand.scalar().cast(dtype), operand.symbolic);
-  return Context::tensor(context.converted(operand, dtype));
+  if (operand.kind != Object::kNumber) return Context::tensor(context.converted(operand, dtype));
+  check_conversion(context, operand, dtype);
+  return context.typed(operand.scalar().cast(dtype), operand.symbolic);
 }
 
 std::optional<int64_t> constant_difference(Value start, Value end) {

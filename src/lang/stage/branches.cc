@@ -28,19 +28,37 @@ class Merger {
   Object resolve(const Object& merged, const Values& results) {
     return context_.map_leaves(merged, [&](const Object& leaf) {
       return leaf.kind == Object::kTensor && leaf.symbolic
-                 ? Context::tensor(results[leaf.node], leaf.adapts)
+                 ? context_.computed(results[leaf.node], leaf.adapts)
                  : leaf;
     });
+  }
+
+  void assert_checks(const Values& results) const {
+    for (const auto& [position, why] : checks_) prim::assert_that(results[position], why);
   }
 
   Values taken;
   Values otherwise;
 
  private:
+  // Both sides have been staged, so it is too late to add an assertion to one of them. What that
+  // would check becomes a result of the branch.
+  Value held(const Object& leaf, Typing typing, bool from_taken) {
+    std::vector<Check> checks;
+    const Scoped postponed(context_.postponed_checks, &checks);
+    const Value value = context_.held(leaf, typing);
+    for (Check& check : checks) {
+      const Value holds = context_.settled(Object::boolean(true));
+      checks_.emplace_back(taken.size(), std::move(check.why));
+      add(from_taken ? check.holds : holds, from_taken ? holds : check.holds, Adapts::kFixed);
+    }
+    return value;
+  }
+
   Object add(Value a, Value b, Adapts adapts) {
     taken.push_back(a);
     otherwise.push_back(b);
-    return {Object::kTensor, a.dtype(), adapts, true, {taken.size() - 1}};
+    return {Object::kTensor, a.dtype(), adapts, true, false, {taken.size() - 1}};
   }
 
   Object one_sided(const Object& leaf, bool from_taken) {
@@ -66,8 +84,8 @@ class Merger {
     if (are_equal(a, b)) return a;
     if (!a.is_numeric() || !b.is_numeric()) fail_to_merge(Code::kTypeMismatch, a, b);
     const Typing typing = combine(a.typing(), b.typing());
-    Value x = context_.held(a, typing);
-    Value y = context_.held(b, typing);
+    Value x = held(a, typing, true);
+    Value y = held(b, typing, false);
     if (a.typing().adapts == Adapts::kUntyped) x = prim::broadcast(x, y.shape());
     if (b.typing().adapts == Adapts::kUntyped) y = prim::broadcast(y, x.shape());
     if (x.type() != y.type())
@@ -85,6 +103,7 @@ class Merger {
 
   Context& context_;
   NodeId first_;
+  std::vector<std::pair<size_t, std::string>> checks_;
 };
 
 }  // namespace
@@ -175,6 +194,7 @@ Object Interpreter::branch(const Syntax& node, Value condition, FunctionRef<Obje
   const bool is_needed =
       !merger.taken.empty() || regions[0].graph->has_effects() || regions[1].graph->has_effects();
   const Values results = is_needed ? prim::branch(condition, regions[0], regions[1]) : Values{};
+  merger.assert_checks(results);
   for (const auto& [slot, pending] : merged) set(*slot, merger.resolve(pending, results));
   return merger.resolve(value, results);
 }

@@ -186,7 +186,19 @@ Object Interpreter::call_function(const Object& function, List<Argument> argumen
   body.kind == Syntax::kBlock ? void(block(body, true))
                               : finish(body, evaluate_as(body, syntax.type()));
   const Object& result = frame_->slots[kResultSlot].value;
-  return result.kind == Object::kNever ? kPoison : result;
+  if (result.kind == Object::kNever) return kPoison;
+  const bool is_the_run = &syntax == entry_ && syntax.members().empty() && region_ == 0 &&
+                          loop_indices_.empty() && context.language_version >= 2;
+  if (is_the_run) entry_result_ = result;
+  return result;
+}
+
+Object Interpreter::call_for_row(const Object& callee, List<Argument> arguments, Value row) {
+  // In version 1 the rows share their random numbers.
+  Values indices = loop_indices_;
+  if (context.language_version >= 2) indices.push_back(row);
+  const Scoped in_row(loop_indices_, std::move(indices));
+  return call(callee, arguments);
 }
 
 Object Interpreter::as_parameter(const Object& callee, size_t position, const Object& argument) {

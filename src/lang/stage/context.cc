@@ -3,14 +3,13 @@
 #include "ir/evaluation_cost.h"
 #include "lang/limits.h"
 #include "lang/report.h"
+#include "lang/stage/overflow.h"
 #include "lang/syntax/number_literal.h"
 #include "ops/shape.h"
 
 namespace mind::lang {
 namespace {
 
-// Each evaluation goes through all that the value is made of, so the total is bounded.
-constexpr int64_t kMaxEvaluatedNodes = 2'000'000;
 constexpr size_t kMostItemsDescribed = 6;
 
 [[noreturn]] void fail_to_adapt(const std::string& what, DType dtype) {
@@ -25,8 +24,29 @@ Object Context::typed(Scalar value, bool symbolic) {
                                : Object::number(value, Adapts::kFixed, symbolic);
 }
 
+Object Context::computed(Value value, Adapts adapts) {
+  Object object = tensor(value, adapts);
+  if (language_version >= 2 && adapts < Adapts::kIndex && value.dtype() == DType::kI64)
+    object.is_wide = !ranges.of(value).fits(DType::kI32);
+  return object;
+}
+
+Object Context::derived(Value value, Typing operands) {
+  if (language_version < 2 || operands.adapts >= Adapts::kIndex || value.dtype() != DType::kI64)
+    return tensor(value);
+  return value.node().is_constant ? tensor(value, Adapts::kListed)
+                                  : computed(value, Adapts::kListed);
+}
+
 Object Context::of_literals(DType dtype, std::function<Value(DType)> make) {
-  const Value value = make(dtype);
+  Value value;
+  try {
+    value = make(dtype);
+  } catch (const Error& error) {
+    // A literal that is too large for an f32 may yet meet an f64.
+    if (dtype != DType::kF32 || error.code != Code::kDTypeMismatch) throw;
+    value = make(DType::kF64);
+  }
   literal_makers_.emplace(value.id(), std::move(make));
   return tensor(value, Adapts::kListed);
 }
@@ -129,6 +149,7 @@ Scalar Context::adapted_number(const Object& number, DType dtype) {
   if (is_integer(dtype) && !number.symbolic && !fits(value.as<int64_t>(), dtype)) {
     fail(Code::kDTypeMismatch, value, " does not fit in ", dtype);
   }
+  if (is_float(dtype)) check_conversion(*this, number, dtype);
   return value.cast(dtype);
 }
 
@@ -178,7 +199,7 @@ Value Context::adapted(const Object& object, DType dtype) {
     const auto maker = literal_makers_.find(object.node);
     if (maker != literal_makers_.end()) return maker->second(dtype);
   }
-  return prim::cast(value, dtype);
+  return is_integer(dtype) ? narrowed(*this, value, dtype) : prim::cast(value, dtype);
 }
 
 Value Context::held(const Object& object, Typing typing) {
@@ -187,6 +208,7 @@ Value Context::held(const Object& object, Typing typing) {
 }
 
 Value Context::converted(const Object& object, DType dtype) {
+  check_conversion(*this, object, dtype);
   if (object.kind == Object::kNumber) return prim::literal(builder, object.scalar().cast(dtype));
   Typing typing = typing_of(object);
   if (typing.adapts == Adapts::kListed) {
@@ -202,12 +224,12 @@ std::optional<Object> Context::known(const Object& object) {
   const Value value = node(object);
   if (value.count() != 1 || !value.node().is_constant) return std::nullopt;
   if (value.node().op != Op::kLiteral) {
-    if (evaluation_work_ > kMaxEvaluatedNodes) return std::nullopt;
+    if (evaluation_work_ > kMaxEvaluationWork) return std::nullopt;
     const int64_t cost = evaluation_cost(value);
     evaluation_work_ += cost;
-    if (cost > kMaxEvaluatedNodes) return std::nullopt;
+    if (cost > kMaxEvaluationWork) return std::nullopt;
   }
-  const std::optional<Tensor> result = try_evaluate(value, evaluator_);
+  const std::optional<Tensor> result = try_evaluate(value, evaluator);
   if (!result) return std::nullopt;
   return Object::number(result->at(0),
                         object.adapts == Adapts::kUntyped ? Adapts::kUntyped : Adapts::kFixed,

@@ -6,6 +6,8 @@
 
 #include "ir/evaluate.h"
 #include "ir/primitives.h"
+#include "lang/module.h"
+#include "lang/stage/integer_ranges.h"
 #include "lang/stage/object.h"
 #include "lang/stage/probes.h"
 
@@ -16,13 +18,26 @@ struct NeedsConstantInputs {
   std::vector<size_t> inputs;
 };
 
+// An assertion that has not been staged yet.
+struct Check {
+  Value holds;
+  std::string why;
+};
+
 class Context {
  public:
-  explicit Context(Evaluator evaluator) : evaluator_(evaluator) {}
+  explicit Context(const ModuleRequest& request)
+      : evaluator(request.evaluator), language_version(request.language_version) {}
 
   static Object tensor(Value value, Adapts adapts = Adapts::kFixed) {
-    return {Object::kTensor, value.dtype(), adapts, false, {value.id()}};
+    const bool is_wide = adapts == Adapts::kListed && value.dtype() == DType::kI64;
+    return {Object::kTensor, value.dtype(), adapts, false, is_wide, {value.id()}};
   }
+  // The same, and integers that adapt default to i32 only if they are proved to fit in it.
+  Object computed(Value value, Adapts adapts);
+  // What a function gives for operands of this typing. Its dtype is fixed, unless it is an i64 only
+  // because integers that adapt may need one.
+  Object derived(Value value, Typing operands);
   // A number if it can be one, and else a literal in the graph.
   Object typed(Scalar value, bool symbolic = false);
   // A tensor of literals. It is made again in the dtype that it meets, since a cast of its f32 form
@@ -75,7 +90,12 @@ class Context {
 
   std::string describe(const Object& object);
 
+  const Evaluator evaluator;
+  const int language_version;
   Builder builder;
+  IntegerRanges ranges{builder.graph()};
+  std::vector<Check>* postponed_checks = nullptr;  // If set, it collects the checks of overflow.
+  int64_t checking_work = 0;                       // Of evaluating those checks.
   Arena arena;
   // Of the strings, tuples, lists and structs made so far. A visit to a list's item counts as 4,
   // so that this bounds time too.
@@ -90,7 +110,6 @@ class Context {
 
   Value list_tensor(const Object& list, DType dtype);
 
-  Evaluator evaluator_;
   int64_t evaluation_work_ = 0;
   std::unordered_map<NodeId, std::function<Value(DType)>> literal_makers_;
 };

@@ -26,7 +26,18 @@ std::string list_functions(const Tree& tree) {
   return names;
 }
 
-// A script gives its last expression. In another file a bare call, such as `main()`, is left out.
+// A bare `main()` says how to run its file, so it counts only where it can be the run of the entry.
+// Version 1 left out every bare call of the user's functions, except in a script.
+bool Interpreter::is_left_out(const Syntax& statement, uint32_t file, bool is_script) const {
+  if (is_script || statement.kind != Syntax::kCall) return false;
+  const Syntax& callee = *statement.child(0);
+  if (context.language_version < 2) return callee.kind != Syntax::kBuiltin;
+  if (callee.kind != Syntax::kVariable || callee.text() != "main" || statement.children.size() > 1)
+    return false;
+  return file != 0 || entry_->text() != "main" || !entry_->members().empty();
+}
+
+// A script gives its last expression.
 Object Interpreter::run_file(uint32_t file, bool is_script) {
   const Syntax& block = *tree_.files[file]->block;
   frame_ = file_frames_[file] = new_frame(block, nullptr);
@@ -42,9 +53,8 @@ Object Interpreter::run_file(uint32_t file, bool is_script) {
   make_script_inputs(*tree_.files[file]);
   std::vector<Syntax*> kept;
   for (Syntax* node : block.children) {
-    const bool is_left_out =
-        !is_script && node->kind == Syntax::kCall && node->child(0)->kind != Syntax::kBuiltin;
-    if (!node->is_item() && !node->is_constant() && !is_left_out) kept.push_back(node);
+    if (!node->is_item() && !node->is_constant() && !is_left_out(*node, file, is_script))
+      kept.push_back(node);
   }
   const Syntax body{.kind = Syntax::kBlock,
                     .flags = is_script ? uint8_t{Syntax::kHasValue} : uint8_t{0},
@@ -105,7 +115,7 @@ void Interpreter::check_uncalled_functions() {
 Program Interpreter::run() {
   Program program;
   try {
-    const Syntax* entry = find_entry();
+    const Syntax* entry = entry_ = find_entry();
     Object result;
     for (const uint32_t file : tree_.import_order)
       result = run_file(file, file == 0 && entry == nullptr);
@@ -115,7 +125,9 @@ Program Interpreter::run() {
                                                    : *block.children.back();
     Values outputs;
     recovering(place, [&] {
-      if (entry != nullptr) {
+      if (entry_result_) {
+        result = *entry_result_;
+      } else if (entry != nullptr) {
         const Object function = slot_of(*entry).value;
         const std::span<Argument> arguments = make_arguments(function);
         current_ = entry;

@@ -31,6 +31,10 @@ ops::Slice fixed_slice(Context& context, const Object& range) {
   // `a..=-1` reaches the end.
   const Syntax* written = range.compound->syntax;
   if (written != nullptr && written->has(Syntax::kInclusive) && slice.stop == 0) slice.stop.reset();
+  // `(0..3).rev()` counts down to just before 0, which a slice would count from the end.
+  if (written == nullptr && context.language_version >= 2 && slice.step < 0 && slice.start >= 0 &&
+      slice.stop < 0)
+    slice.stop.reset();
   return slice;
 }
 
@@ -110,7 +114,8 @@ Object property(Context& context, const Object& object, std::string_view name) {
     if (name == "dtype") return {Object::kDType, object.typing().dtype};
     if (name == "ndim" || name == "rank") return Object::integer(context.shape_of(object).size());
     if (name == "size") return context.extent(context.shape_of(object).product());
-    if (name == "T") return Context::tensor(ops::transpose(context.settled(object)));
+    if (name == "T")
+      return context.derived(ops::transpose(context.settled(object)), object.typing());
   }
   fail(Code::kTypeMismatch, context.describe(object), " has no field `", name, '`');
 }
@@ -148,8 +153,9 @@ Object pick(Context& context, std::span<const Object> choices, const Object& pos
                 "`for item in items { ... }` visits each of them");
   }
   if (choices[0].is_numeric()) {
-    return Context::tensor(ops::index(context.settled(context.compound_of(Object::kList, choices)),
-                                      {to_index(context, position)}));
+    const Object list = context.compound_of(Object::kList, choices);
+    return context.derived(ops::index(context.settled(list), {to_index(context, position)}),
+                           list.typing());
   }
   const std::span<Object> parts = context.new_items(choices[0].items().size());
   std::vector<Object> column(choices.size());
@@ -170,10 +176,11 @@ Object indexed_tensor(Context& context, const Object& object, std::span<const Se
   if (typing.adapts == Adapts::kListed && gives_scalar) {
     const Value element =
         ops::index(context.held(object, {typing.dtype, Adapts::kUntyped}), indices);
-    if (element.rank() == 0) return Context::tensor(element, Adapts::kUntyped);
+    if (element.rank() == 0) return context.computed(element, Adapts::kUntyped);
   }
   const Value part = ops::index(context.settled(object), indices);
-  return Context::tensor(part, typing.adapts == Adapts::kUntyped ? Adapts::kFixed : typing.adapts);
+  return typing.adapts == Adapts::kUntyped ? context.derived(part, typing)
+                                           : Context::tensor(part, typing.adapts);
 }
 
 [[noreturn]] void fail_to_index(Context& context, const Object& object) {

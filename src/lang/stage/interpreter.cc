@@ -2,11 +2,13 @@
 
 #include "lang/limits.h"
 #include "lang/stage/arithmetic.h"
+#include "lang/stage/overflow.h"
 
 namespace mind::lang {
 namespace {
 
 constexpr size_t kMostCallersShown = 4;
+constexpr Scalar kLeastI64Negated{DType::kU64, uint64_t{1} << 63};
 
 // Whether another choice of branch could make the mistake go away.
 bool depends_on_the_branch(Code code) {
@@ -18,7 +20,7 @@ bool depends_on_the_branch(Code code) {
 }  // namespace
 
 Interpreter::Interpreter(const Job& job, Report& report, const StackGuard& stack)
-    : context(job.request.evaluator),
+    : context(job.request),
       job_(job),
       tree_(job.tree),
       report_(report),
@@ -175,13 +177,21 @@ Object Interpreter::range(const Syntax& node) {
 }
 
 Object Interpreter::operation(const Syntax& node) {
-  const Object left = evaluate(*node.child(0));
+  const Syntax& first = *node.child(0);
+  if (node.kind == Syntax::kNegate && first.kind == Syntax::kNumber && first.has(Syntax::kTyped) &&
+      is_integer(first.value.dtype) && first.name == nullptr && first.value != kLeastI64Negated) {
+    check_typed_literal(context, first, true);
+    return Object::number(Scalar::of(first.value.dtype, -first.value.bits));
+  }
+  const Object left = evaluate(first);
   if (node.kind != Syntax::kBinary) {
     at(node);
     return node.kind == Syntax::kNegate ? negate(context, left) : invert(context, left);
   }
   const Object right = evaluate(*node.child(1));
   at(node);
+  if (first.kind == Syntax::kNumber && node.child(1)->kind == Syntax::kNumber)
+    check_result(context, node.op, left, right, true);
   return binary(context, node.op, left, right);
 }
 
@@ -227,8 +237,9 @@ Object Interpreter::selection(const Syntax& node) {
 Object Interpreter::dispatch(const Syntax& node, const Expectation* expectation) {
   switch (node.kind) {
     case Syntax::kNumber:
-      return node.has(Syntax::kTyped) ? context.typed(node.value)
-                                      : Object::number(node.value, Adapts::kUntyped);
+      if (!node.has(Syntax::kTyped)) return Object::number(node.value, Adapts::kUntyped);
+      check_typed_literal(context, node, false);
+      return context.typed(node.value);
     case Syntax::kString: {
       Object text{Object::kString};
       text.text = &node.name->text;

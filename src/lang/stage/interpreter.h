@@ -47,6 +47,21 @@ struct Job {
   bool second_probes = false;
 };
 
+// Sets a variable until the end of the scope.
+template <class T>
+class Scoped {
+ public:
+  Scoped(T& variable, T value)
+      : variable_(variable), outer_(std::exchange(variable, std::move(value))) {}
+  ~Scoped() { variable_ = outer_; }
+  Scoped(const Scoped&) = delete;
+  Scoped& operator=(const Scoped&) = delete;
+
+ private:
+  T& variable_;
+  T outer_;
+};
+
 class Interpreter {
  public:
   Interpreter(const Job& job, Report& report, const StackGuard& stack);
@@ -60,8 +75,9 @@ class Interpreter {
               const Expectation* expectation = nullptr);
   // The argument as the parameter's annotation makes it, if the callee has one.
   Object as_parameter(const Object& callee, size_t position, const Object& argument);
-  // Differs from call to call, and from one trip of a loop to the next.
+  // Differs from call to call, and from one trip of a loop or one row of a `vmap` to the next.
   Value next_random_key();
+  Object call_for_row(const Object& callee, List<Argument> arguments, Value row);
   Tensor load(std::string_view path, std::string_view name);
   // Whether a specialisation might leave out the code that is being staged.
   bool might_not_be_reached() const {
@@ -101,19 +117,6 @@ class Interpreter {
     const Syntax* owner = nullptr;
   };
   class RegionScope;
-  template <class T>
-  class Scoped {
-   public:
-    Scoped(T& variable, T value)
-        : variable_(variable), outer_(std::exchange(variable, std::move(value))) {}
-    ~Scoped() { variable_ = outer_; }
-    Scoped(const Scoped&) = delete;
-    Scoped& operator=(const Scoped&) = delete;
-
-   private:
-    T& variable_;
-    T outer_;
-  };
 
   // interpreter.cc
   Object evaluate(const Syntax& node, const Expectation* expectation = nullptr);
@@ -138,6 +141,7 @@ class Interpreter {
   // statements.cc
   void define_items(const Syntax& block);
   Object function_object(const Syntax& node);
+  void check_device(const Syntax& block);
   Object block(const Syntax& node, bool returns);
   Object statements(const Syntax& block, size_t first, bool returns);
   const Syntax* result_type() const;
@@ -221,6 +225,7 @@ class Interpreter {
 
   // entry.cc
   const Syntax* find_entry() const;
+  bool is_left_out(const Syntax& statement, uint32_t file, bool is_script) const;
   Object run_file(uint32_t file, bool is_script);
   void add_outputs(const Object& result, const std::string& name, Values& values,
                    std::vector<std::string>& names);
@@ -239,7 +244,9 @@ class Interpreter {
   const Syntax* current_ = nullptr;  // The operation that is being staged.
   std::vector<Change> changes_;      // What the open regions must undo.
   Values open_conditions_;
-  Values loop_indices_;
+  Values loop_indices_;                 // With the rows of the open `vmap`s.
+  const Syntax* entry_ = nullptr;       // Null for a script.
+  std::optional<Object> entry_result_;  // If the top-level statements have run the entry.
   uint32_t region_ = 0;
   int64_t steps_ = 0;
   uint64_t random_calls_ = 0;

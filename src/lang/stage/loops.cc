@@ -1,5 +1,6 @@
 #include "lang/stage/arithmetic.h"
 #include "lang/stage/interpreter.h"
+#include "lang/stage/overflow.h"
 #include "ops/elementwise.h"
 #include "ops/make.h"
 
@@ -24,7 +25,7 @@ class Carried {
   // The variable inside the body, made of the next parameters.
   Object enter(const Value*& parameter) {
     inside_ = context_->map_leaves(start_, [&](const Object& leaf) {
-      return leaf.is_numeric() ? Context::tensor(*parameter++, leaf.typing().adapts) : leaf;
+      return leaf.is_numeric() ? context_->computed(*parameter++, leaf.typing().adapts) : leaf;
     });
     return inside_;
   }
@@ -68,6 +69,7 @@ class Carried {
       Value value = context_->held(before, typing);
       if (before.typing().adapts == Adapts::kUntyped)
         value = prim::broadcast(value, context_->shape_of(after));
+      if (typing.adapts == Adapts::kUntyped) return context_->computed(value, typing.adapts);
       return Context::tensor(value, typing.adapts == Adapts::kIndex && is_float(value.dtype())
                                         ? Adapts::kFixed
                                         : typing.adapts);
@@ -81,7 +83,8 @@ class Carried {
     return context_->map_leaves(start_, [&](const Object& leaf) {
       if (!leaf.is_numeric()) return leaf;
       const size_t position = next++;
-      return unchanged[position] ? leaf : Context::tensor(results[position], leaf.typing().adapts);
+      return unchanged[position] ? leaf
+                                 : context_->computed(results[position], leaf.typing().adapts);
     });
   }
 
@@ -191,6 +194,7 @@ void Interpreter::stage_loop(const Syntax& node, Value trips, Value go,
     {
       const RegionScope scope(*this, node);
       Values parameters{builder.param({DType::kI64})};
+      context.ranges.note_loop_index(parameters[0], trips);
       for (const Value value : first_values) parameters.push_back(builder.param(value.type()));
       const Value* next_parameter = parameters.data() + kFirstCarriedInRegion;
       for (Carried& variable : carried) set(*variable.slot, variable.enter(next_parameter));
@@ -236,7 +240,7 @@ void Interpreter::counted_loop(const Syntax& node, const Object& range,
   };
   const Object start = wide(written_start);
   const Object end = wide(written_end);
-  const Typing typing = combine(written_start.typing(), written_end.typing());
+  const Typing typing = counter_typing(range);
   const auto apply = [&](Operator op, const Object& a, int64_t b) {
     return binary(context, op, a, Object::integer(b));
   };
@@ -248,14 +252,22 @@ void Interpreter::counted_loop(const Syntax& node, const Object& range,
   if (std::abs(step) != 1)
     trips = apply(Operator::kDiv, apply(Operator::kAdd, trips, std::abs(step) - 1), std::abs(step));
   if (trips.kind == Object::kNumber && !trips.symbolic && trips.scalar().as<int64_t>() <= 0) return;
+  if (typing.adapts == Adapts::kFixed) {
+    check_conversion(context, written_start, typing.dtype);
+    // An end that lies behind every value of the dtype only makes the range empty.
+    if (written_end.kind == Object::kNumber && written_end.adapts == Adapts::kUntyped) {
+      const Object last = apply(Operator::kSub, written_end, step);
+      if ((step > 0) == (last.scalar().as<int64_t>() > 0))
+        check_conversion(context, last, typing.dtype);
+    }
+  }
 
   const auto enter = [&](Value index) {
     Object counter = Context::tensor(index);
     if (step != 1) counter = apply(Operator::kMul, counter, step);
     if (!from_zero) counter = binary(context, Operator::kAdd, counter, start);
     if (typing.adapts == Adapts::kFixed) counter = cast(context, counter, typing.dtype);
-    counter.adapts = typing.adapts;
-    bind(node.pattern(), item(counter));
+    bind(node.pattern(), item(context.computed(context.node(counter), typing.adapts)));
   };
   stage_loop(node, context.settled(trips), context.settled(Object::boolean(true)), enter,
              [] { return kNever; });

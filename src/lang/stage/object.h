@@ -14,7 +14,7 @@ struct Frame;
 // How far a number's dtype bends to what it meets, from most to least.
 enum class Adapts : uint8_t {
   kUntyped,  // A literal, a dimension, a loop counter, or a scalar made of those. Held in 64 bits.
-  kListed,   // A list of those. Arithmetic gives it the default dtype.
+  kListed,   // A list of those. Arithmetic fixes the default dtype, unless it needs an i64.
   kIndex,    // What argmax gives: an i64 that takes any integer dtype.
   kFixed,
 };
@@ -46,7 +46,7 @@ struct Object {
     kTuple,
     kList,
     kRecord,    // The items are in the order of the struct, which is `syntax`.
-    kRange,     // Start, end and step. One that was left out is the empty tuple.
+    kRange,     // Start, end, step and perhaps a typed 0 for the counter. One left out is `()`.
     kFunction,  // `syntax`, and the `frame` around it.
     kType,      // Likewise, for a struct or an alias.
     kDeferred,  // Likewise, for a top-level constant that has not been worked out yet.
@@ -57,6 +57,7 @@ struct Object {
   DType dtype = DType::kF32;
   Adapts adapts = Adapts::kFixed;
   bool symbolic = false;  // A number that stands in for one that only a specialisation knows.
+  bool is_wide = false;   // Integers in the graph that adapt, and may not fit in an i32.
   union {
     uint64_t bits = 0;
     NodeId node;
@@ -65,7 +66,7 @@ struct Object {
   };
 
   static Object number(Scalar value, Adapts adapts = Adapts::kFixed, bool symbolic = false) {
-    return {kNumber, value.dtype, adapts, symbolic, {value.bits}};
+    return {kNumber, value.dtype, adapts, symbolic, false, {value.bits}};
   }
   static Object integer(int64_t value, bool symbolic = false) {
     return number({DType::kI64, static_cast<uint64_t>(value)}, Adapts::kUntyped, symbolic);
@@ -138,9 +139,14 @@ inline Typing Object::typing() const {
   if (adapts >= Adapts::kIndex) return {dtype, adapts};
   if (is_float(dtype)) return {DType::kF32, adapts};
   const auto value = static_cast<int64_t>(bits);
-  const bool is_wide = kind == kNumber ? value != static_cast<int32_t>(value) && !symbolic
-                                       : adapts == Adapts::kListed && dtype == DType::kI64;
-  return {is_wide ? DType::kI64 : DType::kI32, adapts};
+  const bool needs_64_bits =
+      kind == kNumber ? value != static_cast<int32_t>(value) && !symbolic : is_wide;
+  return {needs_64_bits ? DType::kI64 : DType::kI32, adapts};
+}
+
+inline Typing counter_typing(const Object& range) {
+  const std::span<const Object> parts = range.items();
+  return parts.size() > 3 ? parts[3].typing() : combine(parts[0].typing(), parts[1].typing());
 }
 
 // Thrown where a check cannot go on without a value that only a specialisation has.

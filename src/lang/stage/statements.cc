@@ -1,6 +1,7 @@
 #include "ir/primitives.h"
 #include "lang/stage/arithmetic.h"
 #include "lang/stage/interpreter.h"
+#include "lang/syntax/number_literal.h"
 #include "lang/syntax/prefetch.h"
 
 namespace mind::lang {
@@ -26,8 +27,34 @@ void Interpreter::define_items(const Syntax& block) {
   }
 }
 
+// The whole model runs on its target, so `on(device) { ... }` is honoured only if it names that.
+// Version 1 ignored the device.
+void Interpreter::check_device(const Syntax& block) {
+  if (context.language_version < 2 || might_not_be_reached()) return;
+  std::string device;
+  for (const char letter : block.text()) {
+    if (is_letter(letter) || is_digit(letter)) device += static_cast<char>(letter | 32);
+  }
+  if (device.ends_with('0')) device.pop_back();
+  const bool is_gpu = device == "gpu" || device == "cuda";
+  const auto refuse = [&](const std::string& message, std::string hint) {
+    report(block, Error(Code::kBackendUnavailable, message, std::move(hint)));
+  };
+  if (!is_gpu && device != "cpu") {
+    refuse(cat("there is no device ", quote(block.text())),
+           "the devices are `cpu` and `gpu0`, which is the first in CUDA_VISIBLE_DEVICES");
+  } else if (is_gpu && !job_.request.targets_gpu) {
+    refuse("this block is for a GPU, but the model is compiled for the CPU",
+           "compile with --target=cuda, or remove the `on(...)`");
+  } else if (!is_gpu && job_.request.targets_gpu) {
+    refuse("this block is for the CPU, but the model is compiled for a GPU",
+           "the whole model runs on one device; remove the `on(...)`");
+  }
+}
+
 // With `returns`, the block is a function's body and its value is the result.
 Object Interpreter::block(const Syntax& node, bool returns) {
+  if (node.name != nullptr) check_device(node);
   define_items(node);
   return statements(node, 0, returns);
 }

@@ -42,6 +42,10 @@ bool fits(int64_t value, DType dtype) {
   return Scalar::of(dtype, value).as<int64_t>() == value && (value >= 0 || !is_unsigned(dtype));
 }
 
+__int128 exact_integer(Scalar value) {
+  return value.dtype == DType::kU64 ? __int128{value.bits} : __int128{value.as<int64_t>()};
+}
+
 NumberLiteral parse_number(std::string_view text) {
   std::string without_underscores;
   std::string_view digits = text;

@@ -19,6 +19,7 @@ NumberLiteral parse_number(std::string_view text);
 
 // Whether an integer dtype holds this value.
 bool fits(int64_t value, DType dtype);
+__int128 exact_integer(Scalar value);
 
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
 constexpr bool is_letter(char c) { return ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_'; }

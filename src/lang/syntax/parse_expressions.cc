@@ -299,11 +299,22 @@ bool Parser::at_control_flow() const {
   return at("on") && at(Token::kOpenParen, 1) && at(Token::kOpenBrace, after_brackets(1));
 }
 
+// `on(device) { ... }`
+Syntax* Parser::device_block() {
+  const Span span = peek().span;
+  const uint32_t start = peek(1).span.offset + 1;
+  next_ += after_brackets(1);
+  const std::string_view text = tree_.files[span.file]->text;
+  Name* device = tree_.intern(text.substr(start, tokens_[next_ - 1].span.offset - start));
+  Syntax* node = block();
+  node->span = span;
+  node->name = device;
+  return node;
+}
+
 Syntax* Parser::control_flow() {
   if (at(Token::kIf)) return if_expression();
-  // `on(device) { ... }` is its block: the build chooses the device, and results do not depend on
-  // it.
-  if (at("on")) next_ += after_brackets(1);
+  if (at("on")) return device_block();
   if (at(Token::kOpenBrace)) return block();
   const Token& keyword = take();
   if (keyword.kind != Token::kFor) {

@@ -8,6 +8,11 @@
 namespace mind::lang {
 namespace {
 
+// These ask for nothing that could change a result, or for what mindc does anyway.
+constexpr std::string_view kHarmlessAttributes[] = {
+    "allow", "cold",   "deprecated", "derive",   "deterministic", "differentiable",
+    "doc",   "inline", "jit",        "must_use", "warn"};
+
 int bracket_change(Token::Kind kind) {
   if (kind < Token::kOpenParen || kind > Token::kCloseBrace) return 0;
   return (kind - Token::kOpenParen) % 2 == 0 ? 1 : -1;
@@ -171,6 +176,12 @@ void Parser::skip_attributes() {
     if (!at(Token::kOpenBracket, bracket)) {
       abandon(peek().span, Code::kBadCharacter, "unexpected character `#`",
               "a comment starts with `//`, and an attribute with `#[`");
+    }
+    // Version 1 ignored them all.
+    const auto is_named = [&](std::string_view word) { return at(word, bracket + 1); };
+    if (tree_.language_version >= 2 && std::ranges::none_of(kHarmlessAttributes, is_named)) {
+      report_.add(peek().span, Code::kUnsupportedFeature, "this attribute is not supported",
+                  "mindc would ignore it, so remove it");
     }
     next_ += after_brackets(bracket);
     if (tokens_[next_ - 1].kind != Token::kCloseBracket) expected("`]`");

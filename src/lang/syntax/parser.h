@@ -106,6 +106,7 @@ class Parser {
   Syntax* record(Syntax* type, FunctionRef<Syntax*()> value);
   Syntax* header();
   bool at_control_flow() const;
+  Syntax* device_block();
   Syntax* control_flow();
   Syntax* if_expression();
   Syntax* boolean(const Span& span, bool value);

@@ -81,7 +81,7 @@ struct Syntax {
     kBinary,      // (left, right)
     kCast,        // (value, dtype)
     kShaped,      // (name, tensor type): `x<[2, 3]>`.
-    kBlock,       // (statements...)
+    kBlock,       // (statements...). After `on(device)`, `name` is the device.
     kIf,          // (condition, block, otherwise?)
     kFor,         // (pattern, items, block, tuple of the outer variables that it assigns)
     kWhile,       // (null, condition, block, tuple of the outer variables that it assigns)
@@ -165,6 +165,7 @@ class Tree {
                      std::initializer_list<Syntax*> children = {});
 
   std::string shown_folder;
+  int language_version = 0;
   std::vector<std::unique_ptr<SourceFile>> files;  // The main file comes first.
   std::vector<uint32_t> import_order;              // Each file comes after those that it imports.
   std::vector<const Syntax*> definitions;          // Whatever has a frame, by `frame.id`.
