@@ -6,6 +6,7 @@
 #include "ops/control.h"
 #include "plan/view.h"
 #include "staging.h"
+#include "transforms/dependence.h"
 #include "transforms/grad.h"
 #include "transforms/vmap.h"
 
@@ -65,6 +66,18 @@ nb::object map_rows(Builder& builder, nb::handle closure, nb::handle arguments, 
   std::vector<int64_t> out;
   for (const nb::handle axis : out_axes) out.push_back(nb::cast<int64_t>(axis));
   return from_values(vmap(Closure(builder, closure), to_values(builder, arguments), in, out));
+}
+
+// For each of `wrt`, whether the loss's gradient has a path to it.
+nb::object reaches(Builder& builder, nb::handle loss, nb::handle wrt) {
+  const NodeId root = to_value(builder, loss).id();
+  std::vector<bool> is_reached(builder.mark());
+  for (const NodeId id : transforms::gradient_order(builder.graph(), {&root, 1}, 0)) {
+    is_reached[id] = true;
+  }
+  nb::list flags;
+  for (const Value x : to_values(builder, wrt)) flags.append(static_cast<bool>(is_reached[x.id()]));
+  return flags;
 }
 
 // The views that lead from `base` to `view`, in order. Empty if no such path exists.
@@ -191,6 +204,7 @@ void bind_trace(nb::module_& module) {
            [](Builder& self, nb::handle loss, nb::handle wrt) {
              return from_values(grad(to_value(self, loss), to_values(self, wrt)));
            })
+      .def("reaches", reaches)
       .def("is_view", shares_memory)
       .def("replay_view", replay_view)
       .def("call", call)

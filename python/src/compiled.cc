@@ -32,10 +32,23 @@ struct Extent {
   bool overlaps(const Extent& other) const { return first < other.last && other.first < last; }
 };
 
+// From its lowest element to its highest, whatever lies between.
+Extent bounds_of(const ArrayView& array) {
+  if (array.dense) return {array.data, array.byte_count()};
+  int64_t low = 0;
+  int64_t high = 0;
+  for (int axis = 0; axis < array.layout.shape.size(); ++axis) {
+    const int64_t span = (array.layout.shape[axis] - 1) * array.layout.strides[axis];
+    (span < 0 ? low : high) += span;
+  }
+  return {array.data + low * size_of(array.dtype), (high - low + 1) * size_of(array.dtype)};
+}
+
 }  // namespace
 
 void Frame::clear() {
   signature.clear();
+  arguments = {};
   inputs.clear();
   outputs.clear();
   results.clear();
@@ -135,10 +148,60 @@ void Compiled::check(std::span<const Leaf> leaves) const {
   for (const Guard& guard : guards_) MIND_CHECK(guard.leaf < leaves.size());
 }
 
+void Compiled::forbid_overlaps(nb::handle uses, nb::object on_overlap) {
+  MIND_CHECK(nb::len(uses) == inputs_.size());
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    inputs_[i].first_write = nb::cast<int64_t>(uses[i][0]);
+    inputs_[i].last_use = nb::cast<int64_t>(uses[i][1]);
+    inputs_[i].whole_bytes = executable_->input_types()[i].byte_count();
+  }
+  on_overlap_ = std::move(on_overlap);
+}
+
+void Compiled::report_overlaps(const Frame& frame) {
+  const auto bounds = [&](size_t input) {
+    const Source& source = inputs_[input].source;
+    if (source.captured) return bounds_of(bunch_view(source.captured));
+    const Leaf& leaf = frame.signature.leaves[source.leaf];
+    if (!leaf.dense) return bounds_of(view_of(leaf.object));
+    return Extent(leaf.data, leaf.data == nullptr ? 0 : inputs_[input].whole_bytes);
+  };
+  const auto compare = [&](size_t written, size_t other) {
+    if (inputs_[other].last_use > inputs_[written].first_write &&
+        bounds(written).overlaps(bounds(other))) {
+      on_overlap_(written, nb::handle(inputs_[written].source.object(frame)),
+                  nb::handle(inputs_[other].source.object(frame)));
+    }
+  };
+  const auto is_checked = [&](size_t i) {
+    return captures_are_checked_ && inputs_[i].source.captured;
+  };
+  for (size_t one = 0; one < inputs_.size(); ++one) {
+    if (is_checked(one)) continue;
+    for (size_t other = 0; other < inputs_.size(); ++other) {
+      if (other == one) continue;
+      compare(one, other);
+      if (is_checked(other)) compare(other, one);
+    }
+  }
+  captures_are_checked_ = true;
+}
+
+int Compiled::Result::traverse(visitproc visit, void* arg) const {
+  Py_VISIT(payload.ptr());
+  for (const Result& child : children) {
+    if (const int status = child.traverse(visit, arg)) return status;
+  }
+  return 0;
+}
+
+int Compiled::traverse(visitproc visit, void* arg) const { return result_.traverse(visit, arg); }
+
 nb::object Compiled::call(Frame& frame) {
   if (view_graph_ != nullptr) {
     if (nb::object view = try_view(frame)) return view;
   }
+  if (on_overlap_) report_overlaps(frame);
   bind_inputs(frame);
   const std::vector<TensorType>& types = executable_->output_types();
   const size_t returned = types.size() - writes_.size();
@@ -271,6 +334,11 @@ nb::object Compiled::build(const Result& result, Frame& frame) const {
   if (result.kind == kOutput) return frame.results.at(result.index);
   if (result.kind == kLeaf) return nb::borrow(frame.signature.leaves.at(result.index).object);
   if (result.kind == kConstant) return result.payload;
+  if (result.kind == kArguments) {
+    nb::list arguments;
+    for (PyObject* const argument : frame.arguments) arguments.append(nb::handle(argument));
+    return arguments;
+  }
   if (result.kind == kDict) {
     nb::dict dict;
     for (size_t i = 0; i < result.children.size(); ++i) {
@@ -324,12 +392,15 @@ void bind_compiled(nb::module_& module) {
       .def("graph", [](const ExecutableHandle& self) {
         return GraphHandle{GraphPtr(self.executable, &self.executable->graph())};
       });
-  nb::class_<Compiled>(module, "Compiled")
+  static PyType_Slot slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(traverse_bound<Compiled>)},
+                                {}};
+  nb::class_<Compiled>(module, "Compiled", nb::type_slots(slots))
       .def(nb::init<const ExecutableHandle&, nb::handle, nb::handle, nb::handle, nb::handle,
                     const GraphHandle*>(),
            nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def_prop_ro("executable",
                    [](const Compiled& self) { return ExecutableHandle{self.executable()}; })
+      .def("forbid_overlaps", &Compiled::forbid_overlaps)
       .def("__call__", [](Compiled& self, const nb::args& leaves) {
         Frame frame;
         MIND_CHECK(

@@ -16,6 +16,7 @@ struct ExecutableHandle {
 // The working memory of one call. It is reused, so that a call allocates only its results.
 struct Frame {
   Signature signature;
+  std::span<PyObject* const> arguments;  // Those with keywords too.
   std::vector<const void*> inputs;
   std::vector<void*> outputs;
   std::vector<uint64_t> numbers;
@@ -47,7 +48,12 @@ class Compiled {
   // Checks once that a signature's leaves have the executable's types.
   void check(std::span<const Leaf> leaves) const;
 
+  // `uses` gives for each input the time in the trace of its first write and of its last use.
+  // `on_overlap` is told of an input that is used after a write to memory that it may share.
+  void forbid_overlaps(nb::handle uses, nb::object on_overlap);
+
   nb::object call(Frame& frame);
+  int traverse(visitproc visit, void* arg) const;
 
   // Frees the memory of every large runner that is not running.
   static void release_idle_runners() { trim_idle_runners(0, nullptr); }
@@ -66,6 +72,9 @@ class Compiled {
     Source source;
     int64_t bytes = 0;
     int64_t last_read = -1;  // The last step that reads it, if any does.
+    int64_t first_write = 0;
+    int64_t last_use = 0;
+    int64_t whole_bytes = 0;  // Even if no step reads it.
   };
   struct Guard {
     size_t leaf;
@@ -73,11 +82,22 @@ class Compiled {
     int64_t high;
   };
   struct Result {
-    enum class Kind : uint8_t { kOutput, kLeaf, kConstant, kTuple, kList, kDict, kCall };
+    enum class Kind : uint8_t {
+      kOutput,
+      kLeaf,
+      kConstant,
+      kTuple,
+      kList,
+      kDict,
+      kCall,
+      kArguments
+    };
     Kind kind;
     size_t index = 0;
     nb::object payload;
     std::vector<Result> children;
+
+    int traverse(visitproc visit, void* arg) const;
   };
 
   static Source parse_source(nb::handle source);
@@ -86,6 +106,7 @@ class Compiled {
   void find_view_chain(const GraphPtr& graph);
 
   nb::object try_view(const Frame& frame) const;
+  void report_overlaps(const Frame& frame);
   void bind_inputs(Frame& frame) const;
   void bind_writes(Frame& frame) const;
   bool may_overwrite(size_t output, size_t input) const;
@@ -104,6 +125,9 @@ class Compiled {
   std::vector<int64_t> only_writer_;  // For each output, the one step that touches it, or -1.
   std::vector<size_t> run_starts_;    // For each step, the first that may be interleaved with it.
   bool releases_gil_ = false;
+
+  nb::object on_overlap_;
+  bool captures_are_checked_ = false;  // Against each other, which never changes.
 
   GraphPtr view_graph_;  // Set if the result is only a view of the first input.
   std::vector<NodeId> view_chain_;

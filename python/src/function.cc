@@ -9,6 +9,7 @@
 
 #include "bindings.h"
 #include "compiled.h"
+#include "guards.h"
 
 namespace mind::python {
 namespace {
@@ -25,28 +26,43 @@ class Cache {
     std::vector<nb::object> named;  // Keeps the addresses in the key from being reused.
     nb::object owner;
     Compiled* compiled;
+    nb::object guards_owner;
+    Guards* guards;  // Null if it read nothing from outside.
   };
+  using Entries = std::vector<std::unique_ptr<Entry>>;
 
   // The most recently used come first.
-  std::vector<std::unique_ptr<Entry>>& entries() {
+  Entries& entries() {
     if (epoch_ != current_epoch) clear();
     return entries_;
   }
 
-  const Entry* find(const Signature& signature) {
-    auto& all = entries();
-    for (auto entry = all.begin(); entry != all.end(); ++entry) {
-      if ((*entry)->key != signature.key || !(*entry)->compiled->accepts(signature.leaves))
-        continue;
-      if (entry != all.begin()) std::rotate(all.begin(), entry, entry + 1);
-      return all.front().get();
+  // Its Compiled, or null. The leaves then include those that it takes from outside.
+  nb::object find(Signature& signature, Compiled*& compiled) {
+    const size_t leaf_count = signature.leaves.size();
+    for (size_t i = 0; i < entries().size(); ++i) {
+      const Entry& entry = *entries_[i];
+      if (entry.key != signature.key) continue;
+      nb::object owner = entry.owner;
+      compiled = entry.compiled;
+      const nb::object guards_owner = entry.guards_owner;
+      if (guards_owner && !entry.guards->hold(signature)) continue;
+      if (compiled->accepts(signature.leaves)) {
+        move_to_front(i, compiled);
+        return owner;
+      }
+      signature.leaves.resize(leaf_count);
     }
-    return nullptr;
+    return {};
   }
 
-  void add(const Signature& signature, const nb::object& compiled) {
-    auto entry =
-        std::make_unique<Entry>(Entry{signature.key, {}, compiled, nb::cast<Compiled*>(compiled)});
+  void add(const Signature& signature, const nb::object& compiled, const nb::object& guards) {
+    auto entry = std::make_unique<Entry>(Entry{signature.key,
+                                               {},
+                                               compiled,
+                                               nb::cast<Compiled*>(compiled),
+                                               guards,
+                                               guards ? nb::cast<Guards*>(guards) : nullptr});
     size_t next_leaf = 0;
     for (const nb::object& object : signature.held) {
       if (next_leaf < signature.leaves.size() &&
@@ -62,6 +78,15 @@ class Cache {
     entries_.pop_back();
   }
 
+  int traverse(visitproc visit, void* arg) const {
+    for (const auto& entry : entries_) {
+      for (const nb::object& object : entry->named) Py_VISIT(object.ptr());
+      Py_VISIT(entry->owner.ptr());
+      Py_VISIT(entry->guards_owner.ptr());
+    }
+    return 0;
+  }
+
   // Dropping an entry can run Python code, so the list is made whole first.
   void clear() {
     epoch_ = current_epoch;
@@ -71,7 +96,15 @@ class Cache {
   Signature::Rules rules;
 
  private:
-  std::vector<std::unique_ptr<Entry>> entries_;
+  // Guards can run Python code, during which another thread may change the list.
+  void move_to_front(size_t position, const Compiled* compiled) {
+    if (position == 0 || position >= entries_.size()) return;
+    if (entries_[position]->compiled != compiled) return;
+    const auto place = entries_.begin() + static_cast<ptrdiff_t>(position);
+    std::rotate(entries_.begin(), place, place + 1);
+  }
+
+  Entries entries_;
   int64_t epoch_ = current_epoch;
 };
 
@@ -114,10 +147,19 @@ struct Arguments {
   }
 };
 
+PyObject* call(PyObject* self, PyObject* const* items, size_t flagged_count, PyObject* keywords);
+
 [[gnu::cold]] nb::object compile_and_call(PyObject* self, const Arguments& arguments,
                                           Frame& frame) {
-  const nb::object owner = arguments.pass_to(self, "_compile");
-  if (owner.is_none()) return arguments.pass_to(self, "_call_slowly");
+  const nb::object made = arguments.pass_to(self, "_compile");
+  if (made.is_none()) return arguments.pass_to(self, "_call_slowly");
+  // Another thread's trace had stand-ins in the places that the guards look at.
+  if (made.ptr() == Py_True) {
+    return checked(call(self, arguments.items, arguments.count, arguments.keywords));
+  }
+  // A Compiled alone, or with its guards and the leaves that they would add.
+  const bool has_guards = PyTuple_Check(made.ptr());
+  const nb::object owner = has_guards ? nb::object(made[0]) : made;
   // The traced code may have changed a list or reshaped an array among the arguments.
   Signature now;
   if (!arguments.read_into(now, cache_of(self)) || now.key != frame.signature.key) {
@@ -125,8 +167,13 @@ struct Arguments {
   }
   std::swap(frame.signature, now);
   auto& compiled = nb::cast<Compiled&>(owner);
+  cache_of(self).add(frame.signature, owner, has_guards ? nb::object(made[1]) : nb::object());
+  if (has_guards) {
+    const nb::tuple outside(made[2]);
+    MIND_CHECK(
+        frame.signature.read(PySequence_Fast_ITEMS(outside.ptr()), outside.size(), nullptr, {}));
+  }
   compiled.check(frame.signature.leaves);
-  cache_of(self).add(frame.signature, owner);
   return compiled.call(frame);
 }
 
@@ -137,11 +184,11 @@ PyObject* call(PyObject* self, PyObject* const* items, size_t flagged_count, PyO
     if (!is_tracing()) {
       const BorrowedFrame frame;
       if (arguments.read_into((*frame).signature, cache_of(self))) {
-        const Cache::Entry* const entry = cache_of(self).find((*frame).signature);
-        if (entry == nullptr) return compile_and_call(self, arguments, *frame);
+        (*frame).arguments = {items, arguments.count + (keywords ? PyTuple_GET_SIZE(keywords) : 0)};
+        Compiled* compiled = nullptr;
         // Another thread may evict the entry while this one runs.
-        const nb::object owner = entry->owner;
-        return entry->compiled->call(*frame);
+        const nb::object owner = cache_of(self).find((*frame).signature, compiled);
+        return owner ? compiled->call(*frame) : compile_and_call(self, arguments, *frame);
       }
     }
     return arguments.pass_to(self, "_call_slowly");
@@ -170,7 +217,19 @@ PyObject* create(PyTypeObject* type, PyObject*, PyObject*) {
   });
 }
 
+int traverse(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  const Cache* const cache = reinterpret_cast<FunctionObject*>(self)->cache;
+  return cache == nullptr ? 0 : cache->traverse(visit, arg);
+}
+
+int break_cycles(PyObject* self) {
+  cache_of(self).clear();
+  return 0;
+}
+
 void deallocate(PyObject* self) {
+  PyObject_GC_UnTrack(self);
   delete reinterpret_cast<FunctionObject*>(self)->cache;
   PyTypeObject* const type = Py_TYPE(self);
   type->tp_free(self);
@@ -185,6 +244,16 @@ PyObject* list_entries(PyObject* self, PyObject*) {
   });
 }
 
+PyObject* is_cached(PyObject* self, PyObject* const* items, Py_ssize_t count, PyObject* keywords) {
+  return guarded([&] {
+    Signature signature;
+    Compiled* compiled = nullptr;
+    const Arguments arguments{items, static_cast<size_t>(count), keywords};
+    return nb::bool_(arguments.read_into(signature, cache_of(self)) &&
+                     cache_of(self).find(signature, compiled));
+  });
+}
+
 PyObject* clear_entries(PyObject* self, PyObject*) {
   cache_of(self).clear();
   Py_RETURN_NONE;
@@ -196,16 +265,24 @@ void bind_function(nb::module_& module) {
   static PyMemberDef members[] = {
       {"__vectorcalloffset__", T_PYSSIZET, offsetof(FunctionObject, vectorcall), READONLY}, {}};
   static PyMethodDef methods[] = {
-      {"_entries", list_entries, METH_NOARGS}, {"_clear_entries", clear_entries, METH_NOARGS}, {}};
+      {"_entries", list_entries, METH_NOARGS},
+      {"_is_cached", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(is_cached)),
+       METH_FASTCALL | METH_KEYWORDS},
+      {"_clear_entries", clear_entries, METH_NOARGS},
+      {}};
   PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void*>(create)},
                          {Py_tp_dealloc, reinterpret_cast<void*>(deallocate)},
+                         {Py_tp_traverse, reinterpret_cast<void*>(traverse)},
+                         {Py_tp_clear, reinterpret_cast<void*>(break_cycles)},
                          {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
                          {Py_tp_descr_get, reinterpret_cast<void*>(bind_to_instance)},
                          {Py_tp_members, members},
                          {Py_tp_methods, methods},
                          {}};
-  PyType_Spec spec = {"mindc._core.Function", sizeof(FunctionObject), 0,
-                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL, slots};
+  PyType_Spec spec = {
+      "mindc._core.Function", sizeof(FunctionObject), 0,
+      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+      slots};
   module.attr("Function") = checked(PyType_FromSpec(&spec));
   module.def("invalidate_caches", [] { ++current_epoch; });
 }

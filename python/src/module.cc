@@ -12,6 +12,8 @@ NB_MODULE(_core, module) {
   bind_ops(module);
   bind_compiled(module);
   bind_function(module);
+  bind_guards(module);
+  bind_observer(module);
   bind_model(module);
   bind_extreme(module);
   bind_engines(module);

@@ -1,6 +1,8 @@
 #include "signature.h"
 
+#include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace mind::python {
 namespace {
@@ -50,6 +52,15 @@ bool Signature::read(PyObject* const* arguments, size_t count, PyObject* keyword
   if (keywords == nullptr) return add_items({arguments, count}, 0);
   key.push_back(kKeywords);
   return add_static(keywords, 0) && add_items({arguments, count + items_of(keywords).size()}, 0);
+}
+
+bool Signature::add_leaf(PyObject* item, std::span<const int64_t> expected) {
+  const size_t start = key.size();
+  const Rules rules = std::exchange(rules_, {});
+  const bool fits = add(item, 0) && std::ranges::equal(std::span(key).subspan(start), expected);
+  rules_ = rules;
+  key.resize(start);
+  return fits;
 }
 
 void Signature::clear() {

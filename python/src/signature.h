@@ -27,6 +27,8 @@ class Signature {
 
   // False if the arguments hold something that only the Python side understands.
   bool read(PyObject* const* arguments, size_t count, PyObject* keywords, Rules rules);
+  // Adds an array or a number, but not to the key. False unless its own key is the expected one.
+  bool add_leaf(PyObject* item, std::span<const int64_t> expected);
   void clear();
 
   std::vector<int64_t> key;

@@ -16,20 +16,18 @@ from mindc import flow
 X = normal(4, 3)
 
 
-def test_one_trace_for_each_signature():
-    traced = []
-
+def test_one_trace_for_each_signature(capsys):
     @flow.kernel
     def scaled(x, scale, negate=False):
-        traced.append(x.shape)
+        print("traced")
         return (-x if negate else x) * (1 - scale) / scale
 
     for scale in (0.1, 0.7, -3.0):
         same(scaled(X, scale), X * (1 - scale) / scale)
-    assert len(traced) == scaled.cache_size == 1
+    assert capsys.readouterr().out.count("traced") == scaled.cache_size == 1
     same(scaled(X, 0.5, negate=True), -X)
     same(scaled(X[:2], 0.5), X[:2])
-    assert len(traced) == scaled.cache_size == 3
+    assert capsys.readouterr().out.count("traced") == 2 and scaled.cache_size == 3
     scaled.clear_cache()
     assert scaled.cache_size == 0 and scaled.__name__ == "scaled"
 
@@ -200,8 +198,12 @@ def test_steps_and_run_time_errors_have_the_users_line():
 
 
 def test_an_escaped_value_is_an_error():
-    leaked = []
-    flow.kernel(lambda x: leaked.append(x))(X)
+    def leak(x):
+        raise LookupError(x)
+
+    with pytest.raises(LookupError) as raised:
+        flow.kernel(leak)(X)
+    leaked = raised.value.args
     uses = [lambda: leaked[0] + 1, lambda: np.asarray(leaked[0])]
     for use in (*uses, lambda: flow.kernel(lambda x: x + leaked[0])(X)):
         with pytest.raises(mindc.TracingError, match="outside the kernel"):

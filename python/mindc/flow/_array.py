@@ -84,7 +84,7 @@ class Array:
         raise NotImplementedError
 
     def to_numpy(self) -> NDArray[Any]:
-        """A NumPy array over the same memory. bfloat16 is copied to float32."""
+        """A NumPy array over the same memory. bfloat16 gives a read-only float32 copy."""
         return _numpy_of(self._values("converted to a NumPy array"))
 
     def tolist(self) -> Any:
@@ -142,6 +142,9 @@ class Bunch(_core.Storage, Array):
 
     # Inside a trace, a new Bunch would be shared by all calls, so this stages a value instead.
     _stage_new: ClassVar[Callable[[Any, Any], Any]]
+
+    # The extension module calls it when traced code takes the buffer, and so can read the elements.
+    _expose: ClassVar[Callable[[Any], None]]
 
     def __new__(cls, data: ArrayLike, dtype: Any = None) -> Bunch:
         staged: Bunch | None = Bunch._stage_new(data, dtype)
@@ -202,6 +205,8 @@ def _numpy_of(bunch: Bunch) -> NDArray[Any]:
     if bunch.dtype is bfloat16:
         bits = _numpy_of(_core.reinterpret(bunch, uint16)).astype(np.uint32)
         bits <<= 16
+        # A write would be lost in the copy.
+        bits.flags.writeable = False
         return bits.view(np.float32)
     return np.asarray(memoryview(bunch))
 

@@ -1,5 +1,6 @@
 """Branches and loops that stay branches and loops in compiled code."""
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -8,8 +9,9 @@ from mindc._errors import DTypeError, ShapeError
 from mindc.flow import _tree
 from mindc.flow._array import ArrayLike, describe
 from mindc.flow._dtypes import bool_, is_float
-from mindc.flow._operands import is_number, tensor
-from mindc.flow._staged import run_once
+from mindc.flow._followed import run_once
+from mindc.flow._operands import is_number, store, tensor
+from mindc.flow._outside.watch import run_body
 from mindc.flow._trace import Trace, Traced, current_trace, emit, is_tracing
 
 
@@ -32,6 +34,10 @@ def _staged(leaves: list[Any]) -> list[Any]:
     return [leaf if is_number(leaf) else tensor(leaf) for leaf in leaves]
 
 
+def _branch(function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+    return run_body("a branch", functools.partial(function, *operands))
+
+
 def cond(
     condition: ArrayLike, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any
 ) -> Any:
@@ -44,10 +50,10 @@ def cond(
         raise ShapeError(f"cond: the condition is {describe(flag)}; use flow.where for an array")
     what = "cond: the results of the branches"
     with Trace(outer) as taken:
-        first, structure = _tree.flatten(if_true(*operands))
+        first, structure = _tree.flatten(_branch(if_true, operands))
         first = _staged(first)
     with Trace(outer) as otherwise:
-        second = _staged(_tree.flatten_like(structure, if_false(*operands), what))
+        second = _staged(_tree.flatten_like(structure, _branch(if_false, operands), what))
         staged_second = list(map(_like, second, first))
         other_body = otherwise.close(staged_second)
     with taken:
@@ -60,8 +66,8 @@ def cond(
 
 def _scan(step: Any, init: Any, xs: Any, length: int | None, reverse: bool) -> tuple[Any, Any]:
     outer = current_trace()
-    leaves, input_structure = _tree.flatten(xs)
-    inputs = [tensor(leaf) for leaf in leaves]
+    given, input_structure = _tree.flatten(xs)
+    inputs = [tensor(leaf) for leaf in given]
     if not all(x.shape for x in inputs) or (length is None and not inputs):
         raise ShapeError("scan needs arrays with a first axis to step along, or a length")
     trips = len(inputs[0]) if length is None else operator.index(length)
@@ -69,18 +75,24 @@ def _scan(step: Any, init: Any, xs: Any, length: int | None, reverse: bool) -> t
     dtype = next((x.dtype for x in inputs if is_float(x.dtype)), None)
     carried = [tensor(leaf, dtype if isinstance(leaf, float) else None) for leaf in leaves]
     what = "scan: the state that the step takes and the state that it returns"
-    with Trace(outer) as inner:
+    with Trace(outer, has_rows=True) as inner:
         state = [inner.param(x.dtype, x.shape) for x in carried]
         rows = [inner.param(x.dtype, x.shape[1:]) for x in inputs]
-        result = step(_tree.unflatten(structure, state), _tree.unflatten(input_structure, rows))
+        at_start = inner.nodes(rows)
+        arguments = _tree.unflatten(structure, state), _tree.unflatten(input_structure, rows)
+        result = run_body("a loop body", step, *arguments)
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError("scan: the step must return a pair of the new state and an output")
         state = list(map(_like, _tree.flatten_like(structure, result[0], what), carried))
         _expect_same_types(what, carried, state)
         outputs, output_structure = _tree.flatten(result[1])
-        body = inner.close(state + [tensor(output) for output in outputs])
+        changed = [i for i, row in enumerate(rows) if row._node is not at_start[i]]
+        body = inner.close([*state, *map(tensor, outputs), *[rows[i] for i in changed]])
+    inputs += inner.row_numbers(trips)
     nodes = outer.here().scan(body, trips, outer.nodes(carried), outer.nodes(inputs), bool(reverse))
     results = outer.wrap(nodes)
+    for i in reversed(changed):
+        store("scan", results.pop(), given[i])
     last = _tree.unflatten(structure, results[: len(carried)])
     return last, _tree.unflatten(output_structure, results[len(carried) :])
 

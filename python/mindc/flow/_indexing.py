@@ -1,6 +1,6 @@
 """x[...] and x[...] = value, as in NumPy."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from mindc.flow._array import Array, ArrayLike, Bunch, describe, to_bunch
 from mindc.flow._dtypes import bool_, int64
 from mindc.flow._op import Op, op, view_op
 from mindc.flow._operands import indices, is_number, tensor
-from mindc.flow._trace import emit, is_tracing, tracing_error
+from mindc.flow._trace import Pick, Traced, emit, is_tracing, tracing_error
 from mindc.flow._traced_number import TracedNumber
 
 _INDEX_KINDS = "integers, slices, None, an ellipsis, and arrays of integers or bools"
@@ -91,10 +91,26 @@ def _gather(x: ArrayLike, items: tuple[Any, ...]) -> Array:
     return emit("index", tensor(x), _staged(items))
 
 
+def _is_position(item: Any) -> bool:
+    """Whether it is one integer. An array with no axes is what NumPy would give as a scalar."""
+    return is_number(item) or (isinstance(item, Array) and not item.ndim)
+
+
 def get_item(x: Array, key: Any) -> Array:
     items = _expand(x.shape, key)
-    is_element = len(items) == x.ndim and all(map(is_number, items))
-    return _gather(x, items) if is_element or any(map(_is_array, items)) else _view(x, items)
+    is_element = len(items) == x.ndim and all(map(_is_position, items))
+    if is_element or any(_is_array(item) and not _is_position(item) for item in items):
+        return _gather(x, items)
+    if not any(isinstance(item, Array | TracedNumber) for item in items):
+        return _view(x, items)
+    if not is_tracing():
+        return x[tuple(int(item) if _is_position(item) else item for item in items)]
+    # Copies, since an index may be changed in place later.
+    staged = [emit("reshape", i, ()) if isinstance(i, Array) else i for i in _staged(items)]
+    source = tensor(x)
+    result = _gather(source, tuple(staged))
+    Pick(source, staged, cast(Traced, result))
+    return result
 
 
 def _scatter(x: ArrayLike, items: tuple[Any, ...], value: ArrayLike) -> None:

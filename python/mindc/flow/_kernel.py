@@ -11,11 +11,16 @@ from mindc import _core
 from mindc._errors import TracingError
 from mindc._paths import RUNNER
 from mindc.flow import _tree
+from mindc.flow._array import to_bunch
 from mindc.flow._dtypes import float32, to_dtype
+from mindc.flow._followed import FollowedRecording, record
 from mindc.flow._machine import get_hardware_info
 from mindc.flow._operands import beside, cast
 from mindc.flow._options import OptionArguments, Options
-from mindc.flow._staged import Kind, Recording, Staged, plain_leaf
+from mindc.flow._outside.place import History
+from mindc.flow._outside.replay import finished
+from mindc.flow._outside.watch import Turns
+from mindc.flow._staged import Kind, Staged, Token, plain_leaf
 from mindc.flow._trace import Trace, Traced
 
 
@@ -27,6 +32,8 @@ def _paths(name: str, structure: _tree.Structure) -> Iterator[str]:
     keys: Any = range(len(structure.children))
     if structure.join is _tree.join_dict:
         keys = structure.data
+    elif isinstance(structure.data, _tree.Layout):
+        keys = structure.data.names
     elif dataclasses.is_dataclass(structure.data):
         keys = [field.name for field in dataclasses.fields(structure.data)]
     for key, child in zip(
@@ -36,34 +43,45 @@ def _paths(name: str, structure: _tree.Structure) -> Iterator[str]:
 
 
 def _model_inputs(
-    trace: Trace, recording: Recording, leaves: list[Any]
+    trace: Trace, recording: FollowedRecording, leaves: list[Any]
 ) -> tuple[list[int], list[Traced]]:
     """The leaves that become inputs, and a value for each parameter of the recorded graph."""
-    inputs, arguments = [], []
-    for position, leaf in enumerate(leaves):
-        number = recording.numbers.get(position)
-        if number is None:
-            inputs.append(position)
-            arguments.append(trace.param(to_dtype(leaf.dtype), leaf.shape))
+    inputs: list[int] = []
+    arguments: list[Traced] = []
+    all_leaves = [*leaves, *recording.outside_leaves]
+    while len(arguments) < len(recording.inputs):
+        source = recording.inputs[len(arguments)]
+        if not isinstance(source, int):
+            arguments.append(trace.constant(source))
             continue
-        if all(guard.is_open for guard in number.guards):
-            inputs.append(position)
-            exact = trace.param(number.exact.dtype, ())
+        leaf, number = all_leaves[source], recording.numbers.get(source)
+        is_input = source < len(leaves) and (
+            number is None or all(x.is_open for x in number.guards)
+        )
+        if is_input:
+            inputs.append(source)
+        if number is not None:
+            dtype = number.exact.dtype
+            exact = trace.param(dtype, ()) if is_input else beside(number.value, dtype)
+            arguments += [exact, cast(exact, float32)]
+        elif is_input:
+            arguments.append(trace.param(to_dtype(leaf.dtype), leaf.shape))
         else:
-            exact = beside(number.value, number.exact.dtype)
-        arguments += [exact, cast(exact, float32)]
-    captured = [trace.constant(x) for x in recording.inputs if not isinstance(x, int)]
-    return inputs, arguments + captured
+            arguments.append(trace.constant(to_bunch(leaf)))
+    return inputs, arguments
 
 
 class Kernel(Staged):
     """A function that is traced once for each signature, and then runs as compiled code."""
+
+    _follows_outside = True
 
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         if not callable(function):
             raise TypeError(f"a kernel is made from a function, not a {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
         super().__init__(function, options)
+        self._history = History()
 
     def __repr__(self) -> str:
         return f"<flow.Kernel {getattr(self, '__qualname__', self._function)}>"
@@ -106,10 +124,35 @@ class Kernel(Staged):
         """
         self._export(args, kwargs).build(os.fsdecode(path), RUNNER)
 
-    def _record_example(self, args: Any, kwargs: Any) -> tuple[Recording, list[Any]]:
-        leaves, structure = _tree.flatten((args, kwargs))
+    def _flatten(self, args: Any, kwargs: Any) -> tuple[list[Any], _tree.Structure]:
+        if args and type(args[0]) is Token:
+            return super()._flatten(args, kwargs)
+        return _tree.flatten_arguments((args, kwargs))
+
+    def _compile(self, /, *args: Any, **kwargs: Any) -> Any:
+        leaves, structure = self._flatten(args, kwargs)
+        with Turns.lock:
+            if self._is_cached(*args, **kwargs):
+                return True
+            recording = record(self._function, structure, leaves, self._history)
+            if self._history.is_outdated:
+                self._history.is_outdated = False
+                self._clear_entries()
+        compiled = recording.compile(self._options)
+        guards = recording.guards
+        return compiled if guards is None else (compiled, guards, recording.outside_leaves)
+
+    def _call_once(self, structure: _tree.Structure, leaves: list[Any]) -> Any:
+        recording = record(self._function, structure, leaves, None)
+        return recording.compile(self._options)(*leaves, *recording.outside_leaves)
+
+    def _call_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
+        return finished(super()._call_slowly(*args, **kwargs), args, kwargs)
+
+    def _record_example(self, args: Any, kwargs: Any) -> tuple[FollowedRecording, list[Any]]:
+        leaves, structure = self._flatten(args, kwargs)
         leaves = [plain_leaf(leaf) for leaf in leaves]
-        return self._record(structure, leaves), leaves
+        return record(self._function, structure, leaves, self._history), leaves
 
     def _executable(self, args: Any, kwargs: Any) -> _core.Executable:
         if not args and not kwargs and (entries := self._entries()):
@@ -124,14 +167,15 @@ class Kernel(Staged):
         known = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD][: len(args)]
         names = [*known, *(f"input{i}" for i in range(len(known), len(args))), *kwargs]
         values = zip(names, [*args, *kwargs.values()], strict=True)
-        return [path for name, value in values for path in _paths(name, _tree.flatten(value)[1])]
+        parts = [(name, _tree.flatten_arguments(value)[1]) for name, value in values]
+        return [path for name, structure in parts for path in _paths(name, structure)]
 
     def _export(self, args: Any, kwargs: Any) -> _core.Model:
         """As a model whose inputs are the arrays, and the numbers that are not pinned."""
         recording, leaves = self._record_example(args, kwargs)
-        if recording.writes:
+        if recording.writes or recording.keeps_state:
             raise TracingError(
-                "a kernel that changes arrays in place, or draws random numbers with no seed,"
+                "a kernel that changes arrays or variables, or draws random numbers with no seed,"
                 " cannot be built"
             )
         if any(kind in (Kind.CONSTANT, Kind.LEAF) for kind, _, _ in recording.results):

@@ -50,6 +50,13 @@ _evaluate = _Evaluator(_Program.run)
 _ONE_ARGUMENT = _tree.flatten(((0,), {}))[1]
 
 
+def _captured(array: ArrayLike) -> Traced:
+    """A NumPy array as an input of the present trace, so that each call reads it afresh."""
+    result = tensor(to_bunch(array))
+    result._promotes = True
+    return result
+
+
 class LazyTensor(Array):
     """An expression that has not been computed. Its arrays are read when it is."""
 
@@ -92,6 +99,8 @@ class LazyTensor(Array):
                     operands.append(places[id(operand)])
                 places[id(done)] = len(calls)
                 calls.append(call._replace(operands=tuple(operands)))
+        if is_tracing():
+            inputs = [_captured(x) if isinstance(x, np.ndarray) else x for x in inputs]
         result: Bunch = _evaluate(_Program(calls), *inputs)
         return result
 

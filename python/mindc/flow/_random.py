@@ -15,7 +15,7 @@ from mindc.flow._elementwise import mul
 from mindc.flow._make import Shape, dtype_or, zeros
 from mindc.flow._op import op
 from mindc.flow._operands import integers, operands, tensor
-from mindc.flow._trace import Traced, current_trace, emit, tracing_error
+from mindc.flow._trace import Traced, current_trace, emit
 
 # The sequence's seed and position. Compiled code captures them, so each call draws afresh.
 _root = to_bunch(np.zeros((), uint64))
@@ -49,11 +49,11 @@ def drawing_from(key: Array) -> Iterator[None]:
 def random_key(seed: ArrayLike) -> Traced:
     if seed is not None:
         return tensor(seed, uint64 if type(seed) is int and seed >= 2**63 else None)
-    if current_trace().parent is not None:
-        raise tracing_error(
-            "random numbers in a branch, loop body or mapped function need a seed",
-            "pass seed=flow.fold_in(seed, step)",
-        )
+    trace = current_trace()
+    if trace.parent is not None:
+        with trace.parent.resumed():
+            shared = random_key(None)
+        return emit("fold_in", shared, trace.row_number()) if trace.has_rows else shared
     position = tensor(_position)
     key = emit("fold_in", tensor(_root), position)
     position._write(emit("add", position, 1))

@@ -28,6 +28,7 @@ class Kind(enum.IntEnum):
     LIST = 4
     DICT = 5
     CALL = 6
+    ARGUMENTS = 7
 
 
 # How to build a call's result from its outputs: a kind, a payload and children.
@@ -51,17 +52,6 @@ class Token:
 _core.install(Bunch, Token, _dtypes.ALL, make_error)
 
 
-def _template(structure: Structure, leaves: Iterator[Template]) -> Template:
-    if structure.join is None:
-        return next(leaves)
-    if structure.join is _tree.join_static:
-        return Kind.CONSTANT, structure.data[1], ()
-    children = [_template(child, leaves) for child in structure.children]
-    if structure.join in _BUILT_IN_CONTAINERS:
-        return _BUILT_IN_CONTAINERS[structure.join], structure.data, children
-    return Kind.CALL, functools.partial(structure.join, structure.data), children
-
-
 def _as_number(outputs: Sequence[Bunch]) -> Any:
     return outputs[0].item()
 
@@ -78,7 +68,7 @@ def plain_leaf(leaf: Any) -> Any:
 
 
 class Recording:
-    """One traced call of a function."""
+    """One traced call of a function that depends on its arguments and on Bunches alone."""
 
     def __init__(
         self,
@@ -89,54 +79,84 @@ class Recording:
         numpy_promotes: bool = False,
         trace_numbers: bool = True,
     ) -> None:
-        # For each parameter of the graph, the leaf or the captured Bunch that it takes.
-        self.inputs: list[int | Bunch] = []
         self.numbers: dict[int, TracedNumber] = {}
+        # Each array that is an input: where it comes from, its stand-in, and that one's first node.
         self._arrays: list[tuple[int | Bunch, Traced, _core.Node]] = []
-        self._outputs: list[Traced] = []
+        self._outputs: dict[int, tuple[int, Traced]] = {}
         with Trace() as trace:
-            stand_ins = []
-            for position, leaf in enumerate(leaves):
-                if not is_number(leaf):
-                    stand_in: Any = trace.param(_dtypes.to_dtype(leaf.dtype), leaf.shape)
-                    stand_in._promotes = numpy_promotes and isinstance(leaf, np.ndarray)
-                    self._arrays.append((position, stand_in, stand_in._node))
-                    self.inputs.append(position)
-                elif trace_numbers:
-                    stand_in = self.numbers[position] = TracedNumber.argument(trace, position, leaf)
-                    self.inputs += [position, position]
-                else:
-                    stand_in = leaf
-                stand_ins.append(stand_in)
-            args, kwargs = _tree.unflatten(structure, stand_ins)
-            self._finish(trace, function(*args, **kwargs))
+            stand_ins = [
+                leaf
+                if is_number(leaf) and not trace_numbers
+                else self._input(trace, position, leaf, numpy_promotes)
+                for position, leaf in enumerate(leaves)
+            ]
+            self._finish(trace, self._run(trace, function, structure, stand_ins))
 
-    def _finish(self, trace: Trace, result: Any) -> None:
+    def _input(self, trace: Trace, position: int, leaf: Any, numpy_promotes: bool) -> Any:
+        if is_number(leaf):
+            number = self.numbers[position] = TracedNumber.argument(trace, position, leaf)
+            trace.inputs += [position, position]
+            return number
+        stand_in = trace.param(_dtypes.to_dtype(leaf.dtype), leaf.shape)
+        stand_in._promotes = numpy_promotes and isinstance(leaf, np.ndarray)
+        self._arrays.append((position, stand_in, stand_in._node))
+        trace.inputs.append(position)
+        return stand_in
+
+    def _run(
+        self, trace: Trace, function: Callable[..., Any], structure: Structure, stand_ins: list[Any]
+    ) -> list[Any]:
+        args, kwargs = _tree.unflatten(structure, stand_ins)
+        return self._leaves_of(function(*args, **kwargs))
+
+    def _leaves_of(self, result: Any) -> list[Any]:
         results, self.structure = _tree.flatten(result)
-        results = [x if is_number(x) else tensor(x) for x in results]
-        self._arrays += trace.captured.values()
-        self.inputs += [bunch for bunch, _, _ in trace.captured.values()]
+        return [x if is_number(x) else tensor(x) for x in results]
+
+    def _source(self, captured: Bunch) -> int | Bunch:
+        """Where later calls find it."""
+        return captured
+
+    def _finish(self, trace: Trace, results: list[Any]) -> None:
+        self._arrays += [(self._source(x), *rest) for x, *rest in trace.captured.values()]  # type: ignore[misc]
+        # For each parameter of the graph, the leaf or the captured Bunch that it takes.
+        self.inputs = [x if isinstance(x, int) else self._source(x) for x in trace.inputs]
         # They refer to the trace, which would then last until the next collection.
         trace.captured.clear()
         changed = [(source, x) for source, x, first in self._arrays if x._node is not first]
         sources = {id(x): source for source, x in changed}
         self.results = [self._deliver(x, sources.get(id(x))) for x in results]
+        self.template = self._whole_template()
         self.writes = [source for source, _ in changed]
-        self.outputs = self._outputs + [x for _, x in changed]
+        self.outputs = [x for _, x in [*self._outputs.values(), *changed]]
         self.graph = trace.close(self.outputs)[0]
 
-    def _deliver(self, value: Any, changed_source: int | Bunch | None) -> Template:
-        if changed_source is not None:
-            is_leaf = isinstance(changed_source, int)
-            return Kind.LEAF if is_leaf else Kind.CONSTANT, changed_source, ()
+    def _deliver(self, value: Any, source: int | Bunch | None) -> Template:
+        if source is not None:
+            return Kind.LEAF if isinstance(source, int) else Kind.CONSTANT, source, ()
         if type(value) is TracedNumber:
             if value.single is not None:
                 return Kind.LEAF, next(iter(value.guards)).leaf, ()
             return Kind.CALL, _as_number, [self._deliver(value.exact, None)]
         if type(value) is not Traced:
             return Kind.CONSTANT, value, ()
-        self._outputs.append(value)
-        return Kind.OUTPUT, len(self._outputs) - 1, ()
+        return Kind.OUTPUT, self._outputs.setdefault(id(value), (len(self._outputs), value))[0], ()
+
+    def _whole_template(self) -> Template:
+        return self._template(self.structure, iter(self.results))
+
+    def _static_template(self, value: Any) -> Template:
+        return Kind.CONSTANT, value, ()
+
+    def _template(self, structure: Structure, leaves: Iterator[Template]) -> Template:
+        if structure.join is None:
+            return next(leaves)
+        if structure.join is _tree.join_static:
+            return self._static_template(structure.data[1])
+        children = [self._template(child, leaves) for child in structure.children]
+        if structure.join in _BUILT_IN_CONTAINERS:
+            return _BUILT_IN_CONTAINERS[structure.join], structure.data, children
+        return Kind.CALL, functools.partial(structure.join, structure.data), children
 
     def compile(self, options: Options, gives_view: bool = False) -> _core.Compiled:
         guards = [guard for number in self.numbers.values() for guard in number.guards]
@@ -145,19 +165,9 @@ class Recording:
             self.inputs,
             self.writes,
             [(guard.leaf, guard.low, guard.high) for guard in guards if not guard.is_open],
-            _template(self.structure, iter(self.results)),
+            self.template,
             self.graph if gives_view else None,
         )
-
-
-def run_once(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Traces, compiles and runs a call, and keeps nothing. Inside a trace it is a plain call."""
-    if is_tracing():
-        return function(*args, **kwargs)
-    leaves, structure = _tree.flatten((args, kwargs))
-    leaves = [plain_leaf(leaf) for leaf in leaves]
-    recording = Recording(function, structure, leaves, trace_numbers=False)
-    return recording.compile(DEFAULT_OPTIONS)(*leaves)
 
 
 class Staged(_core.Function):
@@ -172,20 +182,25 @@ class Staged(_core.Function):
         self._gives_view = False
         self._token = functools.lru_cache(maxsize=128)(Token)
 
-    def _record(self, structure: Structure, leaves: Sequence[Any]) -> Recording:
-        return Recording(self._function, structure, leaves, numpy_promotes=self._numpy_promotes)
-
-    def _compile(self, /, *args: Any, **kwargs: Any) -> _core.Compiled:
+    def _flatten(self, args: Any, kwargs: Any) -> tuple[list[Any], Structure]:
         if args and type(args[0]) is Token:
-            leaves, structure = list(args[1:]), args[0].structure
-        else:
-            leaves, structure = _tree.flatten((args, kwargs), self._static_lists)
-        return self._record(structure, leaves).compile(self._options, self._gives_view)
+            return list(args[1:]), args[0].structure
+        return _tree.flatten((args, kwargs), self._static_lists)
+
+    def _compile(self, /, *args: Any, **kwargs: Any) -> Any:
+        leaves, structure = self._flatten(args, kwargs)
+        recording = Recording(
+            self._function, structure, leaves, numpy_promotes=self._numpy_promotes
+        )
+        return recording.compile(self._options, self._gives_view)
+
+    def _call_once(self, structure: Structure, leaves: list[Any]) -> Any:
+        return self._compile(Token(structure), *leaves)(*leaves)
 
     def _call_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
         if is_tracing():
             return self._function(*args, **kwargs)
-        return self._call_flat(*_tree.flatten((args, kwargs), self._static_lists))
+        return self._call_flat(*self._flatten(args, kwargs))
 
     def _call_flat(self, leaves: list[Any], structure: Structure) -> Any:
         plain = [plain_leaf(leaf) for leaf in leaves]
@@ -194,11 +209,15 @@ class Staged(_core.Function):
         except TypeError:
             # What cannot be hashed may have changed since the last call.
             token = None
-        if token is None:
-            result = self._compile(Token(structure), *plain)(*plain)
-        else:
-            result = self(token, *plain)
+        result = self._call_once(structure, plain) if token is None else self(token, *plain)
         # An array that was written to and returned is the caller's own, not its stand-in.
         written = (leaf for leaf, used in zip(leaves, plain, strict=True) if used is result)
         own = next(written, result)
         return own if isinstance(own, np.ndarray | Array) else result
+
+
+def run_once(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Until mindc.nn imports it from _followed.py."""
+    from mindc.flow import _followed
+
+    return _followed.run_once(function, *args, **kwargs)

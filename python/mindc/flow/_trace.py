@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import linecache
+import os
 import sys
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CodeType, FrameType
 from typing import Any, Self
 
 from mindc import _core
 from mindc._errors import TracingError, make_error
 from mindc._paths import PACKAGE
-from mindc.flow._array import Array, Bunch, describe
+from mindc.flow._array import Array, Bunch, describe, to_bunch
 from mindc.flow._dtypes import DType, int64
 
 
@@ -24,6 +27,10 @@ _active = _Active()
 # Each costs as much as dozens of nodes, so the limit on nodes would come too late.
 _MOST_BODIES = 200_000
 _PAST_A_LIMIT = 4101
+_STANDARD_LIBRARY = (os.path.dirname(os.__file__), "<frozen ")
+# Orders the reads and the writes of traced values.
+tick = itertools.count(1).__next__
+NOTHING: frozenset[Any] = frozenset()
 
 
 def is_tracing() -> bool:
@@ -47,13 +54,23 @@ def _user_frames(stop: FrameType | None) -> list[tuple[CodeType, int]]:
     return found
 
 
-def tracing_error(what: str, fix: str) -> TracingError:
+def user_line() -> tuple[str, int] | None:
+    """The innermost line outside this package, NumPy and Python's own library."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        file = frame.f_code.co_filename
+        is_standard = file.startswith(_STANDARD_LIBRARY) and "-packages" not in file
+        if not (is_standard or file.startswith(PACKAGE) or "/numpy/" in file):
+            return file, frame.f_lineno
+        frame = frame.f_back
+    return None
+
+
+def tracing_error(what: str, fix: str, line: tuple[str, int] | None = None) -> TracingError:
     """An error that names the user's line and what to do about it."""
-    for code, line in _user_frames(None):
-        if "numpy" not in code.co_filename.split("/")[:-1]:
-            source = linecache.getline(code.co_filename, line).strip()
-            what = f"{code.co_filename}:{line}: {what}" + (f"\n    {source}" if source else "")
-            break
+    if (line := line or user_line()) is not None:
+        source = linecache.getline(*line).strip()
+        what = f"{line[0]}:{line[1]}: {what}" + (f"\n    {source}" if source else "")
     return TracingError(f"{what}\n  hint: {fix}")
 
 
@@ -67,8 +84,10 @@ def escaped() -> TracingError:
 class Trace:
     """One graph under construction. A branch, loop body or mapped function has its own."""
 
-    def __init__(self, parent: Trace | None = None) -> None:
+    def __init__(self, parent: Trace | None = None, *, has_rows: bool = False) -> None:
+        """has_rows: it runs once for each row, as a loop body or a mapped function does."""
         self.parent = parent
+        self.has_rows = has_rows
         self.builder: _core.Builder = _core.Builder(parent.builder) if parent else _core.Builder()
         self._sites: dict[tuple[CodeType, int, int], int] = parent._sites if parent else {}
         self._root: Trace | None = parent and (parent._root or parent)
@@ -83,6 +102,13 @@ class Trace:
         self._lifted: dict[_core.Node, _core.Node] = {}
         # By identity, the Bunches that the code reached. They are inputs, so changes show.
         self.captured: dict[int, tuple[Bunch, Traced, _core.Node]] = {}
+        # What each parameter takes: a captured Bunch, or a position among the call's leaves.
+        self.inputs: list[int | Bunch] = []
+        # Told of each Bunch whose elements Python code can read.
+        self.on_exposed: Callable[[Bunch], None] | None = None
+        self._params: list[_core.Node] = []
+        # The row's number, and how many nodes were lifted before it.
+        self._row: tuple[Traced, int] | None = None
 
     def __enter__(self) -> Self:
         self._entry_site = self.parent._site() if self.parent else 0
@@ -117,10 +143,31 @@ class Trace:
         return site
 
     def param(self, dtype: DType, shape: Sequence[int]) -> Traced:
-        return Traced(self, self.builder.param(dtype, shape))
+        self._params.append(self.builder.param(dtype, shape))
+        return Traced(self, self._params[-1])
 
     def constant(self, bunch: Bunch) -> Traced:
-        return Traced(self, self.builder.constant(bunch))
+        result = Traced(self, self.builder.constant(bunch))
+        result._made_of = NOTHING
+        return result
+
+    def row_number(self) -> Traced:
+        if self._row is None:
+            self._row = Traced(self, self.builder.param(int64, ())), len(self._lifted)
+        return self._row[0]
+
+    def row_numbers(self, count: int) -> list[Traced]:
+        """In the parent: the last array to take rows from, if `row_number` was used."""
+        return [] if self._row is None else [emit("arange", 0, count, 1, int64)]
+
+    @contextlib.contextmanager
+    def resumed(self) -> Iterator[None]:
+        """Stages in this graph while an inner one is being traced."""
+        inner, _active.trace = _active.trace, self
+        try:
+            yield
+        finally:
+            _active.trace = inner
 
     def capture(self, bunch: Bunch) -> Traced:
         if self.parent:
@@ -128,6 +175,7 @@ class Trace:
         if id(bunch) not in self.captured:
             traced = self.param(bunch.dtype, bunch.shape)
             self.captured[id(bunch)] = (bunch, traced, traced._node)
+            self.inputs.append(bunch)
         return self.captured[id(bunch)][1]
 
     def wrap(self, nodes: Iterable[_core.Node]) -> list[Traced]:
@@ -135,9 +183,15 @@ class Trace:
 
     def node(self, value: Traced) -> _core.Node:
         """The node of this graph that holds the value as it is now."""
-        base = value._base
-        if base is not None and base._node is not value._seen:
-            return self._replay(value, self.node(base))
+        owner = value._owner
+        if owner is None:
+            value._last_use = tick()
+        else:
+            owner._last_use = tick()
+            if value._pick is not None:
+                return value._pick.node(self, owner)
+            if value._base is not None and owner._node is not value._seen:
+                return self._replay(value, self.node(value._base))
         return value._node if value._trace is self else self.reach(value._trace, value._node)
 
     def nodes(self, values: Iterable[Traced]) -> list[_core.Node]:
@@ -155,7 +209,16 @@ class Trace:
 
     def close(self, outputs: Iterable[Traced]) -> tuple[_core.Graph, list[_core.Node]]:
         """The graph, and the parent's nodes to pass after its own parameters."""
-        return self.builder.finish(self.nodes(outputs)), list(self._lifted)
+        graph, lifted = self.builder.finish(self.nodes(outputs)), list(self._lifted)
+        if self._row is None:
+            return graph, lifted
+        # The row's number must come straight after the graph's own parameters.
+        builder = _core.Builder(self.builder)
+        own = [builder.param(x.dtype, x.shape) for x in self._params]
+        row = builder.param(int64, ())
+        rest = [builder.param(x.dtype, x.shape) for x in lifted]
+        rest.insert(self._row[1], row)
+        return builder.finish(builder.call((graph, rest), own, True)), lifted
 
     def _replay(self, view: Traced, base: _core.Node) -> _core.Node:
         return self.builder.replay_view(view._trace.builder, view._node, view._base_node, base)
@@ -171,7 +234,12 @@ def emit_several(name: str, *arguments: Any) -> list[Traced]:
     operands: list[Traced] = []
     nodes = _core.emit(trace.here(), name, tuple(_staged(trace, arguments, operands)))
     results = trace.wrap(nodes if type(nodes) is list else [nodes])
+    made_of: frozenset[Any] | None = NOTHING
+    for operand in operands:
+        if made_of is not None and operand._made_of is not NOTHING:
+            made_of = None if operand._made_of is None else made_of | operand._made_of
     for result in results:
+        result._made_of = made_of
         alike = [x._promotes for x in operands if x.dtype is result.dtype or name == "cast"]
         result._promotes = any(alike) if alike else bool(operands)
     return results
@@ -189,13 +257,47 @@ def _staged(trace: Trace, arguments: Iterable[Any], operands: list[Traced]) -> l
     return staged
 
 
+class Pick:
+    """A view whose place in its source is known only when the code runs, such as `m[k]`."""
+
+    def __init__(self, source: Traced, items: list[Any], result: Traced) -> None:
+        self.source = source
+        self.items = items
+        result._pick, result._owner = self, source._memory
+        self._latest = result._trace, source._memory._node, result._node
+
+    def node(self, trace: Trace, owner: Traced) -> _core.Node:
+        made_in, seen, node = self._latest
+        if seen is not owner._node or made_in is not trace:
+            arguments = tuple(_staged(trace, (self.source, self.items), []))
+            node = _core.emit(trace.here(), "index", arguments)
+            self._latest = trace, owner._node, node
+        return node
+
+
 class Traced(Array):
     """Stands for an array while a function is traced. It has a shape and a dtype, but no values.
 
     Nodes never change, so an in-place op points it at another node.
     """
 
-    __slots__ = ("_base", "_base_node", "_node", "_promotes", "_seen", "_trace")
+    __slots__ = (
+        "_base",
+        "_base_node",
+        "_first_write",
+        "_follows_f64",
+        "_is_scalar",
+        "_last_use",
+        "_made_of",
+        "_node",
+        "_original",
+        "_owner",
+        "_pick",
+        "_promotes",
+        "_seen",
+        "_trace",
+        "_wide",
+    )
 
     def __init__(self, trace: Trace, node: _core.Node) -> None:
         self._trace = trace
@@ -203,9 +305,24 @@ class Traced(Array):
         # Whether it mixes with other dtypes as in NumPy. It does if the user did not choose its
         # dtype: if it comes of a NumPy operand, or of an op such as a count that has its own.
         self._promotes = False
-        # For a view: what it is a view of, and that array's node in its own graph and in this one.
+        self._follows_f64 = False
+        self._is_scalar = False
+        self._wide: Any = None
+        # For a view: what it is a view of, and the array whose memory that is in the end.
         self._base: Traced | None = None
+        self._pick: Pick | None = None
+        self._owner: Traced | None = None
+        # The owner's node when the view was made, and the base's in this graph.
         self._seen = self._base_node = node
+        self._first_write: tuple[int, tuple[str, int] | None] | None = None
+        self._last_use = 0
+        # The outside NumPy array that it stands for, and those that alone decide its value.
+        self._original: Any = None
+        self._made_of: frozenset[Any] | None = None
+
+    @property
+    def _memory(self) -> Traced:
+        return self if self._owner is None else self._owner
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -219,6 +336,9 @@ class Traced(Array):
         return f"Traced({describe(self)})"
 
     def _values(self, use: str) -> Bunch:
+        if self._original is not None and not is_tracing():
+            # Another thread found it in the original's place.
+            return to_bunch(self._original)
         trace = current_trace()
         known = trace.builder.evaluate(trace.node(self))
         if known is not None:
@@ -235,14 +355,15 @@ class Traced(Array):
         base = source if source._base is None else source._base
         base_node = self._trace.node(base)
         if self._trace.builder.is_view(self._node, base_node):
-            self._base, self._seen, self._base_node = base, base._node, base_node
+            self._base, self._owner, self._base_node = base, base._memory, base_node
+            self._seen = base._memory._node
         return self
 
     def _write(self, value: Traced) -> None:
         """Replaces the elements with those of a value of the same type."""
         trace = current_trace()
         base = self if self._base is None else self._base
-        if base._trace is not trace:
+        if base._memory._trace is not trace:
             trace.node(base)
             raise tracing_error(
                 "an array from outside a branch, loop body or mapped function is changed inside it",
@@ -253,4 +374,27 @@ class Traced(Array):
             positions = emit("reshape", emit("arange", 0, base.size, 1, int64), base.shape)
             chosen = Traced(trace, trace._replay(self, positions._node))
             value = emit("reshape", emit("index_set", flat, [chosen], value), base.shape)
-        base._node = trace.node(value)
+        if base._pick is not None:
+            source = base._pick.source
+            source._write(emit("index_set", source, base._pick.items, value))
+            return
+        base._node, base._made_of = trace.node(value), None
+        if base._first_write is None:
+            base._first_write = tick(), user_line()
+
+
+def _expose(bunch: Bunch) -> None:
+    trace = current_trace()
+    root = trace._root or trace
+    if id(bunch) in root.captured:
+        _, traced, first = root.captured[id(bunch)]
+        if traced._node is not first:
+            raise tracing_error(
+                f"the elements of a {describe(bunch)} are read after the traced code changed them",
+                "use flow's functions on it",
+            )
+    if root.on_exposed is not None:
+        root.on_exposed(bunch)
+
+
+Bunch._expose = _expose

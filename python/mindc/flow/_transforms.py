@@ -1,68 +1,59 @@
 """Gradients and batching. They take nested containers, and compose in any order."""
 
-import builtins
-import dis
+import enum
 import functools
+import inspect
 from collections.abc import Callable, Sequence
-from types import CodeType, FunctionType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from mindc import _core
 from mindc._errors import DTypeError, ShapeError
 from mindc.flow import _tree
 from mindc.flow._array import Bunch, describe
 from mindc.flow._dtypes import is_float
+from mindc.flow._followed import run_once
 from mindc.flow._kernel import Kernel
-from mindc.flow._op import Op
-from mindc.flow._operands import floats, integers, is_number, tensor
-from mindc.flow._staged import DEFAULT_OPTIONS, plain_leaf, run_once
-from mindc.flow._trace import Trace, Traced, current_trace, emit, is_tracing
+from mindc.flow._operands import floats, integers, is_number, store, tensor
+from mindc.flow._options import Options
+from mindc.flow._outside.changes import passing_on
+from mindc.flow._outside.policy import UnfollowableError
+from mindc.flow._outside.replay import finished
+from mindc.flow._outside.watch import run_body
+from mindc.flow._staged import DEFAULT_OPTIONS, plain_leaf
+from mindc.flow._trace import Trace, Traced, current_trace, emit, is_tracing, tracing_error
 
 Function = Callable[..., Any]
-_PURE_BUILTINS = ("abs", "enumerate", "float", "int", "len", "max", "min", "range", "sum", "zip")
 
 
-@functools.lru_cache(maxsize=256)
-def _globals_read(code: CodeType) -> frozenset[str] | None:
-    """None if the code reaches outside itself in some other way."""
-    names = set()
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in ("STORE_GLOBAL", "IMPORT_NAME"):
+class _Transformed(Kernel):
+    """Nobody asked for it to be compiled once, so what cannot be followed makes each call trace."""
+
+    _traces_each_call = False
+
+    def _compile(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._traces_each_call:
             return None
-        if instruction.opname == "LOAD_GLOBAL":
-            names.add(instruction.argval)
-        elif isinstance(instruction.argval, CodeType):
-            if (inner := _globals_read(instruction.argval)) is None:
-                return None
-            names |= inner
-    return frozenset(names)
+        try:
+            return super()._compile(*args, **kwargs)
+        except UnfollowableError:
+            self._traces_each_call = True
+        return None
 
-
-def _is_self_contained(function: Any) -> bool:
-    """Whether its arguments alone decide what it stages."""
-    if isinstance(function, _core.Function):
-        return True
-    if type(function) is not FunctionType:
-        return False
-    names = _globals_read(function.__code__)
-    if names is None or function.__closure__ or function.__defaults__ or function.__kwdefaults__:
-        return False
-    for name in names:
-        value = function.__globals__.get(name, builtins)
-        is_flow = isinstance(value, ModuleType) and value.__name__ == "mindc.flow"
-        if not (is_flow or isinstance(value, Op) or (value is builtins and name in _PURE_BUILTINS)):
-            return False
-    return True
+    def _call_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not self._traces_each_call or is_tracing():
+            return super()._call_slowly(*args, **kwargs)
+        leaves, structure = self._flatten(args, kwargs)
+        return finished(self._call_once(structure, list(map(plain_leaf, leaves))), args, kwargs)
 
 
 def _transformed(function: Function, original: Function) -> Function:
-    """Keeps the compiled code only where a change to a global or a closure could not go unseen."""
     if not callable(original):
         raise TypeError(f"expected a function, not {type(original).__name__}")
     functools.update_wrapper(function, original, updated=())
-    if _is_self_contained(original):
-        return Kernel(function, getattr(original, "options", DEFAULT_OPTIONS))
-    return functools.wraps(function)(lambda *args, **kwargs: run_once(function, *args, **kwargs))
+    options = getattr(original, "options", None)
+    return _Transformed(function, options if isinstance(options, Options) else DEFAULT_OPTIONS)
 
 
 def _variable(leaf: Any) -> Traced:
@@ -70,6 +61,32 @@ def _variable(leaf: Any) -> Traced:
     if not is_float(x.dtype):
         raise DTypeError(f"cannot differentiate with respect to {describe(x)}: it is not a float")
     return x
+
+
+def _differentiable(arguments: tuple[Any, ...]) -> tuple[list[Any], _tree.Structure, list[bool]]:
+    """The leaves, the rest, and which leaves are fixed. An object is no gradient of itself."""
+    leaves, structure = _tree.flatten(arguments)
+    for argument, part in zip(arguments, structure.children, strict=True):
+        for value in _tree.static_values(part):
+            is_setting = isinstance(value, int | str | enum.Enum | np.dtype | type | _core.Function)
+            is_setting = (is_setting or inspect.isroutine(value)) and value is not argument
+            if value is not None and not is_setting:
+                raise DTypeError(
+                    f"cannot differentiate with respect to a {type(value).__name__}: pass arrays in"
+                    " tuples, lists, dicts, dataclasses or Modules, or use flow.register_tree"
+                )
+    return leaves, structure, _tree.fixed_leaves(structure)
+
+
+def _gradients(
+    leaves: list[Any], fixed: list[bool], of: Callable[[list[_core.Node]], list[_core.Node]]
+) -> list[Traced]:
+    """What `of` gives for the leaves that are not fixed, and zeros for the others."""
+    trace = current_trace()
+    wrt = [x for x, is_fixed in zip(leaves, fixed, strict=True) if not is_fixed]
+    found = iter(trace.wrap(of(trace.nodes(wrt)) if wrt else []))
+    pairs = zip(leaves, fixed, strict=True)
+    return [emit("full", x.shape, 0, x.dtype) if is_fixed else next(found) for x, is_fixed in pairs]
 
 
 def _differentiated(function: Function, argnums: int | Sequence[int], has_aux: bool) -> Function:
@@ -81,20 +98,27 @@ def _differentiated(function: Function, argnums: int | Sequence[int], has_aux: b
         if len({i % len(args) for i in chosen}) != len(chosen):
             raise ValueError(f"argnums is {argnums}, which names an argument twice")
         trace = current_trace()
-        leaves, structure = _tree.flatten(tuple(args[i] for i in chosen))
-        variables = [emit("identity", _variable(leaf)) for leaf in leaves]
-        wrt = trace.nodes(variables)
+        leaves, structure, fixed = _differentiable(tuple(args[i] for i in chosen))
+        variables = [
+            tensor(leaf) if is_fixed else emit("identity", _variable(leaf))
+            for leaf, is_fixed in zip(leaves, fixed, strict=True)
+        ]
+        at_start = trace.wrap(trace.nodes(variables))
         arguments = list(args)
         for i, argument in zip(chosen, _tree.unflatten(structure, variables), strict=True):
             arguments[i] = argument
-        result = function(*arguments, **kwargs)
+        with passing_on([arguments[i] for i in chosen], [args[i] for i in chosen]):
+            result = function(*arguments, **kwargs)
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError("with has_aux, the function must return a pair of a loss and the rest")
         loss = result[0] if has_aux else result
         if not _tree.is_leaf(loss):
             raise TypeError(f"a gradient needs one number as the loss, not a {type(loss).__name__}")
-        nodes = trace.here().grad(trace.node(tensor(loss)), wrt) if wrt else []
-        gradients = _tree.unflatten(structure, trace.wrap(nodes))
+        of_loss = functools.partial(trace.here().grad, trace.node(tensor(loss)))
+        gradients = _tree.unflatten(structure, _gradients(at_start, fixed, of_loss))
+        for leaf, variable, first, is_fixed in zip(leaves, variables, at_start, fixed, strict=True):
+            if variable._node is not first._node and not is_fixed and not is_number(leaf):
+                store("grad", variable, leaf)
         return result, gradients[0] if is_number(argnums) else gradients
 
     return run
@@ -128,17 +152,23 @@ def vjp(function: Function, *primals: Any) -> Any:
     if not primals:
         return functools.partial(vjp, function)
     outer = current_trace() if is_tracing() else None
-    leaves, structure = _tree.flatten(primals)
+    leaves, structure, fixed = _differentiable(primals)
     if outer is None:
         leaves = [Bunch(plain_leaf(leaf)) for leaf in leaves]
     else:
-        leaves = [emit("identity", _variable(leaf)) for leaf in leaves]
+        leaves = [emit("identity", floats(x) if is_number(x) else tensor(x)) for x in leaves]
     with Trace(outer) as inner:
-        variables = [_variable(inner.param(leaf.dtype, leaf.shape)) for leaf in leaves]
-        results, result_structure = _tree.flatten(function(*_tree.unflatten(structure, variables)))
+        params = [inner.param(leaf.dtype, leaf.shape) for leaf in leaves]
+        variables = [
+            x if is_fixed else _variable(x) for x, is_fixed in zip(params, fixed, strict=True)
+        ]
+        at_start = inner.nodes(params)
+        call = functools.partial(function, *_tree.unflatten(structure, variables))
+        results, result_structure = _tree.flatten(run_body("vjp's function", call, repeats=False))
         graph, nodes = inner.close([tensor(result) for result in results])
-    if any(x._node is not first for _, x, first in inner.captured.values()):
-        raise DTypeError("vjp: the function changes a captured array in place")
+    pairs = [*zip(params, at_start, strict=True), *[x[1:] for x in inner.captured.values()]]
+    if any(x._node is not first for x, first in pairs):
+        raise tracing_error("vjp's function changes an array in place", "return the new value")
     # Copies, so that the pullback belongs to this call whatever happens to the arrays later.
     captures: list[Any] = (
         outer.wrap(nodes) if outer else [x.copy() for x, _, _ in inner.captured.values()]
@@ -161,8 +191,8 @@ def vjp(function: Function, *primals: Any) -> Any:
                 raise ShapeError(
                     f"vjp: the cotangent is {found}, but the result {describe(output)}"
                 )
-        nodes = trace.here().vjp(*map(trace.nodes, (outputs, cotangents, variables)))
-        return _tree.unflatten(structure, trace.wrap(nodes))
+        of_outputs = functools.partial(trace.here().vjp, *map(trace.nodes, (outputs, cotangents)))
+        return _tree.unflatten(structure, _gradients(variables, fixed, of_outputs))
 
     compiled = Kernel(backward, DEFAULT_OPTIONS)
 
@@ -189,18 +219,29 @@ def vmap(function: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
         mapped = {i: tensor(leaves[i]) for i, axis in enumerate(axes) if axis is not None}
         if not mapped:
             raise ValueError("vmap: no array is mapped")
-        with Trace(outer) as inner:
+        given = list(leaves)
+        with Trace(outer, has_rows=True) as inner:
             for i, x in mapped.items():
                 if not -x.ndim <= axes[i] < x.ndim:
                     raise ShapeError(f"vmap: {describe(x)} has no axis {axes[i]}")
                 row = [extent for at, extent in enumerate(x.shape) if at != axes[i] % x.ndim]
                 leaves[i] = inner.param(x.dtype, row)
-            results, shape = _tree.flatten(function(*_tree.unflatten(structure, leaves), **kwargs))
-            body = inner.close([tensor(result) for result in results])
+            at_start = {i: leaves[i]._node for i in mapped}
+            call = functools.partial(function, *_tree.unflatten(structure, leaves), **kwargs)
+            results, shape = _tree.flatten(run_body("a mapped function", call))
+            changed = [i for i in mapped if leaves[i]._node is not at_start[i]]
+            body = inner.close([*map(tensor, results), *[leaves[i] for i in changed]])
         places = _tree.spread(out_axes, shape, "vmap: the results and out_axes")
+        numbers = inner.row_numbers(next(x.shape[axes[i]] for i, x in mapped.items()))
         nodes = outer.here().vmap(
-            body, outer.nodes(mapped.values()), integers(axes[i] for i in mapped), integers(places)
+            body,
+            outer.nodes([*mapped.values(), *numbers]),
+            integers([*[axes[i] for i in mapped], *[0] * len(numbers)]),
+            integers([*places, *[axes[i] for i in changed]]),
         )
-        return _tree.unflatten(shape, outer.wrap(nodes))
+        results = outer.wrap(nodes)
+        for i in reversed(changed):
+            store("vmap", results.pop(), given[i])
+        return _tree.unflatten(shape, results)
 
     return _transformed(run, function)

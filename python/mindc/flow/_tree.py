@@ -1,9 +1,10 @@
 """Nested containers of arrays and numbers. python/src/signature.cc walks them in the same order."""
 
 import dataclasses
+import sys
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -20,6 +21,19 @@ class Structure(NamedTuple):
 
 
 LEAF = Structure(None, None, ())
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """A description, for `register_tree`, of a container whose children have names.
+
+    Two such containers line up in `tree_map` if those names agree, whatever the rest is.
+    """
+
+    names: tuple[str, ...]
+    # For each child, whether it is left out of differentiation, as a Module's buffer is.
+    fixed: tuple[bool, ...]
+    rest: Hashable = dataclasses.field(repr=False)
 
 
 def join_static(data: Any, children: Sequence[Any]) -> Any:
@@ -89,18 +103,22 @@ def is_number_list(value: Any) -> bool:
     return issubclass(type(value), int | float | np.generic)
 
 
-def _open(value: Any) -> tuple[Join, Any, Iterable[Any]] | None:
+def fields_of(instance: Any) -> list[Any]:
+    return [getattr(instance, field.name) for field in dataclasses.fields(instance)]
+
+
+def split(value: Any) -> tuple[Join, Any, Iterable[Any]] | None:
+    """A container's join, its data and its children."""
     kind = type(value)
     for base in kind.__mro__:
         if base in _CONTAINERS and (base is kind or base not in (tuple, list, dict, OrderedDict)):
-            split, join = _CONTAINERS[base]
-            children, data = split(value)
+            take_apart, join = _CONTAINERS[base]
+            children, data = take_apart(value)
             return join, data, children
     if isinstance(value, tuple) and hasattr(kind, "_make"):
         return _join_named_tuple, kind, value
     if dataclasses.is_dataclass(kind):
-        fields = dataclasses.fields(kind)
-        return _join_dataclass, kind, [getattr(value, field.name) for field in fields]
+        return _join_dataclass, kind, fields_of(value)
     return None
 
 
@@ -114,11 +132,65 @@ def _walk(value: Any, leaves: list[Any], static_lists: bool) -> Structure:
     if is_leaf(value):
         leaves.append(value)
         return LEAF
-    opened = None if static_lists and is_number_list(value) else _open(value)
+    opened = None if static_lists and is_number_list(value) else split(value)
     if opened is None:
         return Structure(join_static, (type(value), value), ())
     join, data, children = opened
     return Structure(join, data, tuple([_walk(x, leaves, static_lists) for x in children]))
+
+
+class _ByIdentity(tuple[type, Any]):
+    """A static value's type and itself. It may change, so an equal object is no substitute."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _ByIdentity and self[1] is other[1]
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return id(self[1])
+
+
+def _is_value(static: Any) -> bool:
+    """Whether it is of an immutable type, such as a string or a dtype."""
+    library = type(static).__module__.partition(".")[0]
+    try:
+        hash(static)
+    except TypeError:
+        return False
+    return library == "numpy" or library in sys.stdlib_module_names
+
+
+def _join_attributes(layout: Layout, children: Sequence[Any]) -> Any:
+    instance: Any = object.__new__(cast(type, layout.rest))
+    for name, child in zip(layout.names, children, strict=True):
+        object.__setattr__(instance, name, child)
+    return instance
+
+
+def flatten_arguments(tree: Any) -> tuple[list[Any], Structure]:
+    """`flatten` for a kernel, which must find all that its caller passed."""
+    leaves: list[Any] = []
+    return leaves, _walk_argument(tree, leaves)
+
+
+def _walk_argument(value: Any, leaves: list[Any]) -> Structure:
+    if is_leaf(value):
+        leaves.append(value)
+        return LEAF
+    opened = split(value)
+    if opened is None:
+        pair = (type(value), value)
+        return Structure(join_static, pair if _is_value(value) else _ByIdentity(pair), ())
+    join, data, children = opened
+    if join is _join_dataclass:
+        fields = tuple(type(value).__dataclass_fields__)
+        if extra := {k: x for k, x in getattr(value, "__dict__", {}).items() if k not in fields}:
+            names = (*[field.name for field in dataclasses.fields(value)], *extra)
+            join, data = _join_attributes, Layout(names, (False,) * len(names), data)
+            children = [*children, *extra.values()]
+    return Structure(join, data, tuple([_walk_argument(x, leaves) for x in children]))
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
@@ -135,14 +207,36 @@ def leaf_count(structure: Structure) -> int:
     return 1 if structure.join is None else sum(map(leaf_count, structure.children))
 
 
+def fixed_leaves(structure: Structure) -> list[bool]:
+    """For each leaf, whether its gradient is zero by its container's rule."""
+    children = structure.children
+    is_layout = isinstance(structure.data, Layout)
+    flags = zip(
+        children, structure.data.fixed if is_layout else [False] * len(children), strict=True
+    )
+    inner = [is_fixed or x for child, is_fixed in flags for x in fixed_leaves(child)]
+    return [False] if structure.join is None else inner
+
+
+def static_values(structure: Structure) -> Iterator[Any]:
+    """What the tree holds that is neither a leaf nor a container."""
+    if structure.join is join_static:
+        yield structure.data[1]
+    for child in structure.children:
+        yield from static_values(child)
+
+
 def _children_like(structure: Structure, tree: Any, what: str) -> Sequence[Any]:
-    opened = _open(tree)
+    opened = split(tree)
     if opened is not None and opened[0] is structure.join:
         join, data, children = opened
         if join is join_dict and set(data) == set(structure.data):
             return [tree[key] for key in structure.data]
         items = list(children)
-        if data == structure.data and len(items) == len(structure.children):
+        is_alike = (
+            data.names == structure.data.names if type(data) is Layout else data == structure.data
+        )
+        if is_alike and len(items) == len(structure.children):
             return items
     raise _mismatch(structure, tree, what)
 
@@ -165,7 +259,7 @@ def flatten_like(structure: Structure, tree: Any, what: str) -> list[Any]:
 
 def spread(prefix: Any, structure: Structure, what: str) -> list[Any]:
     """One value for each leaf, from a tree whose own leaves may stand for whole subtrees."""
-    if _open(prefix) is None:
+    if split(prefix) is None:
         return [prefix] * leaf_count(structure)
     pairs = zip(structure.children, _children_like(structure, prefix, what), strict=True)
     return [value for child, item in pairs for value in spread(item, child, what)]

@@ -1,0 +1,292 @@
+"""Traces the user's functions, which may read and change things outside their arguments."""
+
+import functools
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from mindc import _core
+from mindc._paths import PACKAGE
+from mindc.flow import _tree
+from mindc.flow._array import Bunch, describe
+from mindc.flow._dtypes import bfloat16, uint16
+from mindc.flow._operands import is_number
+from mindc.flow._options import Options
+from mindc.flow._outside.changes import Change, argument_places
+from mindc.flow._outside.guards import choose_variables, leaf_of, make_guards
+from mindc.flow._outside.place import History, Place, Record
+from mindc.flow._outside.policy import UnfollowableError
+from mindc.flow._outside.replay import Recipes, Replay, finished
+from mindc.flow._outside.watch import Watch
+from mindc.flow._staged import DEFAULT_OPTIONS, Kind, Recording, Template, plain_leaf
+from mindc.flow._trace import NOTHING, Trace, Traced, is_tracing, tick, tracing_error
+from mindc.flow._tree import Structure
+
+_NEVER = 2**62
+# Bounds the search for an element that two strided arrays share.
+_MOST_OVERLAP_WORK: Any = 10**6
+
+
+def _memory(array: Any) -> Any:
+    if type(array) is not Bunch:
+        return array
+    return (_core.reinterpret(array, uint16) if array.dtype is bfloat16 else array).to_numpy()
+
+
+def _refuse_overlap(lines: Sequence[Any], position: int, written: Any, other: Any) -> None:
+    try:
+        overlaps = np.shares_memory(_memory(written), _memory(other), max_work=_MOST_OVERLAP_WORK)
+    except np.exceptions.TooHardError:
+        overlaps = True
+    if overlaps:
+        raise tracing_error(
+            f"{describe(written)} is changed in place, and {describe(other)}, which shares its"
+            " memory but comes in separately, is used after that",
+            "pass one array and take the view inside the function, or pass a copy",
+            lines[position],
+        )
+
+
+class FollowedRecording(Recording):
+    """One attempt to trace a call. `record` makes it.
+
+    is_kept: False if the trace is for this call alone.
+    by_value: the outside arrays and numbers that get no stand-in.
+    """
+
+    def __init__(
+        self, leaf_count: int, history: History, is_kept: bool, by_value: set[Record]
+    ) -> None:
+        self._leaf_count = leaf_count
+        self._is_kept = is_kept
+        self._history = history
+        self._by_value = by_value
+        # The places of the arrays and numbers that are inputs.
+        self._inputs: list[Place] = []
+
+    def trace(
+        self,
+        function: Callable[..., Any],
+        structure: Structure,
+        leaves: Sequence[Any],
+        **rules: bool,
+    ) -> None:
+        super().__init__(function, structure, leaves, **rules)
+
+    def _make_input(self, trace: Trace, place: Place) -> Any:
+        value, record = place.value, place.record
+        is_array = type(value) in (np.ndarray, np.memmap)
+        is_wanted = is_array or (record.varies and not isinstance(value, np.ndarray))
+        if not is_wanted or record.needs_value or record in self._by_value:
+            return value
+        is_plain = type(value) in (np.ndarray, int, float, np.float64)
+        leaf = value if is_plain else np.asarray(value)
+        if not _core.leaf_key(leaf):
+            return value
+        place.convert = None if is_plain else np.asarray
+        stand_in = self._input(trace, self._join_leaves(place), leaf, True)
+        if type(stand_in) is Traced:
+            stand_in._original, stand_in._made_of = leaf, frozenset([record])
+            stand_in._is_scalar = not is_array
+        return stand_in
+
+    def _join_leaves(self, place: Place) -> int:
+        if place.leaf is None:
+            place.leaf = self._leaf_count + len(self._inputs)
+            self._inputs.append(place)
+        return place.leaf
+
+    def _with_roots(self, structure: Structure) -> Structure:
+        """Watches what the arguments hold besides arrays and numbers."""
+        walk = self._watch.walk
+        if structure.join is _tree.join_static:
+            kind, value = structure.data
+            return structure._replace(data=(kind, walk.root(value, can_replace=True).held))
+        if structure.data is not None:
+            walk.root(structure.data)
+        return structure._replace(children=tuple(map(self._with_roots, structure.children)))
+
+    def _run(
+        self, trace: Trace, function: Callable[..., Any], structure: Structure, stand_ins: list[Any]
+    ) -> list[Any]:
+        for number in self.numbers.values():
+            for part in (number.exact, number.single):
+                part._made_of = NOTHING  # type: ignore[union-attr]
+        make_input = functools.partial(self._make_input, trace)
+        with Watch(self._history, make_input, self._is_kept) as watch:
+            self._watch = watch
+            trace.on_exposed = watch.walk.keep_elements
+            function = watch.walk.root(function, can_replace=True).held
+            structure = self._with_roots(structure)
+
+            def call() -> list[Any]:
+                args, kwargs = _tree.unflatten(structure, stand_ins)
+                watch.arguments = argument_places([*args, *kwargs.values()], watch.walk)
+                watch.walk.settle()
+                return self._leaves_of(function(*args, **kwargs))
+
+            results: list[Any] = watch.run(call)
+            watch.finish()
+            self._check_arrays(trace)
+        for change in watch.changes:
+            if change.place is not None and not change.place.is_argument:
+                change.place.record.is_assigned = True
+        self._variables = choose_variables(watch.walk, watch.uses_identity)
+        self._recipes = Recipes(watch, self._variables)
+        return results
+
+    def _check_arrays(self, trace: Trace) -> None:
+        """Refuses memory that both Python code and the compiled code use, if either writes it."""
+        walk = self._watch.walk
+        inputs = [
+            (x._original, x, first) for _, x, first in self._arrays if x._original is not None
+        ]
+        inputs += trace.captured.values()
+        written = [array for array, x, first in inputs if x._node is not first]
+        changed = list(self._watch.changed_objects())
+        self._watch.is_reusable &= not changed
+        read = [walk.known[key].value for key in walk.snapshots]
+        pairs: list[Any] = [(x, written) for x in read if isinstance(x, np.ndarray)]
+        pairs += [
+            (x, [y for y, _, _ in inputs]) for x in changed if isinstance(x, np.ndarray | Bunch)
+        ]
+        trace.on_exposed = None
+        trace_captured, trace.captured = trace.captured, {}
+        for array, others in pairs:
+            if any(np.may_share_memory(_memory(array), _memory(x)) for x in others):
+                raise tracing_error(
+                    f"`{walk.known[id(array)].name}` is used both by NumPy while tracing and by the"
+                    " compiled code, and one of them changes it",
+                    "pass it as an argument, and use only functions that can be traced on it",
+                )
+        trace.captured = trace_captured
+
+    def _source(self, captured: Bunch) -> int | Bunch:
+        place = self._watch.walk.known.get(id(captured))
+        return self._join_leaves(place) if place and place in self._variables else captured
+
+    def _static_template(self, value: Any) -> Template:
+        first = len(self._recipes.wanted)
+        was_reusable = self._watch.is_reusable
+        recipe = self._recipes.of(value)
+        # The caller may as well have the same function or constant object each time.
+        self._watch.is_reusable = was_reusable
+        if value is None or type(value) in (bool, str):
+            return Kind.CONSTANT, value, ()
+        padding = (None,) * first
+        return Kind.CALL, lambda parts: recipe((), padding + parts), self._wanted(first)
+
+    def _wanted(self, first: int) -> list[Template]:
+        sources = {id(x): source for source, x, _ in self._arrays}
+        return [self._deliver(x, sources.get(id(x))) for x in self._recipes.wanted[first:]]
+
+    def _whole_template(self) -> Template:
+        result = super()._whole_template()
+        if not self._watch.changes:
+            return result
+        replay = Replay(self._watch, self._recipes)
+        return Kind.CALL, replay, [(Kind.ARGUMENTS, None, ()), result, *self._wanted(0)]
+
+    def _finish(self, trace: Trace, results: list[Any]) -> None:
+        self._captured = set(trace.captured)
+        super()._finish(trace, results)
+        walk, is_reusable = self._watch.walk, self._watch.is_reusable
+        self.guards = make_guards(walk, self._variables, is_reusable) if self._is_kept else None
+        self._history.is_outdated |= not is_reusable or any(
+            x.has_changed and type(x.value) is Bunch and x.first not in self._variables
+            for x in walk.places
+        )
+        self.outside_leaves = tuple(map(leaf_of, self._inputs))
+        self.keeps_state = any(map(self._replaces_what_it_used, self._watch.changes))
+        self._watch.release()
+
+    def _replaces_what_it_used(self, change: Change) -> bool:
+        if change.holder.is_argument:
+            return True
+        old = change.old if change.place is None else change.place.held
+        return any(
+            is_number(x) or id(x) in self._captured or (type(x) is Traced and x._last_use)
+            for x in _tree.tree_leaves(old)
+        )
+
+    def suspects(self, error: Exception) -> set[Record]:
+        """The outside values whose stand-ins may have caused the error."""
+        for value in _values_at_fault(error):
+            if type(value) is Traced and value._made_of:
+                return set(value._made_of)
+        places = [x for x in self._inputs if x.held is not x.value]
+        return {x.record for x in [x for x in places if type(x.held) is Traced] or places}
+
+    def compile(self, options: Options, gives_view: bool = False) -> _core.Compiled:
+        compiled = super().compile(options)
+        if self.writes:
+            arrays = {_key(source): (x, first) for source, x, first in self._arrays}
+            uses, lines = [], []
+            for source in self.inputs:
+                x, first = arrays.get(_key(source), (None, None))
+                write = None if x is None or x._node is first else x._first_write or (0, None)
+                uses.append(
+                    (write[0], _NEVER) if write else (_NEVER, 0 if x is None else x._last_use)
+                )
+                lines.append(write and write[1])
+            compiled.forbid_overlaps(uses, functools.partial(_refuse_overlap, lines))
+        return compiled
+
+
+def _key(source: int | Bunch) -> int:
+    return -1 - source if isinstance(source, int) else id(source)
+
+
+def _values_at_fault(error: Exception) -> Iterator[Any]:
+    """What this package's functions were working on, innermost first."""
+    yield getattr(error, "obj", None)
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if not frame.f_code.co_filename.startswith(PACKAGE):
+            return
+        for value in frame.f_locals.values():
+            yield from _tree.tree_leaves(value) if type(value) in (tuple, list) else [value]
+
+
+def record(
+    function: Callable[..., Any],
+    structure: Structure,
+    leaves: Sequence[Any],
+    history: History | None,
+    **rules: bool,
+) -> FollowedRecording:
+    """Traces a call. Where the code needs an outside array's elements, it tries again with them."""
+    by_value: set[Record] = set()
+    records = history or History()
+    failures: list[tuple[int, Exception]] = []
+    while True:
+        recording = FollowedRecording(len(leaves), records, history is not None, by_value)
+        start = tick()
+        try:
+            recording.trace(function, structure, leaves, **rules)
+        except UnfollowableError:
+            raise
+        except Exception as error:
+            failures.append((tick() - start, error))
+            if suspects := recording.suspects(error) - by_value:
+                by_value |= suspects
+                continue
+        else:
+            for needed in by_value:
+                needed.needs_value = True
+            failures.clear()
+            return recording
+        # The attempt that got furthest names the true cause.
+        raise max(failures, key=lambda failure: failure[0])[1]
+
+
+def run_once(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Traces, compiles and runs a call, and keeps nothing. Inside a trace it is a plain call."""
+    if is_tracing():
+        return function(*args, **kwargs)
+    leaves, structure = _tree.flatten_arguments((args, kwargs))
+    leaves = [plain_leaf(leaf) for leaf in leaves]
+    recording = record(function, structure, leaves, None, trace_numbers=False)
+    result = recording.compile(DEFAULT_OPTIONS)(*leaves, *recording.outside_leaves)
+    return finished(result, args, kwargs)

@@ -1,0 +1,530 @@
+"""Finds the outside places that the traced code can reach, and puts stand-ins there."""
+
+import collections
+import contextvars
+import enum
+import functools
+import gc
+import importlib
+import operator
+import re
+import sys
+import threading
+import types
+import weakref
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from mindc import _core
+from mindc.flow._array import Array, Bunch
+from mindc.flow._outside import policy, snapshots
+from mindc.flow._outside.mentions import Mentions, Use, mentions
+from mindc.flow._outside.place import ABSENT, Access, Fetch, History, Place, items_type, read
+from mindc.flow._outside.policy import Role, role_of, role_of_class
+from mindc.flow._traced_number import TracedNumber
+
+ATOMS = frozenset(
+    [type(None), bool, int, float, complex, str, bytes, range, type(...), type(ABSENT)]
+)
+_DESCRIPTORS = (types.GetSetDescriptorType, types.MemberDescriptorType)
+_INERT = (
+    *(np.generic, np.dtype, np.ufunc, type(np.sum), policy.Unwatched, policy.Tripwire),
+    *(types.CodeType, types.MethodDescriptorType, types.WrapperDescriptorType, *_DESCRIPTORS),
+)
+# Each holds the same objects for as long as it lives.
+_FROZEN = (frozenset, slice, types.MappingProxyType, operator.attrgetter, operator.itemgetter)
+SEQUENCES = (list, tuple, collections.deque)
+# Past this length, a container of numbers and strings is compared whole, and none is an input.
+_MOST_LOOSE_ATOMS = 64
+_FIELDS: dict[type, tuple[str, ...]] = {
+    types.MethodType: ("__func__", "__self__"),
+    functools.partial: ("func", "args", "keywords"),
+    property: ("fget", "fset", "fdel"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+}
+_FUNCTION_FIELDS = vars(types.FunctionType)
+
+
+def dict_descriptor(kind: type) -> Any:
+    found = next(
+        (vars(base)["__dict__"] for base in kind.__mro__ if "__dict__" in vars(base)), None
+    )
+    return found if isinstance(found, _DESCRIPTORS) else None
+
+
+def slots_of(kind: type) -> list[Any]:
+    bases = [vars(base) for base in kind.__mro__ if "__slots__" in vars(base)]
+    return [x for base in bases for x in base.values() if type(x) is types.MemberDescriptorType]
+
+
+def is_plain_class(kind: type) -> bool:
+    """Whether all the state of an instance is in its attributes."""
+    bases = kind.__mro__[:-1]
+    return all(not policy.is_written_in_c(x) or x is types.SimpleNamespace for x in bases)
+
+
+def is_bulk(contents: Any) -> bool:
+    items = contents.values() if type(contents) is dict else contents
+    return len(items) > _MOST_LOOSE_ATOMS and ATOMS.issuperset(map(type, items))
+
+
+def _holds_objects(value: Any) -> bool:
+    if type(value) not in (list, tuple, dict):
+        return type(value) not in ATOMS and not isinstance(value, np.generic)
+    return any(map(_holds_objects, value.values() if type(value) is dict else value))
+
+
+class Walk:
+    """The places that the code which has run so far can reach."""
+
+    def __init__(self, history: History, stand_in: Callable[[Place], Any]) -> None:
+        self.places: list[Place] = []
+        # By identity, the outside objects and their stand-ins.
+        self.known: dict[int, Place] = {}
+        # Arrays whose elements Python code could read, and other objects with hidden state.
+        self.snapshots: dict[int, snapshots.Snapshot] = {}
+        self._history = history
+        self._stand_in = stand_in
+        self._attributes: dict[str, Use] = {}
+        self._optional: set[str] = set()
+        self._pending: collections.deque[tuple[Place, Use]] = collections.deque()
+        # The dicts whose entries are watched by name, and the instances that have slots.
+        self._namespaces: list[Place] = []
+        self._slotted: list[Place] = []
+        self._functions: dict[int, list[Place]] = {}
+        self._bare_functions: list[Place] | None = []
+        self._entered: set[int] = set()
+
+    def root(self, value: Any, access: Access = Access.FREE, can_replace: bool = False) -> Place:
+        """Watches an object that is the same in every call."""
+        known = self.known.get(id(value))
+        if known and (known.holder is None or known.value is not value) and not can_replace:
+            return known
+        place = Place(None, Fetch.SELF, None, value, self._history.child(id(value)))
+        place.access, place.is_writable = access, can_replace
+        self._add(place, Use.WHOLE)
+        return place
+
+    def settle(self) -> None:
+        while self._pending:
+            self._open(*self._pending.popleft())
+
+    def enter(self, code: types.CodeType, namespace: dict[str, Any]) -> None:
+        """Watches what this code names, before it runs for the first time."""
+        found = mentions(code)
+        self._entered.add(id(code))
+        is_users = not policy.is_package(namespace.get("__name__"))
+        if is_users:
+            self._globals(found, namespace)
+        for function in self._functions.get(id(code), ()):
+            self._running(function)
+        self._name(found.attributes, found.optional if is_users else ())
+        self.settle()
+
+    def has_function(self, code: types.CodeType) -> bool:
+        return id(code) in self._functions
+
+    def widen(self, value: Any) -> None:
+        """Watches all of an object, and all that it holds. Modules and classes count only here."""
+        stack = [(value, True)]
+        fresh: set[int] = set()
+        while stack:
+            value, is_top = stack.pop()
+            place = self.known.get(id(value))
+            if place is None and type(value) in (list, tuple, dict) and id(value) not in fresh:
+                fresh.add(id(value))
+                items = value.values() if type(value) is dict else value
+                stack += [(item, is_top) for item in items if type(item) not in ATOMS]
+            if place is None or place.is_widened or type(value) is types.FunctionType:
+                continue
+            if isinstance(value, types.ModuleType | type) and not is_top:
+                continue
+            place.is_widened = True
+            self._show_all(place)
+            stack += [(child.value, False) for child in place.children.values()]
+            if id(type(value)) in self.known:
+                stack += [(base, True) for base in type(value).__mro__]
+
+    def widen_for_layers(self, value: Any) -> None:
+        """As `widen`, for code that only searches an object's own attributes for arrays."""
+        place = self.known.get(id(value))
+        if place is None or isinstance(value, type) or type(value) is types.FunctionType:
+            return
+        for part in list(place.children.values()):
+            if part.fetch is Fetch.DESCRIPTOR and type(part.first.before) is dict:
+                for key in [key for key in part.first.before if key not in part.first.children]:
+                    item = part.first.before[key]
+                    if _holds_objects(item) or type(item) in (int, float):
+                        self._entry(part.first, key, Use.WHOLE)
+                    elif type(item) in (list, tuple, dict):
+                        # A log may grow there. But a copy may have been made, with no stand-ins.
+                        self._entry(part.first, key, Use.WRITE_ONLY, Access.NO_STAND_INS)
+        for slot in slots_of(type(value)):
+            self._field(place, slot)
+        self.settle()
+
+    def keep_elements(self, array: Any) -> None:
+        """Makes the trace hold only while the array has these elements."""
+        if id(array) not in self.snapshots:
+            self.snapshots[id(array)] = snapshots.of_array(array)
+        if id(array) not in self.known:
+            self.root(array)
+
+    def _show_all(self, place: Place) -> None:
+        value = place.value
+        if isinstance(value, types.ModuleType):
+            is_wanted = role_of(value.__name__) is Role.FOLLOWED or "random" in value.__name__
+            if is_wanted and not policy.is_package(value.__name__):
+                self.widen_globals(vars(value))
+            return
+        self._open(place, Use.WHOLE)
+        if isinstance(value, type):
+            for entries in place.children.values():
+                self._show_all(entries)
+        elif type(place.before) is dict and not is_bulk(place.before):
+            for key in place.before:
+                if place.owner is None or not key.startswith("__"):
+                    self._entry(place, key, Use.WHOLE)
+        if role_of_class(type(value)) in (Role.FOLLOWED, Role.LIBRARY):
+            for slot in slots_of(type(value)):
+                self._field(place, slot)
+        self.settle()
+
+    def widen_globals(self, namespace: dict[str, Any]) -> None:
+        place = self._module_dict(namespace)
+        for name in [name for name in namespace if not name.startswith("_")]:
+            self._entry(place, name, Use.WHOLE)
+        self.settle()
+
+    def _module_dict(self, namespace: dict[str, Any]) -> Place:
+        if id(namespace) not in self.known:
+            place = Place(None, Fetch.SELF, None, namespace, self._history.child(id(namespace)))
+            if role_of(namespace.get("__name__")) is not Role.FOLLOWED:
+                place.access = Access.NO_STAND_INS
+            place.index, place.use = len(self.places), Use.WHOLE
+            self.places.append(place)
+            self.known[id(namespace)] = place
+        return self.known[id(namespace)]
+
+    def _globals(self, found: Mentions, namespace: dict[str, Any]) -> None:
+        for name, use in found.globals.items():
+            self._entry(self._module_dict(namespace), name, use)
+        package = str(namespace.get("__package__") or "").split(".")
+        for name in found.imports:
+            # Whether the import is relative is not known, so each meaning is watched.
+            for depth in range(len(package) + 1):
+                parts = [part for part in [*package[:depth], *name.split(".")] if part]
+                for length in range(max(depth, 1), len(parts) + 1):
+                    self._entry(self._module_dict(sys.modules), ".".join(parts[:length]), Use.WHOLE)
+
+    def _name(self, attributes: dict[str, Use], optional: Iterable[str]) -> None:
+        new = {k: use for k, use in attributes.items() if use > self._attributes.get(k, -1)}
+        self._attributes |= new
+        maybe_absent = set(optional) - self._optional
+        self._optional |= maybe_absent
+        for place in list(self._namespaces):
+            self._named_entries(place, new, maybe_absent)
+        for place in list(self._slotted):
+            self._named_slots(place)
+        if maybe_absent and self._bare_functions is not None:
+            bare, self._bare_functions = self._bare_functions, None
+            for function in bare:
+                self._attributes_of(function)
+
+    def _named_entries(self, place: Place, names: dict[str, Use], optional: set[str]) -> None:
+        if place.before is not None:
+            wanted = names.keys() & place.before.keys()
+        elif place.access is Access.FREE:
+            wanted = (names.keys() & place.value.keys()) | optional
+        else:
+            if "random" in names and place.value is vars(np):
+                importlib.import_module("numpy.random")
+            wanted = names.keys() & place.value.keys()
+        for name in sorted(wanted):
+            self._entry(place, name, self._attributes[name])
+
+    def _named_slots(self, place: Place) -> None:
+        for slot in slots_of(type(place.value)):
+            if slot.__name__ in self._attributes:
+                self._field(place, slot, self._attributes[slot.__name__])
+
+    def _entry(self, holder: Place, key: Any, use: Use, access: Access = Access.FREE) -> None:
+        contents = holder.value if holder.before is None else holder.before
+        self._child(holder, Fetch.ENTRY, key, contents.get(key, ABSENT), use, access=access)
+
+    def _field(
+        self, holder: Place, field: Any, use: Use = Use.WHOLE, writable: bool = True
+    ) -> Place:
+        value = read(holder.value, Fetch.DESCRIPTOR, field)
+        return self._child(holder, Fetch.DESCRIPTOR, field, value, use, writable=writable)
+
+    def _child(
+        self,
+        holder: Place,
+        fetch: Fetch,
+        key: Hashable,
+        value: Any,
+        use: Use,
+        *,
+        writable: bool = True,
+        access: Access = Access.FREE,
+    ) -> Place:
+        if (place := holder.children.get(key)) is not None:
+            if place.first.use is not None and use > place.first.use:
+                self._pending.append((place.first, use))
+            return place
+        place = holder.children[key] = Place(holder, fetch, key, value, holder.record.child(key))
+        place.name = key if isinstance(key, str) else getattr(key, "__name__", holder.name)
+        place.access = max(place.access, access)
+        is_in_tuple = fetch is Fetch.ITEM and isinstance(holder.value, tuple)
+        place.is_writable = holder.is_writable if is_in_tuple else writable
+        # The variables of libraries are taken to stay.
+        is_librarys = holder.before is None and fetch is Fetch.ENTRY and holder.access
+        place.is_immutable = bool(is_in_tuple or is_librarys) or not writable
+        place.position = key if isinstance(key, int) and fetch is Fetch.ITEM else 0
+        place.has_changed = place.record.see(value)
+        self._add(place, use)
+        if place.held is not value and not is_in_tuple and read(holder.value, fetch, key) is value:
+            place.put(place.held)
+        return place
+
+    def _add(self, place: Place, use: Use) -> None:
+        place.index = len(self.places)
+        self.places.append(place)
+        value, kind = place.value, type(place.value)
+        if kind in (int, float) or issubclass(kind, np.integer | np.floating):
+            place.held = self._stand_in(place)
+        elif kind in ATOMS or issubclass(kind, _INERT) or kind is TracedNumber:
+            pass
+        elif id(value) in self.known:
+            place.earlier = self.known[id(value)]
+            if place.is_writable and place.access is Access.FREE:
+                place.held = place.first.held
+            elif place.first.held is not value:
+                self._keep_values(place.first)
+            self._pending.append((place.first, use))
+        elif not issubclass(kind, Array) or kind is Bunch:
+            self.known[id(value)] = place
+            place.held = self._stand_in(place)
+            if issubclass(kind, np.ndarray) and place.held is value:
+                self.keep_elements(value)
+            elif issubclass(kind, tuple):
+                self._open_tuple(place)
+            if place.held is not value:
+                self.known[id(place.held)] = place
+            if place.held is value or issubclass(kind, tuple):
+                self._pending.append((place, use))
+
+    def _keep_values(self, place: Place) -> None:
+        """For what has a stand-in in one place, and cannot have one in another."""
+        if type(place.held) is TracedNumber:
+            place.held.pin()
+        elif isinstance(place.value, np.ndarray):
+            self.keep_elements(place.value)
+        for child in place.children.values() if isinstance(place.value, tuple) else ():
+            self._keep_values(child)
+
+    def _open_tuple(self, place: Place) -> None:
+        place.before = list(tuple.__iter__(place.value))
+        if is_bulk(place.before):
+            return
+        is_rebuildable = type(place.value) is tuple or hasattr(place.value, "_make")
+        was_writable, place.is_writable = place.is_writable, place.is_writable and is_rebuildable
+        items = enumerate(place.before)
+        parts = [self._child(place, Fetch.ITEM, i, item, Use.WHOLE) for i, item in items]
+        place.is_writable = was_writable
+        if any(part.held is not part.value for part in parts):
+            place.held = tuple.__new__(type(place.value), [part.held for part in parts])
+
+    def _open(self, place: Place, use: Use) -> None:
+        is_new = place.use is None
+        if place.use is not None and use <= place.use:
+            return
+        value, kind = place.value, type(place.value)
+        is_container = issubclass(kind, (dict, *SEQUENCES))
+        if is_new and kind not in (dict, *SEQUENCES):
+            self._open_object(place)
+        place.use = Use.WHOLE
+        if not is_container:
+            return
+        place.may_vary = kind is not collections.OrderedDict and not isinstance(value, enum.Enum)
+        if issubclass(kind, dict):
+            self._open_dict(place, use)
+        elif not issubclass(kind, tuple):
+            if is_new:
+                place.before = list(items_type(value).__iter__(value))
+            if kind is list and use is Use.WRITE_ONLY:
+                place.use = use
+            elif not is_bulk(place.before):
+                for position, item in enumerate(place.before):
+                    self._child(place, Fetch.ITEM, position, item, Use.WHOLE)
+
+    def _open_dict(self, place: Place, use: Use) -> None:
+        is_new = place.before is None
+        if is_new:
+            place.before = dict(dict.items(place.value))
+        if use < Use.WHOLE and type(place.value) in (dict, collections.defaultdict):
+            place.use = use
+            if is_new:
+                self._namespaces.append(place)
+                self._named_entries(place, self._attributes, set())
+            return
+        if isinstance(place.value, collections.OrderedDict):
+            self.snapshots[id(place.value)] = snapshots.of_order(place.value)
+        if not is_bulk(place.before):
+            for position, key in enumerate(place.before):
+                self._entry(place, key, Use.WHOLE)
+                place.children[key].position = position
+                if type(key) not in ATOMS:
+                    self.root(key, Access.NO_STAND_INS)
+
+    def _open_object(self, place: Place) -> None:
+        value, kind = place.value, type(place.value)
+        role = role_of_class(kind)
+        if kind is Bunch or issubclass(kind, np.ndarray):
+            place.may_vary = kind is Bunch
+            for item in value.flat if value.dtype.kind == "O" else ():
+                self.root(item, Access.NO_STAND_INS)
+        elif kind is types.FunctionType:
+            self._open_function(place)
+        elif issubclass(kind, types.ModuleType):
+            self._open_module(value)
+        elif issubclass(kind, type):
+            self._open_class(place)
+        elif fields := next((_FIELDS[base] for base in kind.__mro__ if base in _FIELDS), None):
+            place.may_vary = True
+            base = next(base for base in kind.__mro__ if base in _FIELDS)
+            for name in fields:
+                is_writable = base is functools.partial and name != "keywords"
+                self._field(place, vars(base)[name], writable=is_writable)
+        elif issubclass(kind, _core.Function):
+            if role is Role.OWN and getattr(value, "_follows_outside", False):
+                place.may_vary = True
+                self._entry(self._attributes_of(place), "_function", Use.WHOLE)
+        elif role is Role.OWN:
+            for part in getattr(value, "__dict__", {}).values():
+                self.root(part)
+        elif kind.__name__ in ("cython_function_or_method", "fused_cython_function"):
+            pass
+        elif role is not Role.MUTED or kind.__module__ in ("builtins", "weakref"):
+            self._open_instance(place, role)
+
+    def _open_module(self, module: types.ModuleType) -> None:
+        role = role_of(module.__name__)
+        if role in (Role.FOLLOWED, Role.LIBRARY) and not policy.is_package(module.__name__):
+            place = self._module_dict(vars(module))
+            self._namespaces.append(place)
+            self._named_entries(place, self._attributes, self._optional)
+
+    def _open_class(self, place: Place) -> None:
+        kind = place.value
+        if policy.is_written_in_c(kind) or role_of_class(kind) is not Role.FOLLOWED:
+            return
+        (contents,) = gc.get_referents(vars(kind))
+        entries = place.children["__dict__"] = self._module_dict(contents)
+        entries.owner, entries.access, entries.name = kind, Access.FREE, kind.__name__
+        entries.before, entries.use = dict(contents), Use.WHOLE
+        self._namespaces.append(entries)
+        self._named_entries(entries, self._attributes, set())
+        if not policy.is_package(kind.__module__):
+            # Operators call these without naming them.
+            for name, member in entries.before.items():
+                if name.startswith("__") and callable(member):
+                    self._entry(entries, name, Use.WHOLE)
+        for base in kind.__bases__:
+            self.root(base)
+
+    def _open_function(self, place: Place) -> None:
+        function = place.value
+        module = function.__globals__.get("__name__")
+        if policy.is_package(module):
+            for cell in function.__closure__ or ():
+                self.root(read(cell, Fetch.CELL, None))
+            return
+        if role_of(module) is not Role.FOLLOWED:
+            self.root(getattr(function, "__wrapped__", None))
+            if function is sys.modules["os"].getenv:
+                self.widen(self._settled(self.root(sys.modules["os"].environ)))
+            return
+        place.may_vary = True
+        self._child(place, Fetch.CODE, "__code__", function.__code__, Use.WHOLE)
+        if function.__defaults__ or function.__kwdefaults__:
+            self._field(place, _FUNCTION_FIELDS["__defaults__"])
+            self._field(place, _FUNCTION_FIELDS["__kwdefaults__"])
+        if self._bare_functions is None or vars(function):
+            self._attributes_of(place)
+        else:
+            self._bare_functions.append(place)
+        self._functions.setdefault(id(function.__code__), []).append(place)
+        if id(function.__code__) in self._entered:
+            self._running(place)
+
+    def _settled(self, place: Place) -> Any:
+        self.settle()
+        return place.value
+
+    def _running(self, place: Place) -> None:
+        function = place.value
+        found = mentions(function.__code__)
+        if found.globals:
+            self._module_dict(function.__globals__)
+            self._field(place, _FUNCTION_FIELDS["__globals__"], writable=False)
+            self._globals(found, function.__globals__)
+        if function.__closure__:
+            closure = self._field(place, _FUNCTION_FIELDS["__closure__"], writable=False).first
+            for position, name in enumerate(function.__code__.co_freevars):
+                cell = closure.children[position].first
+                cell.may_vary, cell.name, cell.use = True, name, Use.WHOLE
+                contents = read(cell.value, Fetch.CELL, None)
+                self._child(cell, Fetch.CELL, None, contents, found.cells[name])
+
+    def _attributes_of(self, place: Place) -> Place:
+        """The place of an instance's dict, whose entries are watched by name."""
+        descriptor = dict_descriptor(type(place.value))
+        entries = self._field(place, descriptor, Use.CONSTANT_KEYS).first
+        self._open(entries, Use.CONSTANT_KEYS)
+        return entries
+
+    def _open_instance(self, place: Place, role: Role) -> None:
+        value, kind = place.value, type(place.value)
+        self.root(kind)
+        if (snapshot := snapshots.of_values(value)) is not None:
+            self.snapshots[id(value)] = snapshot
+            if role is not Role.FOLLOWED:
+                return
+        if role is Role.LIBRARY and not policy.is_standard(kind.__module__):
+            place.access = Access.HANDS_OFF
+        if issubclass(kind, threading.local):
+            self._open_hidden(value, lambda: [value.__dict__], Access.FREE, Use.CONSTANT_KEYS)
+            return
+        if dict_descriptor(kind) is not None:
+            self._attributes_of(place)
+        if slots_of(kind):
+            self._slotted.append(place)
+            self._named_slots(place)
+        if is_plain_class(kind):
+            place.may_vary = not isinstance(value, enum.Enum)
+        elif issubclass(kind, contextvars.ContextVar):
+            self._open_hidden(value, lambda: [value.get(None)], Access.NO_STAND_INS)
+        elif issubclass(kind, weakref.ref):
+            self._open_hidden(value, lambda: [value()], Access.NO_STAND_INS)
+        elif kind is types.BuiltinMethodType:
+            if not isinstance(value.__self__, types.ModuleType):
+                self.root(value.__self__)
+        elif not issubclass(kind, (dict, *SEQUENCES, types.CellType)):
+            self._open_hidden(value, lambda: gc.get_referents(value), Access.HANDS_OFF)
+
+    def _open_hidden(
+        self, value: Any, parts: Callable[[], list[Any]], access: Access, use: Use = Use.WHOLE
+    ) -> None:
+        """For an object that is written in C, and holds others."""
+        if type(value) not in _FROZEN and (gc.is_tracked(value) or parts()):
+            self.snapshots[id(value)] = snapshots.of_parts(parts)
+        if isinstance(value, operator.attrgetter | operator.methodcaller):
+            self._name(dict.fromkeys(re.findall(r"\w+", repr(value)), Use.WHOLE), ())
+        for part in parts():
+            if type(part) not in ATOMS:
+                self._open(self.root(part, access).first, use)

@@ -1,0 +1,249 @@
+"""Runs a function while following what it reads and writes outside itself."""
+
+import enum
+import functools
+import gc
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType, FunctionType
+from typing import Any, Self
+
+import numpy as np
+
+from mindc import _core
+from mindc._errors import TracingError
+from mindc.flow import _tree
+from mindc.flow._outside import changes, policy
+from mindc.flow._outside.changes import Change
+from mindc.flow._outside.mentions import mentions
+from mindc.flow._outside.place import ABSENT, Access, Fetch, History, Place
+from mindc.flow._outside.policy import Role, role_of
+from mindc.flow._outside.walk import Walk
+from mindc.flow._trace import Traced, tracing_error
+from mindc.flow._traced_number import TracedNumber
+
+# These pass the user's objects on to the user's code, and read nothing in them.
+_GO_BETWEENS = frozenset(["contextlib", "functools", "enum"])
+_CACHE = type(functools.cache(id))
+
+
+class Turns:
+    """One thread at a time has stand-ins in shared places."""
+
+    lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=lambda: setattr(Turns, "lock", threading.RLock()))
+
+
+def holds_traced(value: Any) -> bool:
+    return any(type(leaf) in (Traced, TracedNumber) for leaf in _tree.tree_leaves(value))
+
+
+class Watch:
+    """One run of a function. On leaving, every outside place holds what it held before.
+
+    make_input: gives the stand-in for a place's array or number, or else the value itself.
+    may_repeat: whether the trace stands for several runs, so that a random draw would be wrong.
+    """
+
+    def __init__(
+        self, history: History, make_input: Callable[[Place], Any], may_repeat: bool
+    ) -> None:
+        self._history = history
+        self.walk = Walk(history, self._stand_in)
+        self.arguments: list[Place] = []
+        self.changes: list[Change] = []
+        # False if the run changed something that cannot be changed again after each call.
+        self.is_reusable = True
+        self.uses_identity = False
+        self._is_finished = False
+        self._make_input = make_input
+        self._may_repeat = may_repeat
+        self._refusal: TracingError | None = None
+        self._made_here: set[int] = set()
+        self._assigned: set[str] | None = set()
+
+    def __enter__(self) -> Self:
+        self._lock = Turns.lock
+        self._lock.acquire()
+        return self
+
+    def __exit__(self, kind: object, *error: object) -> None:
+        try:
+            self.finish()
+            for snapshot in self.walk.snapshots.values() if kind else ():
+                if snapshot.restore is not None:
+                    snapshot.restore()
+        finally:
+            self._lock.release()
+
+    def finish(self) -> None:
+        """Collects the changes, takes them back, and removes the stand-ins."""
+        if self._is_finished:
+            return
+        places, self._is_finished = self.walk.places, True
+        try:
+            for place in places:
+                if type(place.value) is _CACHE and holds_traced(gc.get_referents(place.value)):
+                    place.value.cache_clear()
+            for change in list(changes.find_changes([*places, *self.arguments])):
+                if change.holder.access is Access.HANDS_OFF:
+                    self.is_reusable = False
+                elif self._is_own(change):
+                    self.changes.append(change)
+                    if not change.holder.is_argument:
+                        changes.take_back(change)
+        finally:
+            changes.remove_stand_ins(places)
+
+    def release(self) -> None:
+        """Breaks the cycles, so that the user's arrays need not wait for a collection."""
+        for place in [*self.walk.places, *self.arguments]:
+            place.forget()
+        vars(self.walk).clear()
+        vars(self).clear()
+
+    def _is_own(self, change: Change) -> bool:
+        """Otherwise another thread made it, since none of the code that ran assigns that name."""
+        place = change.place
+        is_variable = place is not None and change.holder.before is None
+        is_attribute = place is not None and change.holder.fetch is Fetch.DESCRIPTOR
+        if self._assigned is None or not (is_variable or is_attribute):
+            return True
+        return change.name in self._assigned or holds_traced(change.values)
+
+    def changed_objects(self) -> Iterator[Any]:
+        """Those that were changed in ways that `changes` does not list, and that stay changed."""
+        for key, snapshot in self.walk.snapshots.items():
+            if not snapshot.is_unchanged():
+                yield self.walk.known[key].value
+
+    def run(self, function: Callable[[], Any]) -> Any:
+        if _core.is_inside_hook():
+            return self._run_from_debugger(function)
+        self.walk.settle()
+        result = _core.observe(self, function)
+        # Even if the function caught it.
+        if self._refusal is not None:
+            raise self._refusal
+        return result
+
+    def _run_from_debugger(self, function: Callable[[], Any]) -> Any:
+        """At a debugger's prompt, the interpreter calls no hooks unless asked to."""
+        debugger = sys.gettrace()
+        sys.settrace(None)
+        try:
+            return sys.call_tracing(self.run, (function,))
+        finally:
+            sys.settrace(debugger)
+
+    def _stand_in(self, place: Place) -> Any:
+        value = place.value
+        if place.has_changed and not place.record.varies:
+            place.record.varies = True
+            self._history.is_outdated |= not isinstance(value, bool | str | enum.Enum | None)
+        if not place.is_writable:
+            return value
+        if isinstance(value, int | float | np.ndarray | np.generic):
+            return self._make_input(place) if place.access is Access.FREE else value
+        if self._may_repeat and (reason := policy.object_reason(value)):
+            return policy.Tripwire(
+                value, functools.partial(self._refuse, f"`{place.name}`", reason)
+            )
+        return value
+
+    def _refuse(self, name: str, reason: policy.Reason | None) -> None:
+        if reason is not None and (self._may_repeat or reason is policy.THREAD):
+            self._refusal = policy.refusal(name, reason)
+            raise self._refusal
+
+    # python/src/observer.cc calls the rest.
+
+    def on_code(self, frame: FrameType) -> Role:
+        code, module = frame.f_code, frame.f_globals.get("__name__")
+        if code is _tree.fields_of.__code__:
+            return Role.REFLECTIVE
+        role = Role.MUTED if code.co_name == "__del__" else role_of(module)
+        if role is not Role.FOLLOWED:
+            return role
+        self._made_here.update(id(x) for x in code.co_consts if isinstance(x, CodeType))
+        is_found = self.walk.has_function(code) or id(code) in self._made_here
+        if code.co_freevars and not is_found and not policy.is_package(module):
+            # A library held on to it.
+            for function in gc.get_referrers(code):
+                if type(function) is FunctionType:
+                    self.walk.root(function)
+            self.walk.settle()
+        self.walk.enter(code, frame.f_globals)
+        found = mentions(code)
+        self.uses_identity |= "id" in found.globals
+        if self._assigned is not None:
+            self._assigned = None if found.is_reflective else self._assigned | found.assigned
+        return Role.REFLECTIVE if found.is_reflective else role
+
+    def on_reflection(self, frame: FrameType) -> None:
+        values = list(frame.f_locals.values())
+        if not policy.is_package(frame.f_globals.get("__name__")):
+            names = mentions(frame.f_code).globals
+            values += [frame.f_globals.get(name) for name in names]
+            if "globals" in names:
+                self.walk.widen_globals(frame.f_globals)
+        for value in values:
+            self.on_result(frame, value)
+
+    def on_result(self, frame: FrameType, value: Any) -> None:
+        is_users = not policy.is_package(frame.f_globals.get("__name__"))
+        if is_users or frame.f_code is _tree.fields_of.__code__:
+            self.walk.widen(value)
+        else:
+            self.walk.widen_for_layers(value)
+
+    def on_library(self, frame: FrameType) -> None:
+        module = frame.f_globals.get("__name__")
+        self._refuse(f"{module}.{frame.f_code.co_qualname}", policy.library_reason(frame))
+        for value in frame.f_locals.values():
+            if module not in _GO_BETWEENS or type(value).__module__ == module:
+                self.walk.widen(value)
+                if id(value) in self.walk.known:
+                    self._assigned = None
+
+    def on_builtin(self, function: Any) -> bool:
+        """Whether to ignore what it calls."""
+        self._refuse(f"`{function.__name__}`", policy.builtin_reason(function))
+        return function is print
+
+    def on_interrupted(self) -> None:
+        raise tracing_error(
+            "the traced function replaces Python's profiling hook, which tracing needs",
+            "start the profiler outside it",
+        )
+
+
+def run_body(what: str, function: Callable[..., Any], *args: Any, repeats: bool = True) -> Any:
+    """Traces a branch, a loop body or a mapped function.
+
+    It may fill a cache, and change the containers in `args`, but nothing else.
+    """
+    with Watch(History(), lambda place: place.value, repeats) as watch:
+        function = watch.walk.root(function, can_replace=True).held
+        statics = list(_tree.static_values(_tree.flatten(args)[1]))
+        for value in statics:
+            watch.walk.root(value)
+        result = watch.run(lambda: function(*args))
+    names = [type(value).__name__ for value in watch.changed_objects() if type(value) is not _CACHE]
+    for change in watch.changes:
+        is_new = change.old is ABSENT or (change.old is None and change.place is not None)
+        if not is_new or holds_traced(change.values):
+            names.insert(0, change.name)
+    if names:
+        raise tracing_error(
+            f"{what} is traced once, so it cannot change `{names[0]}`, which is from outside it",
+            "return the new value instead",
+        )
+    for change in watch.changes:
+        change.apply(change.holder.owner or change.holder.value, *change.values)
+    watch.release()
+    return result

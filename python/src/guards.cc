@@ -1,0 +1,216 @@
+#include "guards.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "bindings.h"
+
+namespace mind::python {
+namespace {
+
+// Whether no program could tell them apart, but by `is`. It runs no Python code.
+bool same_value(PyObject* a, PyObject* b) {
+  if (a == b) return true;
+  if (Py_TYPE(a) != Py_TYPE(b)) return false;
+  if (PyFloat_CheckExact(a)) {
+    return std::bit_cast<int64_t>(PyFloat_AS_DOUBLE(a)) ==
+           std::bit_cast<int64_t>(PyFloat_AS_DOUBLE(b));
+  }
+  if (PyLong_CheckExact(a) || PyUnicode_CheckExact(a) || PyBytes_CheckExact(a)) {
+    return PyObject_RichCompareBool(a, b, Py_EQ) == 1;
+  }
+  return false;
+}
+
+PyObject* find_entry(PyObject* dict, PyObject* key, Py_ssize_t& position) {
+  PyObject* name = nullptr;
+  PyObject* value = nullptr;
+  Py_ssize_t next = position;
+  if (PyDict_Next(dict, &next, &name, &value) != 0 && same_value(name, key)) return value;
+  if (PyUnicode_CheckExact(key) && PyDict_GetItem(dict, key) == nullptr) return nullptr;
+  for (next = 0; PyDict_Next(dict, &next, &name, &value) != 0;) {
+    if (!same_value(name, key)) continue;
+    position = next - 1;
+    return value;
+  }
+  return nullptr;
+}
+
+// For a result that its holder keeps alive. An error means that there is none.
+PyObject* borrowed(PyObject* result) {
+  if (result == nullptr) PyErr_Clear();
+  Py_XDECREF(result);
+  return result;
+}
+
+// Of a list, a tuple or a deque, whose length an earlier step has checked.
+PyObject* item_at(PyObject* sequence, Py_ssize_t position) {
+  if (PyList_Check(sequence)) return PyList_GET_ITEM(sequence, position);
+  if (PyTuple_Check(sequence)) return PyTuple_GET_ITEM(sequence, position);
+  return borrowed(PySequence_GetItem(sequence, position));
+}
+
+Py_ssize_t length_of(PyObject* container) {
+  if (PyDict_Check(container)) return PyDict_GET_SIZE(container);
+  if (PyList_Check(container) || PyTuple_Check(container)) return Py_SIZE(container);
+  return PySequence_Size(container);
+}
+
+// Compares a dict's keys, or any container's items, with a tuple.
+bool has_parts(PyObject* container, PyObject* expected, bool keys) {
+  const Py_ssize_t count = PyTuple_GET_SIZE(expected);
+  if (length_of(container) != count) return false;
+  Py_ssize_t next = 0;
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    PyObject* part = nullptr;
+    if (PyDict_Check(container)) {
+      PyDict_Next(container, &next, keys ? &part : nullptr, keys ? nullptr : &part);
+    } else {
+      part = item_at(container, i);
+    }
+    if (!same_value(part, PyTuple_GET_ITEM(expected, i))) return false;
+  }
+  return true;
+}
+
+bool has_elements(PyObject* array, const ArrayView& expected) {
+  ArrayView view;
+  if (is_bunch(array)) {
+    view = bunch_view(array);
+  } else if (!read_ndarray(array, view)) {
+    return false;
+  }
+  return view.dense && view.type() == expected.type() &&
+         (view.byte_count() == 0 || std::memcmp(view.data, expected.data, view.byte_count()) == 0);
+}
+
+std::vector<size_t> to_indices(nb::handle sequence) {
+  std::vector<size_t> indices;
+  for (const nb::handle index : sequence) indices.push_back(nb::cast<size_t>(index));
+  return indices;
+}
+
+}  // namespace
+
+Guards::Guards(const nb::tuple& objects, const nb::tuple& steps, const nb::tuple& leaves,
+               const nb::tuple& distinct, const nb::tuple& predicates)
+    : kept_(nb::make_tuple(objects, steps, leaves, predicates)),
+      replaceable_(to_indices(distinct[0])),
+      mutable_(to_indices(distinct[1])) {
+  for (const nb::handle object : objects) objects_.push_back(object.ptr());
+  for (const nb::handle predicate : predicates) predicates_.push_back(predicate.ptr());
+  for (const nb::handle fields : steps) {
+    const auto step = nb::borrow<nb::tuple>(fields);
+    const auto check = static_cast<Check>(nb::cast<int>(step[5]));
+    const bool takes_number = check == Check::kAlias || check == Check::kLength;
+    steps_.push_back({.fetch = static_cast<Fetch>(nb::cast<int>(step[1])),
+                      .check = check,
+                      .holder = nb::cast<uint32_t>(step[0]),
+                      .target = nb::cast<uint32_t>(step[4]),
+                      .position = nb::cast<Py_ssize_t>(step[3]),
+                      .number = takes_number ? nb::cast<Py_ssize_t>(step[6]) : 0,
+                      .key = step[2].ptr(),
+                      .expected = step[6].ptr()});
+    MIND_CHECK(std::max(steps_.back().holder, steps_.back().target) < objects_.size());
+  }
+  for (const nb::handle fields : leaves) {
+    const auto leaf = nb::borrow<nb::tuple>(fields);
+    leaves_.push_back({nb::cast<size_t>(leaf[0]), leaf[1].is_none() ? nullptr : leaf[1].ptr(), {}});
+    for (const nb::handle word : leaf[2]) leaves_.back().key.push_back(nb::cast<int64_t>(word));
+  }
+}
+
+bool Guards::hold(Signature& signature) {
+  for (PyObject* const predicate : predicates_) {
+    if (checked(PyObject_CallNoArgs(predicate)).ptr() != Py_True) return false;
+  }
+  for (Step& step : steps_) {
+    PyObject* const found = fetch(step);
+    if (found == nullptr ? step.check != Check::kAbsent : !check(step, found)) return false;
+    objects_[step.target] = found;
+  }
+  return are_distinct() && add_leaves(signature);
+}
+
+inline PyObject* Guards::fetch(Step& step) const {
+  PyObject* const holder = objects_[step.holder];
+  switch (step.fetch) {
+    case Fetch::kSelf: return holder;
+    case Fetch::kEntry: return find_entry(holder, step.key, step.position);
+    case Fetch::kItem: return item_at(holder, step.position);
+    case Fetch::kCell: return PyCell_GET(holder);
+    case Fetch::kDescriptor:
+      return borrowed(Py_TYPE(step.key)->tp_descr_get(step.key, holder, nullptr));
+    case Fetch::kCode: return PyFunction_GET_CODE(holder);
+  }
+  return nullptr;
+}
+
+inline bool Guards::check(const Step& step, PyObject* found) const {
+  switch (step.check) {
+    case Check::kAbsent: return false;
+    case Check::kEqual: return found == step.expected || same_value(found, step.expected);
+    case Check::kType: return Py_TYPE(found) == reinterpret_cast<PyTypeObject*>(step.expected);
+    case Check::kAlias: return found == objects_[step.number];
+    case Check::kLength: return length_of(found) == step.number;
+    case Check::kKeys: return has_parts(found, step.expected, true);
+    case Check::kItems: return has_parts(found, step.expected, false);
+    case Check::kElements: return has_elements(found, bunch_view(step.expected));
+  }
+  return false;
+}
+
+bool Guards::are_distinct() const {
+  for (const size_t one : replaceable_) {
+    for (const size_t other : mutable_) {
+      if (objects_[one] == objects_[other] && one != other) return false;
+    }
+  }
+  return true;
+}
+
+bool Guards::add_leaves(Signature& signature) const {
+  const size_t first = signature.leaves.size();
+  for (const OutsideLeaf& leaf : leaves_) {
+    PyObject* const object = objects_[leaf.object];
+    const bool fits = leaf.convert == nullptr
+                          ? signature.add_leaf(object, leaf.key)
+                          : signature.add_leaf(
+                                checked(PyObject_CallOneArg(leaf.convert, object)).ptr(), leaf.key);
+    if (!fits) {
+      signature.leaves.resize(first);
+      return false;
+    }
+  }
+  return true;
+}
+
+int Guards::traverse(visitproc visit, void* arg) const {
+  Py_VISIT(kept_.ptr());
+  return 0;
+}
+
+void bind_guards(nb::module_& module) {
+  static PyType_Slot slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(traverse_bound<Guards>)},
+                                {}};
+  nb::class_<Guards>(module, "Guards", nb::type_slots(slots))
+      .def(nb::init<const nb::tuple&, const nb::tuple&, const nb::tuple&, const nb::tuple&,
+                    const nb::tuple&>());
+  module.def("same_elements", [](nb::handle array, nb::handle saved, bool may_copy) {
+    const bool copies = may_copy && !view_of(array).dense;
+    const nb::object dense = copies ? copy_to_bunch(view_of(array)) : nb::borrow(array);
+    return has_elements(dense.ptr(), bunch_view(saved));
+  });
+  module.def("leaf_key", [](nb::handle leaf) {
+    Signature signature;
+    PyObject* const item = leaf.ptr();
+    nb::list words;
+    if (signature.read(&item, 1, nullptr, {}) && signature.leaves.size() == 1) {
+      for (const int64_t word : signature.key) words.append(word);
+    }
+    return words;
+  });
+}
+
+}  // namespace mind::python

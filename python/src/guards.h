@@ -1,0 +1,55 @@
+// Checks that what a trace read from outside its arguments is still the same.
+#pragma once
+
+#include "signature.h"
+
+namespace mind::python {
+
+// A list of steps, each of which fetches one object out of another and compares it.
+// mindc/flow/_outside/place.py writes it. Everything here needs the interpreter's lock.
+class Guards {
+ public:
+  // _core.pyi describes the arguments.
+  Guards(const nb::tuple& objects, const nb::tuple& steps, const nb::tuple& leaves,
+         const nb::tuple& distinct, const nb::tuple& predicates);
+
+  // If they hold, the outside arrays and numbers that are inputs have joined the leaves.
+  bool hold(Signature& signature);
+
+  int traverse(visitproc visit, void* arg) const;
+
+ private:
+  enum class Fetch : uint8_t { kSelf, kEntry, kItem, kCell, kDescriptor, kCode };
+  enum class Check : uint8_t { kAbsent, kEqual, kType, kAlias, kLength, kKeys, kItems, kElements };
+
+  struct Step {
+    Fetch fetch;
+    Check check;
+    uint32_t holder;
+    uint32_t target;
+    Py_ssize_t position;  // Of an item, or where a dict's entry was last found.
+    Py_ssize_t number;    // A length, or the index of the object that this one must be.
+    PyObject* key;
+    PyObject* expected;
+  };
+  struct OutsideLeaf {
+    size_t object;
+    PyObject* convert;  // Null, or a function of NumPy's that gives a plain array.
+    std::vector<int64_t> key;
+  };
+
+  PyObject* fetch(Step& step) const;
+  bool check(const Step& step, PyObject* found) const;
+  bool are_distinct() const;
+  bool add_leaves(Signature& signature) const;
+
+  nb::tuple kept_;                  // Owns every object that is named below.
+  std::vector<PyObject*> objects_;  // Borrowed. No Python code runs while they are in use.
+  std::vector<Step> steps_;
+  std::vector<OutsideLeaf> leaves_;
+  std::vector<size_t> replaceable_;  // Each of these must differ from the rest of `mutable_`.
+  std::vector<size_t> mutable_;
+  std::vector<PyObject*> predicates_;
+};
+
+}  // namespace mind::python

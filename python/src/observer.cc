@@ -1,0 +1,117 @@
+// Tells Python which functions run while a function is traced. It uses the interpreter's profiling
+// hook, which debuggers and coverage tools leave free, and passes each event on to any profiler.
+#include <Python.h>
+
+#include <unordered_map>
+
+#include "bindings.h"
+
+namespace mind::python {
+namespace {
+
+// As in mindc/flow/_outside/policy.py.
+enum class Role : uint8_t { kOwn, kFollowed, kReflective, kLibrary, kMuted };
+
+class Observer {
+ public:
+  explicit Observer(nb::handle listener) : listener_(listener) {}
+
+  nb::object run(nb::handle function) {
+    PyThreadState* const thread = PyThreadState_Get();
+    next_hook_ = thread->c_profilefunc;
+    next_object_ = nb::borrow(thread->c_profileobj);
+    const nb::capsule self(this);
+    PyEval_SetProfile(hook, self.ptr());
+    nb::object result;
+    std::exception_ptr failure;
+    try {
+      result = function();
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+    const bool was_replaced = thread->c_profileobj != self.ptr();
+    PyEval_SetProfile(next_hook_, next_object_.ptr());
+    if (failure) std::rethrow_exception(failure);
+    if (was_replaced) listener_.attr("on_interrupted")();
+    return result;
+  }
+
+ private:
+  struct Running {
+    PyFrameObject* frame;
+    Role role;
+    PyObject* builtin;  // Set for a built-in function that is muted.
+  };
+  struct Known {
+    nb::object code;
+    Role role;
+  };
+
+  static int hook(PyObject* capsule, PyFrameObject* frame, int event, PyObject* argument) {
+    auto& self = *static_cast<Observer*>(PyCapsule_GetPointer(capsule, nullptr));
+    if (self.next_hook_ != nullptr &&
+        self.next_hook_(self.next_object_.ptr(), frame, event, argument) != 0) {
+      return -1;
+    }
+    try {
+      self.handle(frame, event, argument);
+      return 0;
+    } catch (const std::exception&) {
+      raise_current_exception();
+      return -1;
+    }
+  }
+
+  void handle(PyFrameObject* frame, int event, PyObject* argument) {
+    const Role present = stack_.empty() ? Role::kOwn : stack_.back().role;
+    if (event == PyTrace_CALL) {
+      stack_.push_back({frame, present == Role::kMuted ? present : enter(frame, present), nullptr});
+    } else if (event == PyTrace_C_CALL) {
+      if (present == Role::kOwn || present == Role::kMuted) return;
+      if (listener_.attr("on_builtin")(nb::handle(argument)).ptr() == Py_True) {
+        stack_.push_back({frame, Role::kMuted, argument});
+      }
+    } else if (!stack_.empty() && stack_.back().frame == frame &&
+               (stack_.back().builtin == nullptr) == (event == PyTrace_RETURN)) {
+      stack_.pop_back();
+      if (event != PyTrace_RETURN || argument == nullptr || stack_.empty()) return;
+      if (stack_.back().role != Role::kReflective) return;
+      listener_.attr("on_result")(nb::handle(reinterpret_cast<PyObject*>(stack_.back().frame)),
+                                  nb::handle(argument));
+    }
+  }
+
+  Role enter(PyFrameObject* frame, Role caller) {
+    const nb::handle frame_object(reinterpret_cast<PyObject*>(frame));
+    const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
+    auto known = known_.find(code.ptr());
+    if (known == known_.end()) {
+      const auto role = static_cast<Role>(nb::cast<int>(listener_.attr("on_code")(frame_object)));
+      known = known_.emplace(code.ptr(), Known{code, role}).first;
+    }
+    const Role role = known->second.role;
+    if (role == Role::kLibrary && caller == Role::kOwn) return Role::kOwn;
+    if (role == Role::kReflective) listener_.attr("on_reflection")(frame_object);
+    if (role == Role::kLibrary && caller != Role::kLibrary) {
+      listener_.attr("on_library")(frame_object);
+    }
+    return role;
+  }
+
+  nb::handle listener_;
+  Py_tracefunc next_hook_ = nullptr;
+  nb::object next_object_;
+  std::vector<Running> stack_;
+  std::unordered_map<PyObject*, Known> known_;
+};
+
+}  // namespace
+
+void bind_observer(nb::module_& module) {
+  module.def("observe", [](nb::handle listener, nb::handle function) {
+    return Observer(listener).run(function);
+  });
+  module.def("is_inside_hook", [] { return PyThreadState_Get()->tracing > 0; });
+}
+
+}  // namespace mind::python

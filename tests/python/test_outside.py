@@ -1,0 +1,416 @@
+"""A kernel follows what it reads outside its arguments. The plain function is the reference."""
+
+import argparse
+import collections
+import contextvars
+import copy
+import cProfile
+import dataclasses
+import datetime
+import enum
+import functools
+import gc
+import itertools
+import logging
+import math
+import operator
+import os
+import random
+import sys
+import threading
+import time
+import types
+import weakref
+
+import mindc
+import numpy as np
+import pytest
+from array_checks import close, normal, same
+from mindc import flow, nn
+
+X = normal(3)
+
+
+def module_of(source):
+    """Runs a script of its own, so that each test has its own globals."""
+    module = types.ModuleType("script")
+    vars(module).update({k: x for k, x in globals().items() if not k.startswith("_")})
+    exec(compile(source, "script.py", "exec"), vars(module))
+    return module
+
+
+# A script that defines f(x), and a statement that changes its result. n counts up from 2.
+CHANGES = {
+    "global": ("k = 1.0\ndef f(x): return x * k", "k = n"),
+    "callee": ("k = 1\ndef g(): return k\ndef f(x): return x * g()", "k = n"),
+    "redefined": ("def g(x): return x\nf = lambda x: g(x)", "g = lambda x, n=n: x * n"),
+    "code": (
+        "def g(x): return x\nf = lambda x: g(x)",
+        "g.__code__ = eval(f'lambda x: x*{n}').__code__",
+    ),
+    "shadowed builtin": ("f = lambda x: abs(x)", "abs = lambda x, n=n: x + n"),
+    "closure": (
+        "def make():\n k = 1\n def put(v):\n  nonlocal k\n  k = v\n"
+        " return (lambda x: sum([x * k for _ in 'ab'])), put\nf, put = make()",
+        "put(n)",
+    ),
+    "default": ("def f(x, w=np.ones(3, 'f')): return x * (w * 2)", "f.__defaults__[0][1] = n"),
+    "keyword default": ("def f(x, *, k=1): return x * k", "f.__kwdefaults__['k'] = n"),
+    "function attribute": ("def f(x): return x * getattr(f, 'k', 1)", "f.k = n"),
+    "module": ("m = types.ModuleType('m'); m.k = 1\nf = lambda x: x * m.k", "m.k = n"),
+    "class": ("class A: k = 1\nclass B(A): pass\nb = B()\nf = lambda x: x * b.k", "A.k = n"),
+    "subclass": ("class A: k = 1\nclass B(A): pass\nb = B()\nf = lambda x: x * b.k", "B.k = n"),
+    "instance": ("class A: k = 1\na = A()\nf = lambda x: x * a.k", "a.k = n"),
+    "new class": (
+        "class A: k = 1\na = A()\nf = lambda x: x * a.k",
+        "a.__class__ = type('B', (), {'k': n})",
+    ),
+    "property": (
+        "class A:\n _k = 1\n @property\n def k(self): return self._k + 1\n"
+        "a = A()\nf = lambda x: x * a.k",
+        "a._k = n",
+    ),
+    "slot": ("class A: __slots__ = 'k',\na = A(); a.k = 1\nf = lambda x: x * a.k", "a.k = n"),
+    "operator": (
+        "class A:\n def __rmul__(self, x): return x\n __array_ufunc__ = None\n"
+        "a = A()\nf = lambda x: x * (1 * a)",
+        "A.__rmul__ = lambda self, x, n=n: n",
+    ),
+    "namespace": ("c = argparse.Namespace(k=1)\nf = lambda x: x * c.k", "c.k = n"),
+    "new namespace": (
+        "c = types.SimpleNamespace(k=1)\nf = lambda x: x * c.k",
+        "c = types.SimpleNamespace(k=n)",
+    ),
+    "attribute dict": (
+        "class D(dict): __getattr__ = dict.__getitem__\nc = D(a=D(k=1))\nf = lambda x: x * c.a.k",
+        "c['a']['k'] = n",
+    ),
+    "computed name": (
+        "c = types.SimpleNamespace(k0=1)\nget = lambda: c\n"
+        "f = lambda x: x * getattr(get(), f'k{0 * len(x)}')",
+        "c.k0 = n",
+    ),
+    "attrgetter": (
+        "c = types.SimpleNamespace(k=1)\ng = operator.attrgetter('k')\nf = lambda x: x * g(c)",
+        "c.k = n",
+    ),
+    "globals()": ("k = 1\nf = lambda x: x * globals()['k'.lower()]", "k = n"),
+    "asdict": (
+        "C = dataclasses.make_dataclass('C', ['k'])\nc = C(1)\n"
+        "f = lambda x: x * sum(dataclasses.asdict(c).values())",
+        "c.k = n",
+    ),
+    "tree": (
+        "C = dataclasses.make_dataclass('C', ['w'])\nc = C(np.ones(3, 'f'))\n"
+        "f = lambda x: x * flow.tree_leaves(c)[0]",
+        "c.w[0] = n",
+    ),
+    "copy": (
+        "c = types.SimpleNamespace(w=np.ones(3, 'f'))\ndef g(c): return c.w\n"
+        "f = lambda x: x * g(copy.copy(c))",
+        "c.w[0] = n",
+    ),
+    "enum": (
+        "M = enum.Enum('M', 'A B')\nm = M.A\nf = lambda x: x if m is M.A else -x",
+        "m = M.A if n % 2 else M.B",
+    ),
+    "list": (
+        "fs = [abs]\ndef f(x):\n for g in fs: x = g(x)\n return x",
+        "fs.append(lambda x: x+1)",
+    ),
+    "long list": ("ks = [1.0] * 500\nf = lambda x: x * sum(ks)", "ks[77] = n"),
+    "dict": ("d = {'a': 1}\nf = lambda x: x * sum(d.values())", "d[n] = 1"),
+    "order": (
+        "d = collections.OrderedDict(a=1, b=2)\nf = lambda x: x * next(iter(d.values()))",
+        "d.move_to_end(next(iter(d)))",
+    ),
+    "set": ("s = {1}\nf = lambda x: x * len(s)", "s.add(n)"),
+    "deque": ("q = collections.deque([1], 2)\nf = lambda x: x * sum(q)", "q.append(n)"),
+    "chain map": (
+        "d = {'k': 1}\nc = collections.ChainMap(d)\nf = lambda x: x * c['k']",
+        "d['k'] = n",
+    ),
+    "proxy": (
+        "d = {'k': 1}\nc = types.MappingProxyType(d)\nf = lambda x: x * c['k']",
+        "d['k'] = n",
+    ),
+    "bound method": ("d = {'k': 1}\nget = d.get\nf = lambda x: x * get('k')", "d['k'] = n"),
+    "bytes": ("b = bytearray([1])\nf = lambda x: x * b[0]", "b[0] = n"),
+    "environ": ("f = lambda x: x * int(os.environ.get('GAIN', 1))", "os.environ['GAIN'] = str(n)"),
+    "getenv": ("f = lambda x: x * int(os.getenv('GAIN', 1))", "os.environ['GAIN'] = str(n)"),
+    "context": (
+        "v = contextvars.ContextVar('v', default=1)\nf = lambda x: x * v.get()",
+        "v.set(n)",
+    ),
+    "local": ("t = threading.local(); t.k = 1\nf = lambda x: x * t.k", "t.k = n"),
+    "weak": ("class A: k = 1\na = A(); r = weakref.ref(a)\nf = lambda x: x * r().k", "a.k = n"),
+    "cached": (
+        "@functools.lru_cache\ndef get(): return types.SimpleNamespace(k=1)\n"
+        "f = lambda x: x * get().k",
+        "get().k = n",
+    ),
+    "import": (
+        "m = sys.modules['gains'] = types.ModuleType('gains'); m.k = 1\n"
+        "def f(x):\n from gains import k\n return x * k",
+        "m.k = n",
+    ),
+    "partial": (
+        "w = np.ones(3, 'f')\nf = functools.partial(lambda a, x, b: x * a.T + b * 2, w, b=w)",
+        "w[1] = n",
+    ),
+    "kernel": ("k = 1\ng = flow.kernel(lambda x: x * k)\nf = lambda x: g(x) + 1", "k = n"),
+    "grad": ("k = 1\nf = flow.grad(lambda x: (x * x).sum() * k)", "k = n"),
+    "scan": ("k = 1\nf = lambda x: flow.scan(lambda c, v: (c, v * k), 0, x)[1]", "k = n"),
+    "bunch": ("w = flow.ones(3)\nf = lambda x: x * w", "w = flow.full(3, n)"),
+    "bunch's value": ("w = flow.ones(())\nf = lambda x: x * math.sqrt(w)", "w.fill(n)"),
+    "bunch's memory": ("w = flow.ones(3)\nf = lambda x: x * np.asarray(w).sum()", "w[0] = n"),
+    "array's shape": ("w = np.ones(1)\nf = lambda x: x * w.sum()", "w = np.ones(n)"),
+    "mask": ("m = np.ones(3, bool)\nf = lambda x: x[m].sum()", "m[:] = np.arange(3) == n % 3"),
+    "inverse": ("a = np.eye(3)\nf = lambda x: x @ np.linalg.pinv(a)", "a[0, 1] = n"),
+    "strided": ("a = np.ones(6)[::2]\nf = lambda x: x * np.asarray(a)", "a[1] = n"),
+    "complex": ("a = np.ones(3, complex)\nf = lambda x: x * abs(a)", "a[1] = n * 1j"),
+    "branch": ("a = np.ones(1)\nf = lambda x: x if a[0] % 2 else -x", "a[0] = n"),
+    "scalar": ("k = np.float32(1)\nf = lambda x: x * k", "k = np.float32(n)"),
+    "lazy": ("a = np.ones(3, 'f')\ny = flow.lazy(a) * 2\nf = lambda x: x * y", "a[0] = n"),
+    "tie": (
+        "a, b = [1], [1]\nf = lambda x: x if a is b else -x",
+        "a = [1]; b = [1] if n % 2 else a",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_change_outside_is_seen(name, monkeypatch):
+    monkeypatch.setenv("GAIN", "1")
+    monkeypatch.setitem(sys.modules, "gains", None)
+    source, change = CHANGES[name]
+    script = module_of(source)
+    compiled = flow.kernel(script.f)
+    results = []
+    for script.n in range(2, 7):
+        for _ in range(3):
+            got = compiled(X)
+        results.append(np.asarray(script.f(X)).tobytes())
+        close(got, np.asarray(script.f(X), got.dtype))
+        exec(change, vars(script))
+    assert all(a != b for a, b in itertools.pairwise(results))
+
+
+def traces_of(compiled, calls):
+    """How many different traces serve the calls, which run one by one."""
+    entries = [compiled._entries()[0] for _ in calls]
+    return len(set(map(id, entries)))
+
+
+@pytest.mark.parametrize(
+    ("source", "change", "most"),
+    [
+        ("w = normal(3, 3)\nf = lambda x: x @ w.T + w[0] * (w * 2).sum()", "w += 1", 1),
+        ("w = normal(3, 3)\nf = lambda x: x @ w", "w = w + 1", 1),
+        ("p = [(normal(3), 1)]\nf = lambda x: x * p[0][0].T", "p = [(p[0][0] + 1, 1)]", 2),
+        ("m, w = X > 0, normal(3)\nf = lambda x: (x * w)[m]", "w += 1", 1),
+        ("k = 1.0\nf = lambda x: x * (1 - k)", "k *= 0.9", 2),
+        ("k = np.float32(1)\nf = lambda x: x * k", "k = k / 2", 2),
+        ("p = {'w': flow.ones(3)}\nf = lambda x: x * p['w']", "p = {'w': p['w'] + 1}", 2),
+        ("s = {'k': 2, 'log': []}\nf = lambda x: x * s['k']", "s['log'].append(1)", 1),
+        ("s = argparse.Namespace(k=2, t='')\nf = lambda x: x * s.k", "s.t += 'a'", 1),
+        ("on = True\nf = lambda x: x if on else -x", "on = not on", 2),
+        ("f = nn.Dropout(0); f.log = []", "f.log.append(1.0)", 1),
+    ],
+)
+def test_what_changes_in_every_call_is_not_traced_every_time(source, change, most):
+    script = module_of(source)
+    compiled = flow.kernel(script.f)
+
+    def calls():
+        for _ in range(8):
+            close(compiled(X), script.f(X))
+            yield
+            exec(change, vars(script))
+
+    assert traces_of(compiled, calls()) <= most
+
+
+def test_object_arguments_are_read_as_they_are_now():
+    @dataclasses.dataclass
+    class Derived:
+        k: float
+
+        def __post_init__(self):
+            self.k *= 1
+            self.twice = 2 * self.k
+
+    class Equal:
+        twice = 2.0
+
+        def __eq__(self, other):
+            return True
+
+        def __hash__(self):
+            return 0
+
+    scaled = flow.kernel(lambda x, settings: x * settings.twice)
+    for settings in (Derived(1.0), Equal(), Equal(), types.SimpleNamespace(twice=2.0)):
+        same(scaled(X, settings), X * 2)
+        settings.twice = 4.0
+        same(scaled(X, settings=settings), X * 4)
+        same(scaled(X, settings), X * 4)
+
+
+def test_layers_and_modes_are_followed():
+    net = nn.Sequential(nn.Linear(3, 3), nn.Dropout(0.5))
+    captured, passed = flow.kernel(lambda x: net(x)), flow.kernel(lambda net, x: net(x))
+    captured(X), passed(net, X)
+    for change in (net.eval, lambda: setattr(net, "layers", (*net.layers, nn.Linear(3, 2)))):
+        change()
+        close(captured(X), net(X))
+        close(passed(net, X), net(X))
+
+
+def test_a_torch_tensor_is_followed():
+    torch = pytest.importorskip("torch")
+    weight = torch.ones(3)
+    compiled = flow.kernel(lambda x: x * (weight * 2).numpy())
+    for n in (1, 2, 3):
+        weight.numpy()[0] = n
+        same(compiled(X), X * np.float32([2 * n, 2, 2]))
+    with pytest.raises(mindc.TracingError, match="random"):
+        flow.kernel(lambda x: x + torch.randn(3))(X)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "np.random.rand()",
+        "generator.normal()",
+        "draw()",
+        "np.random.default_rng().normal()",
+        "np.random.RandomState().rand()",
+        "random.random()",
+        "random.choice([1, 2])",
+        "random.Random().random()",
+        "time.perf_counter()",
+        "datetime.datetime.now().second",
+        "next(counter)",
+        "sum(itertools.islice(counter, 2))",
+        "len(open(os.devnull).read())",
+        "len(os.listdir())",
+        "caught()",
+    ],
+)
+def test_what_cannot_be_followed_names_the_line(expression):
+    script = module_of(
+        f"def g(): return {expression}\nf = lambda x: x * g()\n"
+        "generator, counter = np.random.default_rng(0), itertools.count()\n"
+        "draw = generator.normal\n"
+        "def caught():\n try: return time.time()\n except Exception: return 0"
+    )
+    before = dict(vars(script))
+    with pytest.raises(
+        mindc.TracingError, match=rf"script.py:{6 if 'caught' in expression else 1}:"
+    ):
+        flow.kernel(script.f)(X)
+    assert all(vars(script)[name] is value for name, value in before.items())
+
+
+def test_seeded_draws_and_reports_are_allowed(capsys, caplog):
+    def function(x):
+        print("tracing")
+        logging.getLogger("kernel").warning("tracing")
+        return x * np.random.default_rng(1).normal() + np.random.RandomState(2).rand()
+
+    compiled = flow.kernel(function)
+    assert traces_of(compiled, (close(compiled(X), function(X)) for _ in range(3))) == 1
+    assert "tracing" in capsys.readouterr().out and "tracing" in caplog.text
+
+
+def test_a_gradient_outside_a_kernel_may_draw_but_a_loop_body_may_not():
+    generator = np.random.default_rng(0)
+    noise = flow.grad(lambda x: (x * generator.random(3, np.float32)).sum())
+    same(np.stack([noise(X), noise(X)]), np.random.default_rng(0).random((2, 3), np.float32))
+    with pytest.raises(mindc.TracingError, match="random"):
+        flow.scan(lambda c, v: (c + generator.random(), None), 0.0, X)
+    with pytest.raises(mindc.TracingError, match="random"):
+        flow.vmap(lambda v: v + generator.random())(X)
+
+
+def test_the_users_own_error_is_the_one_raised():
+    mask, total = X > 0, np.zeros(3, np.float32)
+
+    def function(x):
+        total[:] = x
+        return x[mask] + flow.ones(7)[: 1 // 0]
+
+    with pytest.raises(ZeroDivisionError):
+        flow.kernel(function)(X)
+    assert not total.any()
+
+
+def test_an_object_and_its_kernel_are_freed():
+    class Holder:
+        def __init__(self):
+            self.total = flow.zeros(3)
+            self.add = flow.kernel(self._add)
+
+        def _add(self, x):
+            self.total = self.total + x
+
+    holder = Holder()
+    holder.add(X)
+    alive = weakref.ref(holder)
+    del holder
+    gc.collect()
+    assert alive() is None
+
+
+def test_other_threads_keep_their_arrays_while_one_traces():
+    weights, seen = normal(3), []
+    is_tracing, has_read = threading.Lock(), threading.Lock()
+
+    def other():
+        with is_tracing:
+            seen.append(np.asarray(weights * 2))
+        has_read.release()
+
+    def function(x):
+        is_tracing.release()
+        has_read.acquire(timeout=60)
+        return x * weights
+
+    is_tracing.acquire(), has_read.acquire()
+    thread = threading.Thread(target=other)
+    thread.start()
+    same(flow.kernel(function)(X), X * weights)
+    thread.join()
+    same(seen[0], weights * 2)
+
+
+def test_debuggers_and_profilers_keep_working():
+    script = module_of("k = 1\ndef f(x): return x * k")
+    compiled, lines, results = flow.kernel(script.f), [], []
+
+    def debugger(frame, event, argument):
+        lines.append(frame.f_code.co_name)
+        if frame.f_code.co_name == "stop":
+            results.append(flow.kernel(script.f))
+            results[0](X)
+
+    def stop():
+        pass
+
+    earlier = sys.gettrace()
+    with cProfile.Profile() as profiler:
+        sys.settrace(debugger)
+        try:
+            compiled(X)
+            stop()
+        finally:
+            sys.settrace(earlier)
+    script.k = 2
+    same(compiled(X), X * 2)
+    same(results[0](X), X * 2)
+    assert "f" in lines and script.f.__code__ in [entry.code for entry in profiler.getstats()]
+
+
+USED_BY_SCRIPTS = (collections, contextvars, copy, datetime, enum, functools, math, operator, os)
+USED_BY_SCRIPTS += (argparse, random, time)
