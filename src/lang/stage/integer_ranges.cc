@@ -61,6 +61,31 @@ double most_trips(const Range& first, const Range& step, const Range& limits) {
   return std::max(std::floor(steps) + 2, 1.0);
 }
 
+// The same counter ends at most two steps past the limit, even if some trips leave it alone.
+Range up_to_limits(Range total, const Range& first, const Range& step, const Range& limits) {
+  if (total.base >= 0) return total;
+  if (step.low >= 0)
+    total.high = std::min(total.high, std::max(first.high, limits.high + step.high) + step.high);
+  if (step.high <= 0)
+    total.low = std::max(total.low, std::min(first.low, limits.low + step.low) + step.low);
+  return total;
+}
+
+DType carried_dtype(const Graph& body, size_t i) {
+  return body[body.outputs()[kFirstCarriedInRegion + i]].dtype();
+}
+
+// The carried values that start within an i32, and are not known to stay there.
+std::vector<size_t> unproved(const Graph& body, List<Range> starts, List<Range> results) {
+  std::vector<size_t> positions;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (carried_dtype(body, i) == DType::kI64 && starts[i].fits(DType::kI32) &&
+        !results[i].fits(DType::kI32))
+      positions.push_back(i);
+  }
+  return positions;
+}
+
 }  // namespace
 
 bool Range::fits(DType dtype) const {
@@ -261,9 +286,7 @@ IntegerRanges::Ranges IntegerRanges::of_loop(const Node& node, const Ranges& ope
   const Graph& body = node.region();
   const auto count = static_cast<int>(node.attrs[0]);
   const auto first_base = static_cast<int>(bases_.size());
-  const auto dtype_of = [&](int i) {
-    return body[body.outputs()[kFirstCarriedInRegion + i]].dtype();
-  };
+  const auto dtype_of = [&](int i) { return carried_dtype(body, i); };
   const auto start = [&](int i) { return operands[kFirstCarriedOperand + i]; };
   double trips = std::max(absolute(operands[0], DType::kI64).high, 0.0);
   Ranges arguments(operands.begin() + 1, operands.end());
@@ -279,7 +302,8 @@ IntegerRanges::Ranges IntegerRanges::of_loop(const Node& node, const Ranges& ope
     const Ranges outputs = of_region(body, arguments);
     const auto next = [&](int i) { return outputs[kFirstCarriedInRegion + i]; };
     const int counter = outputs[0].base - first_base;
-    if (counter >= 0 && next(counter).base == outputs[0].base) {
+    const bool counts = counter >= 0 && next(counter).base == outputs[0].base;
+    if (counts) {
       trips = std::min(
           trips, most_trips(absolute(start(counter), DType::kI64), next(counter), outputs[0]));
     }
@@ -287,39 +311,62 @@ IntegerRanges::Ranges IntegerRanges::of_loop(const Node& node, const Ranges& ope
       if (!is_integer(dtype_of(i))) continue;
       results[i] = next(i).base == first_base + i ? plus(start(i), times(next(i), {0, trips}))
                                                   : either(start(i), next(i), dtype_of(i));
+      if (counts && i == counter)
+        results[i] = up_to_limits(results[i], start(i), next(i), outputs[0]);
       bases_[first_base + i] = within(absolute(results[i], dtype_of(i)), dtype_of(i));
     }
   }
+  Ranges starts;
+  for (int i = 0; i < count; ++i) {
+    starts.push_back(absolute(start(i), dtype_of(i)));
+    arguments[kFirstCarriedInRegion + i] = bases_[first_base + i];
+  }
   bases_.resize(first_base);
-  if (trips > kMostTripsFollowed) return results;
-  for (int i = 0; i < count; ++i)
-    arguments[kFirstCarriedInRegion + i] = absolute(start(i), dtype_of(i));
-  follow_each_trip(body, std::move(arguments), static_cast<int>(trips), results);
+  find_invariants(body, arguments, starts, results);
+  if (trips <= kMostTripsFollowed)
+    follow_each_trip(body, std::move(arguments), starts, static_cast<int>(trips), results);
   return results;
 }
 
-// This bounds what grows faster than a sum, such as a factorial.
-void IntegerRanges::follow_each_trip(const Graph& body, Ranges arguments, int trips,
-                                     Ranges& results) {
-  const auto dtype_of = [&](size_t i) {
-    return body[body.outputs()[kFirstCarriedInRegion + i]].dtype();
-  };
-  std::vector<std::pair<size_t, Range>> unproved;
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (dtype_of(i) == DType::kI64 && !results[i].fits(DType::kI32))
-      unproved.emplace_back(i, arguments[kFirstCarriedInRegion + i]);
+// Grows each start until a trip keeps the value within it. This bounds `best = i` and `n /= 2`.
+void IntegerRanges::find_invariants(const Graph& body, Ranges arguments, const Ranges& starts,
+                                    Ranges& results) {
+  constexpr int kMostGrowths = 3;
+  const std::span carried = std::span(arguments).subspan(kFirstCarriedInRegion);
+  std::vector<size_t> open = unproved(body, starts, results);
+  for (const size_t i : open) carried[i] = starts[i];
+  bool has_grown = true;
+  for (int round = 0; has_grown && !open.empty(); ++round) {
+    const Ranges outputs = of_region(body, arguments);
+    has_grown = false;
+    for (const size_t i : open) {
+      const Range next = absolute(outputs[kFirstCarriedInRegion + i], DType::kI64);
+      if (next.low >= carried[i].low && next.high <= carried[i].high) continue;
+      has_grown = true;
+      carried[i] = round < kMostGrowths ? hull(carried[i], next) : kUnknown;
+    }
+    std::erase_if(open, [&](size_t i) { return !carried[i].fits(DType::kI32); });
   }
-  for (int trip = 0; trip < trips && !unproved.empty(); ++trip) {
+  for (const size_t i : open) results[i] = carried[i];
+}
+
+// This bounds what grows faster than a sum, such as a factorial.
+void IntegerRanges::follow_each_trip(const Graph& body, Ranges arguments, const Ranges& starts,
+                                     int trips, Ranges& results) {
+  const std::span carried = std::span(arguments).subspan(kFirstCarriedInRegion);
+  std::ranges::copy(starts, carried.begin());
+  std::vector<size_t> open = unproved(body, starts, results);
+  Ranges seen = starts;
+  for (int trip = 0; trip < trips && !open.empty(); ++trip) {
     arguments[0] = {static_cast<double>(trip), static_cast<double>(trip)};
     const Ranges outputs = of_region(body, arguments);
     for (size_t i = 0; i < results.size(); ++i) {
-      arguments[kFirstCarriedInRegion + i] =
-          absolute(outputs[kFirstCarriedInRegion + i], dtype_of(i));
+      carried[i] = absolute(outputs[kFirstCarriedInRegion + i], carried_dtype(body, i));
+      seen[i] = hull(seen[i], carried[i]);
     }
-    for (auto& [i, seen] : unproved) seen = hull(seen, arguments[kFirstCarriedInRegion + i]);
-    std::erase_if(unproved, [](const auto& item) { return !item.second.fits(DType::kI32); });
+    std::erase_if(open, [&](size_t i) { return !seen[i].fits(DType::kI32); });
   }
-  for (const auto& [i, seen] : unproved) results[i] = seen;
+  for (const size_t i : open) results[i] = seen[i];
 }
 
 }  // namespace mind::lang

@@ -48,7 +48,9 @@ class IntegerRanges {
   Ranges of_region(const Graph& region, const Ranges& arguments);
   Ranges of_branch(const Node& node, const Ranges& operands);
   Ranges of_loop(const Node& node, const Ranges& operands);
-  void follow_each_trip(const Graph& body, Ranges arguments, int trips, Ranges& results);
+  void find_invariants(const Graph& body, Ranges arguments, const Ranges& starts, Ranges& results);
+  void follow_each_trip(const Graph& body, Ranges arguments, const Ranges& starts, int trips,
+                        Ranges& results);
   Range absolute(const Range& range, DType dtype) const;
   Range either(const Range& a, const Range& b, DType dtype) const;
 

@@ -89,7 +89,7 @@ void check_typed_literal(const Context& context, const Syntax& literal, bool is_
 
 void check_conversion(const Context& context, const Object& object, DType dtype) {
   if (context.language_version < 2 || dtype == DType::kBool) return;
-  if (object.kind == Object::kList) {
+  if (object.kind == Object::kList && object.typing().adapts != Adapts::kFixed) {
     for (const Object& item : object.items()) check_conversion(context, item, dtype);
   }
   if (object.kind != Object::kNumber || object.adapts == Adapts::kFixed || object.symbolic) return;
