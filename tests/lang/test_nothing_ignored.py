@@ -129,5 +129,7 @@ def test_refusal(source, words):
 
 def test_max_with_one_reading():
     source = """fn floored(x: i32[n], k: i32) { max(x, k) }
-    fn main(k: i32) { (max([1, -2], k), max([1.0, -2.0], 0.0), max(k, 3), max([false, true], 0)) }"""
+    fn main(k: i32) {
+        (max([1, -2], k), max([1.0, -2.0], 0.0), max(k, 3), max([false, true], 0))
+    }"""
     assert [r.tolist() for r in run_mind(source, {"k": 0})] == [[1, 0], [1, 0], 3, True]

@@ -56,7 +56,7 @@ def test_the_orders_of_long_sums_products_and_sorts(tmp_path):
         "top_k(keys, 30)",
         "argmax(keys[:, :5], 1)",
         "argmin(keys[:, :5], 1)",
-        "max(keys[:, :4], 1)",
+        "max(keys[:, :4], axis=1)",
     ]
     check_module(tmp_path, *programs.program_of(tmp_path, inputs, results))
 

@@ -61,7 +61,7 @@ double most_trips(const Range& first, const Range& step, const Range& limits) {
   return std::max(std::floor(steps) + 2, 1.0);
 }
 
-// The same counter ends at most two steps past the limit, even if some trips leave it alone.
+// A scalar counter ends at most two steps past the limit, even if some trips leave it alone.
 Range up_to_limits(Range total, const Range& first, const Range& step, const Range& limits) {
   if (total.base >= 0) return total;
   if (step.low >= 0)
@@ -311,7 +311,7 @@ IntegerRanges::Ranges IntegerRanges::of_loop(const Node& node, const Ranges& ope
       if (!is_integer(dtype_of(i))) continue;
       results[i] = next(i).base == first_base + i ? plus(start(i), times(next(i), {0, trips}))
                                                   : either(start(i), next(i), dtype_of(i));
-      if (counts && i == counter)
+      if (counts && i == counter && body[body.outputs()[kFirstCarriedInRegion + i]].count() == 1)
         results[i] = up_to_limits(results[i], start(i), next(i), outputs[0]);
       bases_[first_base + i] = within(absolute(results[i], dtype_of(i)), dtype_of(i));
     }
@@ -343,7 +343,8 @@ void IntegerRanges::find_invariants(const Graph& body, Ranges arguments, const R
       const Range next = absolute(outputs[kFirstCarriedInRegion + i], DType::kI64);
       if (next.low >= carried[i].low && next.high <= carried[i].high) continue;
       has_grown = true;
-      carried[i] = round < kMostGrowths ? hull(carried[i], next) : kUnknown;
+      carried[i] = hull(carried[i], next);
+      if (round >= kMostGrowths || !carried[i].fits(DType::kI32)) carried[i] = kUnknown;
     }
     std::erase_if(open, [&](size_t i) { return !carried[i].fits(DType::kI32); });
   }
