@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "lang/syntax/number_literal.h"
+
 namespace mind::lang {
 namespace {
 
@@ -10,17 +12,28 @@ namespace {
               "each `{}`, `{:.3}` or `{0}` takes an argument, and `{{` and `}}` are plain braces");
 }
 
+// Whether the first brace is doubled or opens a gap, which that of JSON does not.
+bool looks_like_a_format(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_of("{}"), text.size()));
+  if (text.starts_with("{{") || text.starts_with("}}")) return true;
+  if (!text.starts_with('{')) return false;
+  const auto end = std::find_if_not(text.begin() + 1, text.end(),
+                                    [](char c) { return is_letter(c) || is_digit(c) || c == '.'; });
+  return end != text.end() && (*end == '}' || *end == ':');
+}
+
 }  // namespace
 
-PrintedLine::PrintedLine(Context& context, List<Argument> arguments, bool lone_literal_is_format)
+PrintedLine::PrintedLine(Context& context, List<Argument> arguments, bool formats_lone_literal)
     : context_(context) {
   size_t next = 0;
   if (!arguments.empty() && arguments[0].value.kind == Object::kString) {
     const Syntax* written = arguments[0].syntax;
+    const bool is_literal = written != nullptr && written->kind == Syntax::kString;
     if (context.language_version < 2) {
       next = add_by_first_version(arguments);
-    } else if (arguments.size() > 1 ||
-               (lone_literal_is_format && written != nullptr && written->kind == Syntax::kString)) {
+    } else if (arguments.size() > 1 || (formats_lone_literal && is_literal &&
+                                        looks_like_a_format(*arguments[0].value.text))) {
       next = add_by_format(arguments);
     }
   }

@@ -9,8 +9,9 @@ namespace mind::lang {
 // Text with gaps for the values that only run time knows.
 class PrintedLine {
  public:
-  // A leading string is a format if other arguments follow it, or with `lone_literal_is_format`.
-  PrintedLine(Context& context, List<Argument> arguments, bool lone_literal_is_format);
+  // A leading string is a format if other arguments follow it. With `formats_lone_literal`, so is a
+  // literal that looks like one.
+  PrintedLine(Context& context, List<Argument> arguments, bool formats_lone_literal);
 
   void print();
   // With `_` for each run-time value.
