@@ -3,6 +3,7 @@
 #include "lang/stage/arithmetic.h"
 #include "lang/stage/overflow.h"
 #include "ops/linalg.h"
+#include "ops/norm.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
 
@@ -109,7 +110,7 @@ constexpr Builtin kBuiltins[] = {
     {"argmin", kReduces, locate<ops::argmin>},
     {"var", "x axis|axes|dim? keepdims? ddof?", [](Call& call) { return result(variance(call)); }},
     {"std", "x axis|axes|dim? keepdims? ddof?",
-     [](Call& call) { return result(ops::sqrt(variance(call))); }},
+     [](Call& call) { return result(ops::root_of_squares(variance(call))); }},
     {"cumsum", "x axis|dim? reverse?", cumsum},
     {"sort", "x axis|dim? descending?",
      [](Call& call) {
