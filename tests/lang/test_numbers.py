@@ -1,5 +1,6 @@
 """Constants and untyped integers give the exact value, as Python's integers do, or an error."""
 
+import math
 import operator
 import random
 import re
@@ -226,10 +227,26 @@ def test_a_total_prints_in_full():
         "for i in 0..2 { t += 1i32 } t",
         "let mut v = zeros([300], u8); for i in 0..300 { v[i] = i } v",
         "argmax(arange(300)) + 1u8",
+        "for i in 0u8..300i32 { t += i as i64 } t",
     ],
 )
 def test_what_does_not_fit_the_dtype_that_it_meets_is_an_error(rest):
     assert "does not fit in" in mind_error(TOTAL + rest, {}, "--release")
+
+
+@pytest.mark.parametrize(
+    ("source", "last", "value"),
+    [
+        ("let mut x = 1; for i in 1..=N { x *= i } x", 20, math.factorial(20)),
+        ("let mut x = 1; for i in 0..=N { x = 2 ** i } x", 62, 2**62),
+        ("let mut x = 1; for i in 0..=N { x = 1 << i } x", 62, 2**62),
+        ("let mut x = [1]; for i in 0..N { x += x } x[0]", 62, 2**62),
+        ("let mut x = 9223372036854775800; for i in 0..N { x += 1 } x", 7, 2**63 - 1),
+    ],
+)
+def test_an_untyped_integer_stops_at_64_bits(source, last, value):
+    assert run_mind(f"const N = {last}; {source}") == value
+    assert "overflows i64" in mind_error(f"const N = {last + 1}; {source}", {}, "--release")
 
 
 def test_a_constant_too_large_to_compute_while_compiling_is_checked_at_run_time():
@@ -240,8 +257,10 @@ def test_a_constant_too_large_to_compute_while_compiling_is_checked_at_run_time(
 def test_what_is_proved_to_fit_needs_no_check():
     source = """fn main(x: f32[4, 9], labels: i32[4]) {
         let mut total = 0i32;
-        for i in 0..1000 { total += i + sum(argmax(x, axis=1) == labels) }
-        total
+        let mut steps = 0;
+        for i in 0..1000 { total += 2 * i + sum(argmax(x, axis=1) == labels); steps += i }
+        while steps < total { steps += 1 }
+        (total, steps)
     }"""
     assert "assert" not in mind_output(source, {}, "--emit=ir", command="compile").stdout
 

@@ -92,6 +92,11 @@ void Call::fail_arity(const std::string& problem) const {
               cat("it is called as ", name(), '(', names, ')'));
 }
 
+void Call::refuse(std::string_view parameter, std::string_view where) const {
+  if (has(parameter) && context.language_version >= 2)
+    fail(Code::kArity, '`', name(), "` takes no `", parameter, "` ", where);
+}
+
 void Call::fail_argument(std::string_view parameter, std::string_view wanted, Code code) const {
   const Object& value = (*this)[parameter];
   fail(code, name(), ": `", parameter, "` must be ", wanted, ", not ",

@@ -46,6 +46,8 @@ class Call {
   // From `seed`, or else a fresh one.
   Value random_key() const;
 
+  // For an argument that would have no effect. Version 1 ignored it.
+  void refuse(std::string_view parameter, std::string_view where) const;
   [[noreturn]] void fail_argument(std::string_view parameter, std::string_view wanted,
                                   Code code = Code::kTypeMismatch) const;
 

@@ -101,6 +101,7 @@ Object pad(Call& call) {
   }
   const auto mode =
       static_cast<ops::PadMode>(call.choice("mode", {"constant", "edge", "reflect", "wrap"}));
+  if (mode != ops::PadMode{}) call.refuse("value", "in this mode");
   return result(ops::pad(x, before, after,
                          call.has("value") ? Operand(call.beside("value", x)) : Operand(0), mode));
 }

@@ -113,6 +113,7 @@ constexpr Builtin kValueAndGradOf{"value_and_grad", kGradParameters, apply_grad<
 Object backward(Call& call) {
   if (!call.has("wrt") && call.rest().empty())
     fail(Code::kArity, '`', call.name(), "` of a value needs the argument `wrt`");
+  if (!call.rest().empty()) call.refuse("wrt", "after other targets");
   const Object& single = call.has("wrt") ? call["wrt"] : call.rest()[0].value;
   for (const Argument& argument : call.rest()) {
     const bool is_new = argument.syntax != nullptr && argument.syntax->kind != Syntax::kVariable &&
@@ -134,10 +135,13 @@ Object backward(Call& call) {
 template <bool kWithValue>
 Object make_grad(Call& call) {
   if (call.first().is_callable()) {
+    if (call.has("wrt")) call.refuse("argnums", "with `wrt`");
     const Object& positions = call.has("wrt") ? call["wrt"] : call["argnums"];
     return bound(call, kWithValue ? kValueAndGradOf : kGradOf,
                  {call.first(), or_unit(positions), or_unit(call["has_aux"])});
   }
+  for (const std::string_view option : {"argnums", "has_aux"})
+    call.refuse(option, "with a loss that is already computed");
   const Object slopes = backward(call);
   return kWithValue ? call.context.compound_of(Object::kTuple, {call.first(), slopes}) : slopes;
 }

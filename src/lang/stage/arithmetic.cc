@@ -156,14 +156,10 @@ std::optional<Object> without_lost_bits(Context& context, Operator op, const Obj
     return binary(context, op, cast(context, a, DType::kI64), b);
   if (op != kShiftLeft) return std::nullopt;
   const Typing typing = combine(a.typing(), b.typing());
-  const auto is_constant = [&](const Object& x) {
-    return x.kind == Object::kNumber || context.node(x).node().is_constant;
-  };
-  const bool is_product = typing.adapts == Adapts::kListed ||
-                          (typing.adapts == Adapts::kUntyped &&
-                           (a.kind == Object::kTensor || b.kind == Object::kTensor) &&
-                           is_constant(a) && is_constant(b));
-  if (!is_product || !is_integer(typing.dtype)) return std::nullopt;
+  if (typing.adapts >= Adapts::kIndex || !is_integer(typing.dtype)) return std::nullopt;
+  const bool is_small = typing == Typing{DType::kI32, Adapts::kUntyped} &&
+                        context.ranges.of(context.held(b)).high < 32;
+  if (is_small) return std::nullopt;
   return in_common_dtype(context, {a, b}, false,
                          [](List<Value> x) { return x[0] * ops::pow(2, x[1]); });
 }

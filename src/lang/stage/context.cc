@@ -1,5 +1,7 @@
 #include "lang/stage/context.h"
 
+#include <cmath>
+
 #include "ir/evaluation_cost.h"
 #include "lang/limits.h"
 #include "lang/report.h"
@@ -149,6 +151,7 @@ Scalar Context::adapted_number(const Object& number, DType dtype) {
   if (is_integer(dtype) && !number.symbolic && !fits(value.as<int64_t>(), dtype)) {
     fail(Code::kDTypeMismatch, value, " does not fit in ", dtype);
   }
+  has_integers_near_the_limit |= dtype == DType::kI64 && std::abs(value.as<double>()) >= 0x1p62;
   if (is_float(dtype)) check_conversion(*this, number, dtype);
   return value.cast(dtype);
 }

@@ -96,6 +96,7 @@ class Context {
   IntegerRanges ranges{builder.graph()};
   std::vector<Check>* postponed_checks = nullptr;  // If set, it collects the checks of overflow.
   int64_t checking_work = 0;                       // Of evaluating those checks.
+  bool has_integers_near_the_limit = false;        // Untyped ones, in the graph.
   Arena arena;
   // Of the strings, tuples, lists and structs made so far. A visit to a list's item counts as 4,
   // so that this bounds time too.

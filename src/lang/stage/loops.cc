@@ -262,11 +262,19 @@ void Interpreter::counted_loop(const Syntax& node, const Object& range,
     }
   }
 
+  // As in `0u8..n`, where n is an i32. A reversed range has kept within its counter's dtype.
+  const bool may_outgrow =
+      range.items().size() == 3 && written_end.dtype != typing.dtype &&
+      (written_end.kind == Object::kTensor || written_end.adapts == Adapts::kFixed);
   const auto enter = [&](Value index) {
     Object counter = Context::tensor(index);
     if (step != 1) counter = apply(Operator::kMul, counter, step);
     if (!from_zero) counter = binary(context, Operator::kAdd, counter, start);
-    if (typing.adapts == Adapts::kFixed) counter = cast(context, counter, typing.dtype);
+    if (typing.adapts == Adapts::kFixed) {
+      const Value count = context.node(counter);
+      counter = Context::tensor(may_outgrow ? narrowed(context, count, typing.dtype)
+                                            : prim::cast(count, typing.dtype));
+    }
     bind(node.pattern(), item(context.computed(context.node(counter), typing.adapts)));
   };
   stage_loop(node, context.settled(trips), context.settled(Object::boolean(true)), enter,
@@ -321,7 +329,7 @@ void Interpreter::while_loop(const Syntax& node) {
     at(node);
     const Value go = context.settled(first.is_numeric() ? first : Object::boolean(true));
     stage_loop(
-        node, context.held(Object::integer(INT64_MAX)), go, [](Value) {}, test);
+        node, prim::literal(context.builder, highest_of(DType::kI64)), go, [](Value) {}, test);
     // Only `return` leaves `loop { ... }`.
     if (node.has(Syntax::kReturns) && node.child(1)->kind == Syntax::kNumber &&
         !breaks(*node.body(), stack_))

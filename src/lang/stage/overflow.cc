@@ -68,6 +68,19 @@ void require(Context& context, Value flags, const Error& otherwise) {
   }
 }
 
+// Whether an operation on untyped i64s needs a check at run time. A counter's step does not, since
+// it would take billions of trips to get from an ordinary number to the limit.
+bool may_pass_64_bits(Context& context, Value result) {
+  const Node node = result.node();
+  if (node.op != Op::kElementwise) return true;
+  if (node.is(ScalarOp::kMul) || node.is(ScalarOp::kPow) || node.is(ScalarOp::kFma)) return true;
+  if (!node.is(ScalarOp::kAdd) && !node.is(ScalarOp::kSub)) return false;
+  const auto is_small = [&](size_t i) {
+    return context.ranges.of(result.operand(i)).fits(DType::kI32);
+  };
+  return context.has_integers_near_the_limit || !(is_small(0) || is_small(1));
+}
+
 Values converted(List<Value> values, DType dtype) {
   Values result;
   for (const Value value : values) result.push_back(prim::cast(value, dtype));
@@ -167,9 +180,10 @@ Value without_overflow(Context& context, Typing typing, List<Value> operands,
   const DType dtype = result.dtype();
   const bool can_widen = typing.adapts == Adapts::kListed && dtype == DType::kI32;
   const bool is_constant = result.node().is_constant;
-  if (context.language_version < 2 || !is_integer(dtype) || is_unsigned(dtype) ||
-      !(can_widen || is_constant) || !context.ranges.may_wrap_since(first))
-    return result;
+  if (context.language_version < 2 || !is_integer(dtype) || is_unsigned(dtype)) return result;
+  const bool must_be_exact = can_widen || is_constant ||
+                             (typing.adapts < Adapts::kIndex && may_pass_64_bits(context, result));
+  if (!must_be_exact || !context.ranges.may_wrap_since(first)) return result;
   // A result that has wrapped is off by a multiple of 2^bits, which is far more than f64 rounds by.
   const auto is_exact = [&] {
     const Value error =
@@ -178,7 +192,8 @@ Value without_overflow(Context& context, Typing typing, List<Value> operands,
   };
   if (!can_widen) {
     require(context, is_exact(),
-            Error(Code::kInvalidArgument, cat("this constant overflows ", dtype),
+            Error(Code::kInvalidArgument,
+                  cat(is_constant ? "this constant" : "an untyped integer", " overflows ", dtype),
                   "convert its operands to a wider dtype or a float; an unsigned dtype wraps"));
     return result;
   }

@@ -21,7 +21,7 @@ void check_result(const Context& context, Operator op, const Object& a, const Ob
 Value narrowed(Context& context, Value value, DType dtype);
 
 // Stages `function` on operands of this typing. Listed integers get an i64 where the result may
-// need one, and a signed constant must not overflow.
+// need one, and neither they nor signed constants may overflow.
 Value without_overflow(Context& context, Typing typing, List<Value> operands,
                        FunctionRef<Value(List<Value>)> function);
 
