@@ -1,12 +1,21 @@
 """Builds small ONNX models, and runs them here and in ONNX Runtime."""
 
+import re
+
 import numpy as np
 import onnxruntime
+from conftest import ROOT
 from mindc import onnx_backend
 
 from onnx import helper, numpy_helper
 
 onnxruntime.set_default_logger_severity(4)
+
+
+def manual_opsets():
+    """The first and last opset of each operator in the manual's table."""
+    rows = re.findall(r"\| (\w+) \| (\d+) to (\d+) \|", (ROOT / "docs/onnx.md").read_text())
+    return {op: (int(first), int(last)) for op, first, last in rows}
 
 
 def normal(*shape, seed=0):

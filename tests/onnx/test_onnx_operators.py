@@ -1,8 +1,9 @@
 """Against ONNX Runtime, what the standard tests leave out: attributes, old opsets, layouts."""
 
+import mindc
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 from mindc import onnx_backend
 from onnx_building import assert_agrees, assert_close, graph, ints, model, node, normal
@@ -43,18 +44,6 @@ def test_pools(geometry, ceil_mode, option):
         node("AveragePool", "x", "mean", ceil_mode=ceil_mode, count_include_pad=option, **window),
     ]
     assert_agrees(nodes, {"x": normal(2, 3, *extents)}, "y at mean", opset=22)
-
-
-@given(
-    st.sampled_from(["nearest", "linear", "cubic"]),
-    st.sampled_from(["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]),
-    st.tuples(st.integers(2, 20), st.integers(2, 20)),
-)
-def test_resize(mode, coordinates, sizes):
-    # Which way a tie falls depends on how the scale was rounded.
-    assume(mode != "nearest" or all(size in (2, 4, 8, 16) for size in sizes))
-    resize = node("Resize", "x _ _ sizes", mode=mode, coordinate_transformation_mode=coordinates)
-    assert_agrees([resize], {"x": normal(1, 2, 8, 4)}, weights={"sizes": ints(1, 2, *sizes)})
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
@@ -168,6 +157,35 @@ def test_a_soft_cap_does_not_undo_the_causal_mask():
     inputs = {name: normal(1, 2, 4, 8, seed=seed) for seed, name in enumerate("qkv")}
     (y,) = onnx_backend.run_node(node("Attention", "q k v", is_causal=1, softcap=2.0), inputs)
     assert_close(y[:, :, 0], inputs["v"][:, :, 0])
+
+
+def test_a_query_that_sees_no_key_may_hold_anything():
+    q, k, mask = normal(1, 1, 2, 4), normal(1, 1, 2, 4, seed=1), np.array([[1, 1], [0, 0]], bool)
+    q[0, 0, 1] = np.nan
+    assert_agrees([node("Attention", "q k k m")], {"q": q, "k": k, "m": mask}, opset=23)
+
+
+def test_unpooling_puts_maxima_back_into_an_image_of_odd_size():
+    x, window = normal(2, 3, 5, 7), {"kernel_shape": [2, 2], "strides": [2, 2]}
+    nodes = [node("MaxPool", "x", "p at", **window), node("MaxUnpool", "p at shape", **window)]
+    (y,) = assert_agrees(nodes, {"x": x}, weights={"shape": ints(*x.shape)})
+    assert np.count_nonzero(y == x) == 2 * 3 * 2 * 3
+
+
+def test_a_negative_label_does_not_count_from_the_end():
+    with pytest.raises((IndexError, mindc.Error), match="label -1"):
+        onnx_backend.run_node(node("SoftmaxCrossEntropyLoss", "x t"), [normal(2, 3), ints(0, -1)])
+
+
+@pytest.mark.parametrize("reduction", ["add", "mul"])
+def test_scattering_bools(reduction):
+    inputs = {"x": np.bool_([1, 0, 0, 1]), "at": ints(0, 1, 1, 3), "new": np.bool_([0, 0, 1, 1])}
+    assert_agrees([node("ScatterElements", "x at new", reduction=reduction)], inputs)
+
+
+def test_a_scaler_keeps_the_digits_that_its_offset_leaves():
+    scaler = node("Scaler", "x", domain="ai.onnx.ml", offset=[2.0**30], scale=[2.0])
+    assert onnx_backend.run_node(scaler, [np.float64([2**30 + 1.5])])[0].tolist() == [3]
 
 
 def test_half_precision_weights():

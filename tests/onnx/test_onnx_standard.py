@@ -59,7 +59,7 @@ def node_by_node(model, feeds):
 CORRECTIONS = {
     r"test_dft_inverse(_opset19)?": inverse_dft,
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": onnx_runtime,
-    r"test_logsoftmax_small_log_probability_.*_expanded.*": node_by_node,
+    r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?": node_by_node,
     r"test_attention_4d_causal_fp16_expanded": node_by_node,
 }
 

@@ -102,8 +102,15 @@ Results attend(const Call& node) {
   expect_float("softmax_precision", scores);
   stages[3] = cast(bias ? masked_softmax(scores) : softmax(scores), wide);
   const int64_t shown = node.integer("qk_matmul_output_mode", 0);
-  const Value y = cast(by_groups(stages[3], value), query.dtype());
-  return {join_heads(y, node[0].rank()), key, value, cast(stages[shown], query.dtype())};
+  Value y = by_groups(stages[3], value);
+  // The bias decides which queries see no key, so they give zeros even if they hold a NaN.
+  if ((node.has(3) || node.has(6)) && scores.count() != 0) {
+    const Value sees_nothing = eq(max(bias, {-1}, true), lowest_of(wide));
+    y = where(sees_nothing, 0, y);
+    stages[3] = where(sees_nothing, 0, stages[3]);
+  }
+  return {join_heads(cast(y, query.dtype()), node[0].rank()), key, value,
+          cast(stages[shown], query.dtype())};
 }
 
 // [length, batch, heads, depth], from [batch, length, heads * depth].

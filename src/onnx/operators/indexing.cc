@@ -102,7 +102,9 @@ Value scatter_mean(Value table, Value rows, Value updates) {
 }
 
 Value scatter_rows(const Call& node, Value table, Value rows, Value updates) {
-  const std::string_view how = node.text("reduction", "none");
+  std::string_view how = node.text("reduction", "none");
+  if (table.dtype() == DType::kBool && how == "add") how = "max";
+  if (table.dtype() == DType::kBool && how == "mul") how = "min";
   const Value scattered = prim::scatter(table, rows, updates, 0, 0, how == "add");
   if (how == "none" || how == "add" || rows.count() == 0) return scattered;
   if (how == "mean") return scatter_mean(table, rows, updates);

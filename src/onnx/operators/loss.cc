@@ -1,3 +1,4 @@
+#include "base/label_index.h"
 #include "onnx/operator.h"
 #include "onnx/operators/log_softmax.h"
 #include "ops/ops.h"
@@ -17,8 +18,8 @@ Value negative_log_likelihood(const Call& node, Value log_probabilities) {
     counts = ne(labels, node.integer("ignore_index"));
     labels = where(counts, labels, 0);
   }
-  // A negative label is out of range too, and must not count from the end.
-  labels = where(lt(labels, 0), scores.shape()[last], labels);
+  const Value out_of_range = maximum(labels, kLowestReportedLabel) + kNegativeLabelShift;
+  labels = where(lt(labels, 0), out_of_range, labels);
   const Value weights = where(counts,
                               node.has(2) ? gather(node.of_rank(2, 1, 1), labels)
                                           : ones(node.builder(), {}, scores.dtype()),

@@ -177,11 +177,15 @@ Results resize(const Call& node) {
   Shape from;
   for (const int64_t axis : axes) from.push_back(in.value.shape()[axis]);
   const std::vector<Stretch> stretches = stretches_of(node, from);
-  // Both PyTorch and ONNX Runtime copy an image whose scales are too near 1 to change its shape.
+  // In these modes both PyTorch and ONNX Runtime copy an image whose scales are too near 1 to
+  // change its shape.
+  const std::string_view mode = node.text("mode", "nearest");
+  const bool may_copy =
+      mode == "linear" || (mode == "nearest" && coordinate_mode(node) == "asymmetric");
   const auto changes = [](const Stretch& axis) { return axis.to != axis.from || axis.crops(); };
-  if (std::ranges::none_of(stretches, changes)) return node[0];
+  if (may_copy && std::ranges::none_of(stretches, changes)) return node[0];
 
-  const bool blends = node.text("mode", "nearest") != "nearest";
+  const bool blends = mode != "nearest";
   const bool crops = coordinate_mode(node) == "tf_crop_and_resize";
   Value y = in.value;
   if (blends) y = is_float(dtype) ? widened(y) : cast(y, DType::kF64);
