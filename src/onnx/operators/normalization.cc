@@ -1,5 +1,6 @@
 #include "onnx/layout.h"
 #include "onnx/operator.h"
+#include "ops/norm.h"
 #include "ops/ops.h"
 #include "ops/support.h"
 
@@ -113,9 +114,9 @@ Results unit_length(const Call& node) {
 Results mean_variance(const Call& node) {
   const Value x = widened(node[0]);
   const Dims axes = node.has_attribute("axes") ? node.dims("axes") : Dims{0, 2, 3};
-  return cast(
-      (x - mean(x, axes, true)) / (sqrt(variance(x, axes, true)) + node.number("epsilon", 1e-9)),
-      node[0].dtype());
+  return cast((x - mean(x, axes, true)) /
+                  (root_of_squares(variance(x, axes, true)) + node.number("epsilon", 1e-9)),
+              node[0].dtype());
 }
 
 Results local_response(const Call& node) {

@@ -3,6 +3,7 @@
 #include "onnx/layout.h"
 #include "onnx/operator.h"
 #include "onnx/operators/log_softmax.h"
+#include "ops/norm.h"
 #include "ops/ops.h"
 #include "ops/support.h"
 
@@ -21,7 +22,9 @@ Value product(Value x, const Dims& axes) { return prod(x, axes, true); }
 Value average(Value x, const Dims& axes) { return mean(as_float(x), axes, true); }
 Value absolute_total(Value x, const Dims& axes) { return total(abs(x), axes); }
 Value squared_total(Value x, const Dims& axes) { return total(square(x), axes); }
-Value length(Value x, const Dims& axes) { return sqrt(squared_total(as_float(x), axes)); }
+Value length(Value x, const Dims& axes) {
+  return root_of_squares(squared_total(as_float(x), axes));
+}
 Value log_total(Value x, const Dims& axes) { return log(total(as_float(x), axes)); }
 Value log_total_exp(Value x, const Dims& axes) { return logsumexp(as_float(x), axes, true); }
 
