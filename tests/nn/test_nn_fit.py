@@ -101,7 +101,7 @@ def test_a_non_finite_number_stops_the_run_and_spares_the_checkpoint(poisoned, m
         ({"7.weight": np.ones(2)}, "has the tensor '7.weight'"),
         ({"6.bias": np.ones(4)}, r"'6.bias' is float64\[4\], but must be float32\[3\]"),
         ({"6.bias": np.ones(3, int)}, r"'6.bias' is int64\[3\]"),
-        ({"mindc.version": np.array(2)}, "format version 2"),
+        ({"mindc.version": np.array(3)}, "format version 3"),
         ({"mindc.version": None}, "not a checkpoint"),
         ({"mindc.settings.batch_size": np.array(5)}, "batch_size=5, not 10"),
         ({"mindc.settings.shards": np.array(4)}, "shards=4, not 1"),
@@ -135,3 +135,16 @@ def test_the_examples_print_what_the_guide_says(tmp_path, monkeypatch):
     examples = doctest.DocTestParser().get_doctest(text, {}, path.name, str(path), 0)
     assert len(examples.examples) == text.count(">>> ") > 0
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples).failed == 0
+
+
+def test_fit_trains_in_training_mode_and_leaves_the_modes_as_they_were():
+    whole, resting, sampled, partly = make(), make(), make(), make()
+    fit(whole, 1)
+    resting[0].eval()
+    fit(resting, 1)
+    fit(sampled, 1, on_step=lambda _: sampled[0].eval())
+    assert resting[0].digest() == sampled[0].digest() == whole[0].digest()
+    assert not any(module.training for module in resting[0].modules())
+    partly[0][1].eval()
+    fit(partly, 1, on_step=lambda _: partly[0].eval())
+    assert not partly[0][1].running_mean.any()

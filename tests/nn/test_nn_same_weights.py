@@ -62,6 +62,12 @@ def test_ranks(ranks, shards):
 
 
 @slow
+def test_ranks_with_ignored_labels_an_unread_weight_and_16_bits():
+    job = on_ranks(3, "--padded")
+    assert job.stdout == alone("--padded").stdout != expected(), job.stderr
+
+
+@slow
 def test_the_hash_can_tell_shard_counts_apart():
     assert expected(4).split()[0] != expected(7).split()[0]
 

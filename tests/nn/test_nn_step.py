@@ -95,12 +95,11 @@ def recurrent():
 
 @pytest.mark.parametrize("shards", [1, 3])
 @pytest.mark.parametrize("make", [training_job.make, recurrent])
-def test_a_step_is_traced_once_and_takes_no_array_memory(make, shards):
+def test_a_step_is_traced_once_and_takes_no_array_memory(make, shards, capsys):
     model, optimizer, loader = make()
-    traces = []
 
     def loss(prediction, target):
-        traces.append(1)
+        print("traced")
         return nn.cross_entropy(prediction, target)
 
     step = nn.TrainStep(model, loss, optimizer, metrics={"right": nn.accuracy}, shards=shards)
@@ -114,7 +113,7 @@ def test_a_step_is_traced_once_and_takes_no_array_memory(make, shards):
         before = flow.get_memory_stats()
         step(*batch)
         assert flow.get_memory_stats() == before
-    assert len(traces) == shards and optimizer.steps == 3
+    assert capsys.readouterr().out.count("traced") == shards and optimizer.steps == 3
 
 
 def test_a_step_follows_changes_to_the_model_and_the_optimiser():
@@ -206,7 +205,7 @@ def test_mistakes():
         nn.TrainStep(model, flow.sub, nn.SGD(model))(X, Y)
     with pytest.raises(ValueError, match="equally many rows"):
         nn.TrainStep(model, nn.mse_loss, nn.SGD(model), shards=2)(X, Y[1:])
-    with pytest.raises(ValueError, match="'bias' has no gradient"):
-        nn.SGD(model).update({"weight": model.weight})
+    with pytest.raises(ValueError, match="'weights' is no trainable parameter"):
+        nn.SGD(model).update({"weights": model.weight})
     with pytest.raises(ValueError, match="the learning rate is nan"):
         nn.Adam(model, math.nan)

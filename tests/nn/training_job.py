@@ -36,6 +36,7 @@ def main():
     parser.add_argument("--shards", type=int, default=4)
     parser.add_argument("--checkpoint")
     parser.add_argument("--fail", choices=["kill", "raise", "exit", "weights"])
+    parser.add_argument("--padded", action="store_true")
     parser.add_argument("--traffic", action="store_true")
     options = parser.parse_args()
     # Large enough for the kernels to use a second thread.
@@ -56,9 +57,15 @@ def main():
                 os.kill(os.getpid(), signal.SIGKILL)
             raise SystemExit(1) if options.fail == "exit" else RuntimeError("this rank is lost")
 
+    def padded_loss(logits, labels):
+        return nn.cross_entropy(logits, flow.where(labels == 1, -100, labels), weight=[1, 2, 5])
+
+    if options.padded:
+        model.idle = flow.ones(3)
+        model.layers = (lambda x: x.astype("bfloat16"), *model.astype("bfloat16").layers)
     history = nn.fit(
         model,
-        nn.cross_entropy,
+        padded_loss if options.padded else nn.cross_entropy,
         optimizer,
         loader,
         3,

@@ -1,5 +1,7 @@
 """Layers, optimisers and training that gives the same weights everywhere. See docs/training.md."""
 
+from mindc.flow import cross_entropy, nll_loss
+from mindc.nn import _module_tree  # noqa: F401
 from mindc.nn._activations import (
     GELU,
     Identity,
@@ -30,15 +32,14 @@ from mindc.nn._layers import BatchNorm, Dropout, Embedding, Flatten, LayerNorm, 
 from mindc.nn._losses import (
     accuracy,
     binary_cross_entropy_with_logits,
-    cross_entropy,
     huber_loss,
     l1_loss,
     mse_loss,
-    nll_loss,
 )
 from mindc.nn._module import Module, Sequential
 from mindc.nn._mpi import rank, world_size
-from mindc.nn._optimizers import SGD, Adam, AdamW, Optimizer, RMSprop
+from mindc.nn._optimizer import Optimizer
+from mindc.nn._optimizers import SGD, Adam, AdamW, RMSprop
 from mindc.nn._schedules import cosine_decay, exponential_decay, linear_schedule, step_decay, warmup
 from mindc.nn._sequences import GRU, LSTM, MultiHeadAttention
 from mindc.nn._state import CheckpointError

@@ -4,25 +4,23 @@ import os
 
 from mindc import flow
 from mindc.flow._random import sequence_state
+from mindc.nn._assignments import Log, decode, encode
 from mindc.nn._data import DataLoader
 from mindc.nn._files import read_arrays, write_safetensors
 from mindc.nn._history import History
 from mindc.nn._module import RESERVED_PREFIX, Module
-from mindc.nn._optimizers import Optimizer
-from mindc.nn._state import CheckpointError, PathLike, State, assign, lasting, prefixed, under
+from mindc.nn._optimizer import Optimizer
+from mindc.nn._restore import optimizer_restorer
+from mindc.nn._state import CheckpointError, PathLike, State, assigner, lasting, prefixed, under
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSION = f"{RESERVED_PREFIX}version"
 _SETTINGS = f"{RESERVED_PREFIX}settings."
 _HISTORY = f"{RESERVED_PREFIX}history."
-
-
-def _sections(optimizer: Optimizer | None, loader: DataLoader | None) -> dict[str, State]:
-    sections = {f"{RESERVED_PREFIX}random.": sequence_state()}
-    for name, holder in (("optimizer", optimizer), ("loader", loader)):
-        if holder is not None:
-            sections[f"{RESERVED_PREFIX}{name}."] = holder.state_dict()
-    return sections
+_RANDOM = f"{RESERVED_PREFIX}random."
+_LOADER = f"{RESERVED_PREFIX}loader."
+_OPTIMIZER = f"{RESERVED_PREFIX}optimizer."
+_ASSIGNMENTS = f"{RESERVED_PREFIX}assignments"
 
 
 def _settings(loader: DataLoader | None, shards: int | None) -> dict[str, int]:
@@ -44,8 +42,12 @@ def save_checkpoint(
     if taken := [name for name in arrays if name.startswith(RESERVED_PREFIX)]:
         raise CheckpointError(f"the name {taken[0]!r} starts with {RESERVED_PREFIX!r}")
     arrays[_VERSION] = lasting(FORMAT_VERSION, flow.int64)
-    for prefix, state in _sections(optimizer, loader).items():
-        arrays |= prefixed(prefix, state)
+    arrays |= prefixed(_RANDOM, sequence_state())
+    if optimizer is not None:
+        arrays |= prefixed(_OPTIMIZER, optimizer.state_dict())
+        arrays[_ASSIGNMENTS] = encode(optimizer._assignments.log)
+    if loader is not None:
+        arrays |= prefixed(_LOADER, loader.state_dict())
     for name, value in _settings(loader, shards).items():
         arrays[_SETTINGS + name] = lasting(value, flow.int64)
     if history is not None:
@@ -62,23 +64,54 @@ def load_checkpoint(
     history: History | None = None,
     shards: int | None = None,
 ) -> None:
-    """Restores the random state and what is given. If anything does not fit, nothing changes."""
+    """Restores the random state and what is given. If anything does not fit, nothing changes.
+
+    A setting of the optimiser that is assigned anew before the call stays. See docs/training.md.
+    """
+    restore(path, model, optimizer, loader, history, shards)
+
+
+def _stored_log(stored: State, source: str) -> Log | None:
+    try:
+        return decode(stored[_ASSIGNMENTS]) if _ASSIGNMENTS in stored else None
+    except ValueError as error:
+        raise CheckpointError(f"in {source}, {_ASSIGNMENTS!r} is damaged: {error}") from error
+
+
+def restore(
+    path: PathLike,
+    model: Module | None,
+    optimizer: Optimizer | None,
+    loader: DataLoader | None,
+    history: History | None,
+    shards: int | None,
+) -> None:
+    """With no model, the random state stays too."""
     source = os.fsdecode(path)
     stored = read_arrays(path)
     if _VERSION not in stored:
         raise CheckpointError(f"{source} is not a checkpoint; for weights alone, use load_weights")
-    if (version := stored[_VERSION].tolist()) != FORMAT_VERSION:
+    if (version := stored[_VERSION].tolist()) not in range(1, FORMAT_VERSION + 1):
         raise CheckpointError(
-            f"{source} has format version {version}, but this mindc reads {FORMAT_VERSION}"
+            f"{source} has format version {version}, but this mindc reads 1 to {FORMAT_VERSION}"
         )
     for name, value in _settings(loader, shards).items():
         if _SETTINGS + name in stored and (then := stored[_SETTINGS + name].tolist()) != value:
             raise CheckpointError(f"{source} was made with {name}={then}, not {int(value)}")
-    targets = model.state_dict()
-    values = {name: x for name, x in stored.items() if not name.startswith(RESERVED_PREFIX)}
-    for prefix, state in _sections(optimizer, loader).items():
+    targets: State = {}
+    values: State = {}
+    sections = {} if loader is None else {_LOADER: loader.state_dict()}
+    if model is not None:
+        targets = model.state_dict()
+        values = {name: x for name, x in stored.items() if not name.startswith(RESERVED_PREFIX)}
+        sections[_RANDOM] = sequence_state()
+    for prefix, state in sections.items():
         targets |= prefixed(prefix, state)
         values |= prefixed(prefix, under(prefix, stored))
-    assign(targets, values, source)
+    load_model = assigner(targets, values, source, ties=[] if model is None else model._ties())
+    if optimizer is not None:
+        log = _stored_log(stored, source)
+        optimizer_restorer(optimizer, under(_OPTIMIZER, stored), source, _OPTIMIZER, log)()
+    load_model()
     if history is not None:
         history.restore(under(_HISTORY, stored))

@@ -10,7 +10,6 @@ from mindc.flow._array import Array, Bunch, describe, to_bunch
 from mindc.flow._random import drawing_from
 from mindc.nn._files import read_array
 from mindc.nn._state import State, lasting, positive
-from mindc.nn._watched import WatchingKernel
 
 
 class DataLoader:
@@ -53,7 +52,7 @@ class DataLoader:
             "epoch": lasting(0, flow.int64),
             "batch": lasting(0, flow.int64),
         }
-        self._gather = WatchingKernel(self._batch_of, transform)
+        self._gather = flow.kernel(self._batch_of)
 
     def __len__(self) -> int:
         """The batches in an epoch."""

@@ -1,23 +1,28 @@
 """The training loop."""
 
+import contextlib
 import functools
 import math
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from mindc import flow
 from mindc._errors import Error
 from mindc.nn import _mpi
-from mindc.nn._checkpoint import load_checkpoint, save_checkpoint
+from mindc.nn._checkpoint import restore, save_checkpoint
 from mindc.nn._data import DataLoader
 from mindc.nn._files import check_folder
-from mindc.nn._history import History, weighted_mean
-from mindc.nn._module import Module, evaluating
-from mindc.nn._optimizers import Optimizer
-from mindc.nn._state import PathLike, positive
-from mindc.nn._step import Measure, TrainStep, measure, named_measures
+from mindc.nn._history import History
+from mindc.nn._module import Module, evaluating, keeping_modes
+from mindc.nn._optimizer import Optimizer
+from mindc.nn._pooling import Measure, contribution, measure, named_measures, total_weights
+from mindc.nn._state import PathLike, digest, positive
+from mindc.nn._step import TrainStep
 
 
 class NonFiniteError(Error, FloatingPointError):
@@ -35,17 +40,22 @@ def evaluate(
     """The means of the loss and the metrics over all rows, with the model in eval mode."""
     measures = named_measures(loss, metrics)
     kernel = flow.kernel(lambda *batch: measure(model, measures, batch))
-    rows, results = [], []
+    rows, parts = [], []
     if isinstance(batches, DataLoader):
         batches = batches.whole_epoch()
     with evaluating(model):
         for batch in batches:
-            results.append([float(value) for value in kernel(*batch)])
+            parts.append(flow.tree_map(float, kernel(*batch)))
             rows.append(len(batch[-1]))
     if not rows:
         raise ValueError("there are no batches to evaluate")
-    columns = zip(measures, zip(*results, strict=True), strict=True)
-    return {name: weighted_mean(list(values), rows) for name, values in columns}
+    totals, shares = total_weights(parts), np.divide(rows, sum(rows)).tolist()
+    return {
+        name: sum(
+            contribution(x, name, share, totals) for x, share in zip(parts, shares, strict=True)
+        )
+        for name in measures
+    }
 
 
 def fit(
@@ -64,7 +74,7 @@ def fit(
     on_step: Callable[[History], object] | None = None,
     progress: bool = True,
 ) -> History:
-    """Trains until the loader has finished `epochs` epochs in all. See `TrainStep` too.
+    """Trains until the loader has finished `epochs` epochs in all, in training mode.
 
     validation: batches to evaluate after each epoch.
     checkpoint: a file to go on from if it exists, and to write after each epoch and each
@@ -85,7 +95,7 @@ def fit(
     run = _Run(model, optimizer, loader, shards, checkpoint)
     is_first_rank = _mpi.rank() == 0
     say = functools.partial(tqdm.write, file=sys.stderr) if progress and is_first_rank else None
-    try:
+    with _ending_job_on_error(), keeping_modes(model):
         if curve is not None and is_first_rank:
             check_folder(curve)
         if run.resume() and say:
@@ -97,6 +107,7 @@ def fit(
             hidden = None if say else True
             with tqdm(None, label, len(loader), False, initial=loader.batch, disable=hidden) as bar:
                 for batch in loader:
+                    run.enter_training_mode()
                     value = step(*batch)
                     if not math.isfinite(value):
                         raise run.stopped(f"the loss is {value}")
@@ -115,10 +126,21 @@ def fit(
                 run.history.save_curve(curve)
             if say:
                 say(f"{label}: " + ", ".join(f"{name} {x:.4f}" for name, x in means.items()))
+    run.finish(epochs)
+    return run.history
+
+
+@contextlib.contextmanager
+def _ending_job_on_error() -> Iterator[None]:
+    try:
+        yield
     except BaseException:
         _mpi.end_job_at_exit()
         raise
-    return run.history
+
+
+# For an optimiser or a loader, the model and the checkpoint with which its latest `fit` finished.
+_finished: weakref.WeakKeyDictionary[object, tuple[Module, object]] = weakref.WeakKeyDictionary()
 
 
 class _Run:
@@ -137,6 +159,27 @@ class _Run:
         self._shards = shards
         self._path = path
         self._saved_step: int | None = None
+        self._modes: list[tuple[Module, bool]] = []
+
+    def enter_training_mode(self) -> None:
+        """A layer that was put in eval mode by itself, within a model that trains, stays so."""
+        if self._model.training:
+            self._modes = self._modes or [(x, x.training) for x in self._model.modules()]
+            return
+        self._model.train()
+        for module, mode in self._modes:
+            module.training = mode
+
+    def _mark(self) -> object:
+        """Tells the checkpoint from any other, and is the same on all ranks."""
+        return self._path and (os.path.realpath(self._path), digest(self.history.to_arrays()))
+
+    def finish(self, epochs: int) -> None:
+        ends, further = self.history.epoch_ends, self._loader.epoch - epochs
+        steps_ahead = len(self.history.rows) - ends[-1 - further] if further < len(ends) else 0
+        self._optimizer._end_fit(self._optimizer.steps - steps_ahead)
+        if self._path is not None and not further and not self._loader.batch:
+            _finished[self._optimizer] = _finished[self._loader] = self._model, self._mark()
 
     def resume(self) -> bool:
         if self._path is None:
@@ -145,10 +188,18 @@ class _Run:
             check_folder(self._path)
         exists = os.path.exists(self._path)
         _mpi.expect_agreement(f"whether {self._path} exists; all must see one file", exists)
-        if exists:
-            load_checkpoint(self._path, *self._parts, history=self.history, shards=self._shards)
-            self._saved_step = self._optimizer.steps
-        return exists
+        marks = [_finished.pop(part, (None, None)) for part in (self._optimizer, self._loader)]
+        if not exists:
+            return False
+        restore(self._path, None, None, None, self.history, self._shards)
+        has_optimizer, has_loader = (x is self._model and mark == self._mark() for x, mark in marks)
+        # After a `fit` that finished, what is in memory is newer: the script may have changed it.
+        if not (has_optimizer or has_loader):
+            restore(self._path, *self._parts, None, self._shards)
+        elif not has_loader:
+            restore(self._path, None, None, self._loader, None, self._shards)
+        self._saved_step = self._optimizer.steps
+        return True
 
     def save(self) -> None:
         # A gradient can overflow while the loss is still finite.

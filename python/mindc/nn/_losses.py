@@ -1,17 +1,16 @@
 """Losses and metrics. Each takes a prediction and a target, with classes on the last axis."""
 
-from typing import Literal
-
 from mindc import flow
 from mindc._errors import DTypeError, ShapeError
 from mindc.flow._array import Array, ArrayLike, describe
+from mindc.flow._losses import IGNORED_LABEL, REDUCTIONS, LossReduction, weighted_mean
+from mindc.flow._op import op
+from mindc.flow._operands import indices, tensor
 from mindc.flow._shape import choice
-
-LossReduction = Literal["mean", "sum", "none"]
 
 
 def _reduced(losses: Array, reduction: LossReduction) -> Array:
-    choice("reduction", reduction, ("mean", "sum", "none"))
+    choice("reduction", reduction, REDUCTIONS)
     if reduction == "none":
         return losses
     return flow.mean(losses) if reduction == "mean" else flow.sum(losses)
@@ -23,40 +22,6 @@ def _alike(name: str, prediction: ArrayLike, target: ArrayLike) -> tuple[Array, 
     if a.shape != b.shape:
         raise ShapeError(f"{name}: the prediction is {describe(a)}, but the target {describe(b)}")
     return a, flow.asarray(b, a.dtype)
-
-
-def _labelled(name: str, scores: ArrayLike, labels: ArrayLike) -> tuple[Array, Array]:
-    a = flow.asarray(scores)
-    b = flow.asarray(labels, flow.int64 if isinstance(labels, list | tuple) else None)
-    if b.dtype.kind not in "iu":
-        raise DTypeError(f"{name}: the labels are {describe(b)}, but must be integers")
-    if a.shape[:-1] != b.shape:
-        raise ShapeError(f"{name}: the scores are {describe(a)}, but the labels {describe(b)}")
-    return a, b
-
-
-def cross_entropy(
-    logits: ArrayLike,
-    targets: ArrayLike,
-    reduction: LossReduction = "mean",
-    label_smoothing: float = 0.0,
-) -> Array:
-    """Targets are integer labels, or probabilities."""
-    if not 0 <= label_smoothing <= 1:
-        raise ValueError(f"label_smoothing is {label_smoothing!r}, but must be from 0 to 1")
-    if not label_smoothing:
-        return flow.cross_entropy(logits, targets, reduction)
-    against_all = -flow.mean(flow.log_softmax(logits), -1)
-    losses = flow.lerp(flow.cross_entropy(logits, targets, "none"), against_all, label_smoothing)
-    return _reduced(losses, reduction)
-
-
-def nll_loss(
-    log_probabilities: ArrayLike, labels: ArrayLike, reduction: LossReduction = "mean"
-) -> Array:
-    """Minus the log probability of each label."""
-    scores, chosen = _labelled("nll_loss", log_probabilities, labels)
-    return _reduced(-flow.take_along_axis(scores, chosen[..., None])[..., 0], reduction)
 
 
 def binary_cross_entropy_with_logits(
@@ -88,7 +53,19 @@ def huber_loss(
     return _reduced(losses, reduction)
 
 
-def accuracy(scores: ArrayLike, labels: ArrayLike) -> Array:
-    """The share of labels that have the highest score."""
-    a, b = _labelled("accuracy", scores, labels)
-    return flow.mean(flow.argmax(a, -1) == flow.astype(b, flow.int64))
+@op
+def _accuracy(scores: ArrayLike, labels: ArrayLike, ignore_index: int) -> Array:
+    a, b = tensor(scores), indices(labels)
+    if b.dtype.kind not in "iu":
+        raise DTypeError(f"accuracy: the labels are {describe(b)}, but must be integers")
+    if a.shape[:-1] != b.shape:
+        raise ShapeError(f"accuracy: the scores are {describe(a)}, but the labels {describe(b)}")
+    wide = flow.astype(b, flow.int64)
+    counts = wide != ignore_index
+    right = counts & (flow.argmax(a, -1) == wide)
+    return weighted_mean(*(tensor(flow.sum(x), flow.float32) for x in (right, counts)))
+
+
+def accuracy(scores: ArrayLike, labels: ArrayLike, *, ignore_index: int = IGNORED_LABEL) -> Array:
+    """Of the labels that are not ignored, the share that have the highest score."""
+    return _accuracy(scores, labels, ignore_index)

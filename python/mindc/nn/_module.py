@@ -3,39 +3,123 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
+import time
+import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Protocol, Self, cast
 
 from mindc import flow
-from mindc.flow._array import Bunch, describe
-from mindc.flow._trace import Traced, tracing_error
+from mindc.flow._array import Array, Bunch, describe
+from mindc.flow._trace import Traced, current_trace, is_tracing, tracing_error
 from mindc.nn._files import read_arrays, write_safetensors
-from mindc.nn._state import PathLike, State, assign, digest
-from mindc.nn._watched import Watched, WatchingKernel
+from mindc.nn._state import PathLike, State, assigner, digest, is_foreign_array, own_copy
+from mindc.nn._ties import Tie, find_ties
 
 # In a checkpoint, the start of every name that is not the model's.
 RESERVED_PREFIX = "mindc."
+# Under these names an array of any library is a parameter, even where there was none before.
+_WEIGHT_NAMES = ("weight", "bias")
 
 
-def _parts(name: str, value: Any) -> Iterator[tuple[str, Bunch | Module]]:
-    if isinstance(value, Bunch | Module):
-        yield name, value
-    elif isinstance(value, list | tuple | dict):
+class Place(NamedTuple):
+    """Where a model holds an array: by its whole name, and by its name within its owner."""
+
+    name: str
+    array: Bunch
+    owner: Module
+    own_name: str
+
+    @property
+    def is_parameter(self) -> bool:
+        return self.array.dtype.kind == "f" and self.own_name not in self.owner._buffer_names
+
+
+class Weight(NamedTuple):
+    """An array of a model, with its places, and the arrays of the model that are views of it."""
+
+    places: list[Place]
+    ties: list[Tie]
+
+    @property
+    def name(self) -> str:
+        return self.places[0].name
+
+    @property
+    def array(self) -> Bunch:
+        return self.places[0].array
+
+    @property
+    def is_parameter(self) -> bool:
+        return any(place.is_parameter for place in self.places)
+
+    @property
+    def is_trainable(self) -> bool:
+        """Where its owners disagree, the latest call of `freeze` or `unfreeze` decides."""
+        owners = [place.owner for place in self.places if place.is_parameter]
+        if len({bool(owner._is_frozen) for owner in owners}) == 2:
+            owners = [max(owners, key=lambda owner: (owner._freeze_time, bool(owner._is_frozen)))]
+        return bool(owners) and not owners[0]._is_frozen
+
+
+class FreezeListener(Protocol):
+    def _note_freezing(self, modules: list[Module]) -> None: ...
+
+
+freeze_listeners: weakref.WeakSet[FreezeListener] = weakref.WeakSet()
+
+
+def assigned_parameter(name: str) -> Exception:
+    return tracing_error(
+        f"the step assigns to the parameter {name!r} before the optimiser updates it",
+        "for state, use register_buffer; for a result, use a name that starts with an underscore",
+    )
+
+
+def _items(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """What an attribute holds, through lists, tuples and dicts."""
+    if isinstance(value, list | tuple | dict):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _parts(f"{name}.{key}", item)
+            yield from _items(f"{name}.{key}", item)
+    else:
+        yield name, value
 
 
-class Module(Watched):
+def _replaced(name: str, value: Any, replace: Callable[[str, Any], Any]) -> Any:
+    """An attribute with its items replaced. Lists and dicts change in place."""
+    if isinstance(value, list | dict):
+        for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
+            if (new := _replaced(f"{name}.{key}", item, replace)) is not item:
+                value[key] = new
+        return value
+    if isinstance(value, tuple):
+        items = [_replaced(f"{name}.{i}", item, replace) for i, item in enumerate(value)]
+        is_same = all(new is old for new, old in zip(items, value, strict=True))
+        return value if is_same else getattr(value, "_make", type(value))(items)
+    return replace(name, value)
+
+
+class Module:
     """A layer or a model. Subclass it, set attributes in `__init__`, and write `forward`.
 
     Attributes that are Bunches of floats are its parameters, and those that are Modules are its
     layers, also inside lists, tuples and dicts. Names that start with an underscore are left out.
+    It is a tree of its arrays, for `flow.grad`, `flow.tree_map`, `flow.vmap` and kernels.
     """
 
     training: bool
-    _is_frozen = False
+    # None until `freeze` or `unfreeze` is called.
+    _is_frozen: bool | None = None
+    _freeze_time = 0
     _buffer_names: frozenset[str] = frozenset()
+    # The attributes and items that hold its arrays, to know them by when traced values stand there.
+    _array_names: frozenset[str] = frozenset()
+    # The attributes in which compiled code leaves results, such as an auxiliary loss.
+    _result_names: frozenset[str] = frozenset()
+    # Traced values have no memory to tell their ties by, so a copy that holds them lists those.
+    _traced_ties: tuple[Tie, ...] = ()
+    _made_in_trace = 0
 
     forward: Callable[..., Any]
 
@@ -43,23 +127,65 @@ class Module(Watched):
         # Here, so that a subclass need not call `super().__init__()`.
         module = super().__new__(cls)
         module.training = True
+        if is_tracing():
+            module._made_in_trace = id(current_trace())
         return module
 
     def __init__(self) -> None:
         pass
 
     def __setattr__(self, name: str, value: Any) -> None:
-        present = vars(self).get(name)
-        if not (isinstance(present, Bunch) and isinstance(value, Traced)):
+        if name.startswith("_") or name in self._result_names:
             super().__setattr__(name, value)
-        elif name in self._buffer_names:
-            # The assignment runs only while tracing, but must take effect in every call.
-            flow.copy(value, out=present)
-        else:
-            raise tracing_error(
-                f"compiled code assigns to {name!r} of a {type(self).__name__}",
-                "make it a buffer, with register_buffer",
-            )
+            return
+        if not is_tracing():
+            super().__setattr__(name, self._adopted(name, value))
+            self._remember_arrays(name, Bunch)
+            return
+        super().__setattr__(name, value)
+        if self._made_in_trace == id(current_trace()):
+            self._remember_arrays(name, Array)
+        elif name not in self._buffer_names and any(
+            isinstance(x, Traced) and place not in self._array_names
+            for place, x in _items(name, value)
+        ):
+            self._result_names |= {name}
+
+    def _adopted(self, name: str, value: Any) -> Any:
+        """A new attribute, with Bunches for the arrays of other libraries that are weights."""
+        before = dict(_items(name, vars(self).get(name)))
+
+        def adopt(place: str, item: Any) -> Any:
+            if not is_foreign_array(item):
+                return item
+            if isinstance(present := before.get(place), Bunch):
+                return own_copy(item, like=present)
+            if isinstance(item, Array) or getattr(item, "requires_grad", False):
+                return own_copy(item)
+            if place in _WEIGHT_NAMES:
+                weights = (x for x in vars(self).values() if isinstance(x, Bunch))
+                return own_copy(item, next((x for x in weights if x.dtype.kind == "f"), None))
+            return item
+
+        return _replaced(name, value, adopt)
+
+    def _remember_arrays(self, name: str, kind: type) -> None:
+        names = {place for place, x in _items(name, vars(self).get(name)) if isinstance(x, kind)}
+        names |= {place for place in self._array_names if place.partition(".")[0] != name}
+        if names != self._array_names:
+            self._array_names = frozenset(names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy or a pickle of a view would have memory of its own.
+        ties = self._ties()
+        return {**vars(self), "_saved_ties": ties} if ties else vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for name in (name for name in state if not name.startswith("_")):
+            self._remember_arrays(name, Bunch)
+        if ties := vars(self).pop("_saved_ties", []):
+            self._replace_arrays({id(tie.array): tie.view.of(tie.base) for tie in ties})
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not hasattr(self, "forward"):
@@ -79,51 +205,80 @@ class Module(Watched):
     def register_buffer(self, name: str, array: Any) -> None:
         """Sets an attribute that is saved with the weights but has no gradient."""
         self._buffer_names |= {name}
+        self._result_names -= {name}
         setattr(self, name, flow.asarray(array))
 
     def _members(self) -> Iterator[tuple[str, Bunch | Module]]:
-        for name, value in vars(self).items():
-            if not name.startswith("_"):
-                yield from _parts(name, value)
+        for attribute, value in list(vars(self).items()):
+            if attribute.startswith("_") or attribute in self._result_names:
+                continue
+            for name, item in _items(attribute, value):
+                if isinstance(item, Module | Bunch):
+                    yield name, item
+                elif name not in self._array_names:
+                    continue
+                # While a function is traced, a traced value stands for each NumPy array too.
+                elif isinstance(item, Traced) and item._original is None:
+                    yield name, cast(Bunch, item)
+                elif isinstance(item, Traced) or is_foreign_array(item):
+                    raise TypeError(
+                        f"{name!r} of a {type(self).__name__} was replaced by an array that is no"
+                        " Bunch, and would not be trained or saved; assign flow.Bunch(array)"
+                    )
+            if isinstance(value, list | dict) and not is_tracing():
+                self._remember_arrays(attribute, Bunch)
 
-    def _arrays(self, prefix: str = "") -> Iterator[tuple[str, Bunch, Module, bool]]:
-        """Each array's name, the array, its owner, and whether it is a parameter."""
+    def _places(self, prefix: str = "") -> Iterator[Place]:
         for name, member in self._members():
             if isinstance(member, Module):
-                yield from member._arrays(f"{prefix}{name}.")
+                yield from member._places(f"{prefix}{name}.")
             else:
-                is_parameter = member.dtype.kind == "f" and name not in self._buffer_names
-                yield prefix + name, member, self, is_parameter
+                yield Place(prefix + name, member, self, name)
 
-    def _distinct(self, is_wanted: Callable[[Module, bool], bool]) -> State:
-        first: dict[int, tuple[str, Bunch]] = {}
-        for name, array, owner, is_parameter in self._arrays():
-            if is_wanted(owner, is_parameter):
-                first.setdefault(id(array), (name, array))
-        return dict(first.values())
+    def _weights(self) -> list[Weight]:
+        """Each array once, however it is tied."""
+        weights: dict[int, Weight] = {}
+        for place in self._places():
+            weights.setdefault(id(place.array), Weight([], [])).places.append(place)
+        ties = find_ties({x.name: x.array for x in weights.values() if x.is_parameter})
+        for tie in (*ties, *self._traced_ties):
+            if id(tie.array) in weights and id(tie.base) in weights:
+                weights[id(tie.base)].places.extend(weights.pop(id(tie.array)).places)
+                weights[id(tie.base)].ties.append(tie)
+        return list(weights.values())
+
+    def _named_modules(self, name: str = "") -> Iterator[tuple[str, Module]]:
+        yield name, self
+        for own_name, member in self._members():
+            if isinstance(member, Module):
+                yield from member._named_modules(f"{name}.{own_name}" if name else own_name)
+
+    def _replace_arrays(self, by_identity: Mapping[int, Any]) -> None:
+        for module in list(self.modules()):
+            for name, value in list(vars(module).items()):
+                new = _replaced(name, value, lambda _, x: by_identity.get(id(x), x))
+                if new is not value:
+                    setattr(module, name, new)
 
     def modules(self) -> Iterator[Module]:
         """This module and all those inside it."""
-        yield self
-        for _, member in self._members():
-            if isinstance(member, Module):
-                yield from member.modules()
+        return (module for _, module in self._named_modules())
 
     def parameters(self) -> State:
         """The parameters by name. A tied one comes once."""
-        return self._distinct(lambda _, is_parameter: is_parameter)
+        return {x.name: x.array for x in self._weights() if x.is_parameter}
 
     def trainable_parameters(self) -> State:
         """The parameters that are not frozen."""
-        return self._distinct(lambda owner, is_parameter: is_parameter and not owner._is_frozen)
+        return {x.name: x.array for x in self._weights() if x.is_trainable}
 
     def buffers(self) -> State:
         """The arrays that are not parameters, such as running statistics."""
-        return self._distinct(lambda _, is_parameter: not is_parameter)
+        return {x.name: x.array for x in self._weights() if not x.is_parameter}
 
     def state_dict(self) -> State:
         """Parameters and buffers by name. They are the model's own arrays, not copies."""
-        return {name: array for name, array, _, _ in self._arrays()}
+        return {place.name: place.array for place in self._places()}
 
     def load_state_dict(self, values: Mapping[str, Any], strict: bool = True) -> Self:
         """Copies arrays of any library in. Unless `strict`, names may be missing or left over."""
@@ -137,9 +292,14 @@ class Module(Watched):
 
     def _load(self, values: Mapping[str, Any], source: str, strict: bool) -> Self:
         # PyTorch's batch norms keep a count that their results do not depend on.
-        used = {k: x for k, x in values.items() if k.split(".")[-1] != "num_batches_tracked"}
-        assign(self.state_dict(), used, source, strict)
+        state = self.state_dict()
+        counts = {k for k in values if k.split(".")[-1] == "num_batches_tracked"} - state.keys()
+        used = {k: x for k, x in values.items() if k not in counts}
+        assigner(state, used, source, strict, self._ties())()
         return self
+
+    def _ties(self) -> list[Tie]:
+        return [tie for weight in self._weights() for tie in weight.ties]
 
     def save_weights(self, path: PathLike) -> None:
         """Writes `state_dict()` as safetensors, atomically."""
@@ -161,26 +321,32 @@ class Module(Watched):
 
     def freeze(self, frozen: bool = True) -> Self:
         """Keeps optimisers from changing its parameters and those of its layers."""
-        for module in self.modules():
-            module._is_frozen = frozen
+        modules = list(self.modules())
+        for module in modules:
+            module._set_frozen(bool(frozen))
+        for listener in list(freeze_listeners):
+            listener._note_freezing(modules)
         return self
+
+    def _set_frozen(self, frozen: bool | None) -> None:
+        self._is_frozen = frozen
+        self._freeze_time = 0 if frozen is None else _next_time()
 
     def unfreeze(self) -> Self:
         return self.freeze(False)
 
     def astype(self, dtype: Any) -> Self:
         """Replaces its arrays of floats, and those of its layers, with arrays of this dtype."""
-        floats = {id(x): x for x in self.state_dict().values() if x.dtype.kind == "f"}
-        converted = {key: x.astype(dtype) for key, x in floats.items()}
-        for module in self.modules():
-            for name, value in list(vars(module).items()):
-                if any(id(part) in floats for _, part in _parts(name, value)):
-                    setattr(module, name, flow.tree_map(lambda x: converted.get(id(x), x), value))
+        weights = [x for x in self._weights() if x.array.dtype.kind == "f"]
+        converted = {id(x.array): x.array.astype(dtype) for x in weights}
+        for tie in (tie for weight in weights for tie in weight.ties):
+            converted[id(tie.array)] = tie.view.of(converted[id(tie.base)])
+        self._replace_arrays(converted)
         return self
 
-    def compile(self) -> Callable[..., Any]:
+    def compile(self) -> flow.Kernel:
         """The module as one compiled function, which follows its weights and its modes."""
-        return WatchingKernel(self, self)
+        return flow.kernel(self)
 
     def build(self, path: PathLike, /, *example: Any) -> None:
         """Writes a standalone executable of the model in eval mode, for inputs like `example`.
@@ -192,15 +358,26 @@ class Module(Watched):
             flow.kernel(self.forward if is_plain else self.__call__).build(path, *example)
 
 
+# It starts at the time of day, so that a module from an earlier process's pickle comes before.
+_next_time = itertools.count(time.time_ns()).__next__
+
+
 @contextlib.contextmanager
-def evaluating(model: Module) -> Iterator[None]:
+def keeping_modes(model: Module) -> Iterator[None]:
+    """Puts each layer back in its mode afterwards."""
     modes = [(module, module.training) for module in model.modules()]
-    model.eval()
     try:
         yield
     finally:
         for module, mode in modes:
             module.training = mode
+
+
+@contextlib.contextmanager
+def evaluating(model: Module) -> Iterator[None]:
+    with keeping_modes(model):
+        model.eval()
+        yield
 
 
 class Sequential(Module):

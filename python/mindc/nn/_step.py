@@ -1,7 +1,8 @@
 """A training step as one compiled plan: forward, backward and optimiser."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from mindc import flow
 from mindc._errors import DTypeError, ShapeError
@@ -9,34 +10,30 @@ from mindc.flow._array import Array, ArrayLike, describe
 from mindc.flow._operands import tensor
 from mindc.flow._random import drawing_from, sequence_state
 from mindc.nn import _mpi
-from mindc.nn._gradients import gradients_of, one_number
-from mindc.nn._module import Module
-from mindc.nn._optimizers import Optimizer
+from mindc.nn._gradients import Parameters, widened
+from mindc.nn._module import Module, assigned_parameter
+from mindc.nn._optimizer import Optimizer
+from mindc.nn._pooling import Measure, Part, contribution, measure, named_measures, total_weights
 from mindc.nn._shards import Terms, part, subtrees, tree_sum
 from mindc.nn._state import State, digest, lasting, positive
-from mindc.nn._watched import WatchingKernel
-
-# From a prediction and a target to one number: a mean over the batch.
-Measure: TypeAlias = Callable[[Any, Any], Any]
 
 # Keeps the steps' keys apart from those of the sequence, which counts up from 0.
 _STEP_STREAM = -1
 
 
-def named_measures(loss: Measure, metrics: Mapping[str, Measure] | None) -> dict[str, Measure]:
-    if metrics is not None and not isinstance(metrics, Mapping):
-        raise TypeError('metrics is a dict of functions, such as {"accuracy": nn.accuracy}')
-    if metrics and "loss" in metrics:
-        raise ValueError('a metric cannot be named "loss"')
-    return {"loss": loss, **(metrics or {})}
+class _Shard(NamedTuple):
+    """A shard's forward pass."""
+
+    share: float
+    measures: Part
+    changed_buffers: dict[str, Array]
 
 
-def measure(model: Module, measures: Mapping[str, Measure], batch: Any) -> list[Array]:
-    """In a trace, each measure of the model on a batch, whose last array is the target."""
-    if len(batch) < 2:
-        raise TypeError("a batch is one or more inputs and then the target")
-    prediction = model(*batch[:-1])
-    return [one_number(f"the {name}", f(prediction, batch[-1])) for name, f in measures.items()]
+class _Names(NamedTuple):
+    """What the terms hold after the measures."""
+
+    buffers: tuple[str, ...]
+    gradients: tuple[str, ...]
 
 
 class TrainStep:
@@ -69,22 +66,22 @@ class TrainStep:
         self._shards = shards
         self._measures = named_measures(loss, metrics)
         self._results = {name: lasting(0, flow.float64) for name in self._measures}
-        self._changed_buffers: State = {}
         self._exchange: _mpi.Exchange | None = None
-        self._compute = WatchingKernel(
-            self._whole if ranks == 1 else self._local, model, optimizer, fast_math=fast_math
-        )
+        self._loss = self._results["loss"].to_numpy()
+        self._compute = flow.kernel(self._whole if ranks == 1 else self._local, fast_math=fast_math)
         self._finish = flow.kernel(self._apply, fast_math=fast_math)
+        self._is_first_shared = ranks > 1
 
     def __call__(self, *batch: ArrayLike) -> float:
-        is_first_shared = self._exchange is None and _mpi.world() is not None
-        if is_first_shared:
+        if self._is_first_shared:
             self._expect_same_start(batch)
-        self._compute(*batch)
-        if self._exchange is not None:
-            self._exchange.run()
-            self._finish(self._exchange.sums)
-        return float(self._results["loss"])
+            self._is_first_shared = False
+        if (shared := self._compute(*batch)) is not None:
+            exchange, names = shared
+            exchange.run()
+            self._finish(exchange.sums, names)
+        loss: float = self._loss.item()
+        return loss
 
     @property
     def results(self) -> dict[str, float]:
@@ -98,7 +95,7 @@ class TrainStep:
 
     def plan(self) -> str:
         """The kernels and the memory of the latest call."""
-        return self._compute.kernel.plan()
+        return self._compute.plan()
 
     def _expect_same_start(self, batch: tuple[ArrayLike, ...]) -> None:
         _mpi.expect_agreement("the number of shards", self._shards)
@@ -109,64 +106,108 @@ class TrainStep:
         _mpi.expect_agreement("the batch, all of which each rank must be given", digest(arrays))
 
     def _whole(self, *batch: Any) -> None:
-        self._apply(self._sum(range(self._shards), batch))
+        (terms,), names = self._sums([range(self._shards)], batch)
+        self._apply(terms, names)
 
-    def _local(self, *batch: Any) -> None:
-        held = part(self._shards, _mpi.world_size(), _mpi.rank())
-        sums = {tree: self._sum(tree, batch) for tree in subtrees(range(self._shards), held)}
-        like = next(iter(sums.values()))
-        if self._exchange is None or not self._exchange.fits(like):
-            self._exchange = _mpi.Exchange(self._shards, like)
-        for tree, terms in sums.items():
+    def _local(self, *batch: Any) -> tuple[_mpi.Exchange, _Names]:
+        trees = subtrees(range(self._shards), part(self._shards, _mpi.world_size(), _mpi.rank()))
+        sums, names = self._sums(trees, batch)
+        if self._exchange is None or not self._exchange.fits(sums[0]):
+            self._exchange = _mpi.Exchange(self._shards, sums[0])
+        for tree, terms in zip(trees, sums, strict=True):
             for term, place in zip(terms, self._exchange.outgoing[tree], strict=True):
                 flow.copy(term, out=place)
-        self._finish.clear_cache()
+        return self._exchange, names
 
-    def _sum(self, shards: range, batch: Any) -> Terms:
-        return tree_sum(shards, lambda tree: None if tree[1:] else self._shard(tree[0], batch))
+    def _trainable(self) -> State:
+        """The optimiser's parameters, less those that are frozen through a tie outside its part."""
+        frozen = {id(x.array) for x in self._model._weights() if not x.is_trainable}
+        own = self._optimizer.model.trainable_parameters()
+        return {name: array for name, array in own.items() if id(array) not in frozen}
 
-    def _shard(self, shard: int, batch: Any) -> Terms:
+    def _sums(self, trees: list[range], batch: Any) -> tuple[list[Terms], _Names]:
+        """The sums over these subtrees of shards.
+
+        The other shards are staged too, for the weights of their labels and for the names that all
+        ranks must agree on. The rest of them is dead code.
+        """
+        buffers, trainable = self._model.buffers(), self._trainable()
+        staged = [self._forward(shard, batch, buffers) for shard in range(self._shards)]
+        shards = [shard for shard in staged if shard is not None]
+        parameters = Parameters(self._model, trainable)
+        read = set().union(*(parameters.read_by(x.measures.values["loss"]) for x in shards))
+        names = _Names(
+            tuple(name for name in buffers if any(name in x.changed_buffers for x in shards)),
+            tuple(name for name in trainable if name in read),
+        )
+        totals = total_weights([shard.measures for shard in shards])
+
+        def terms_of(shard: _Shard) -> Terms:
+            """The measures, the new buffers and the gradients, each times the shard's share."""
+            values = list(shard.measures.values.values())
+            updates = [shard.changed_buffers.get(name, buffers[name]) for name in names.buffers]
+            if self._shards > 1:
+                weigh = functools.partial(contribution, shard.measures, share=shard.share)
+                values = [weigh(name, totals=totals) for name in self._measures]
+                updates = [widened(x) * shard.share for x in updates]
+            found = parameters.gradients(values[0])
+            gradients = [
+                widened(found[name] if name in found else flow.zeros_like(trainable[name]))
+                for name in names.gradients
+            ]
+            return [*(flow.astype(x, values[0].dtype) for x in values), *updates, *gradients]
+
+        def leaf(tree: range) -> Terms | None:
+            if tree[1:]:
+                return None
+            shard = staged[tree[0]]
+            return terms_of(shard) if shard else [flow.zeros_like(x) for x in terms_of(shards[0])]
+
+        return [tree_sum(tree, leaf) for tree in trees], names
+
+    def _cut(self, shard: int, batch: Any) -> tuple[Any, float]:
+        """A shard's rows, and their share of the batch."""
         if self._shards == 1:
-            return self._terms(shard, batch, 1.0)
+            return batch, 1.0
         arrays = [x for x in flow.tree_leaves(batch) if isinstance(x, Array)]
         if len({x.shape[:1] for x in arrays}) != 1 or not arrays[0].shape or not len(arrays[0]):
             found = ", ".join(map(describe, arrays))
             raise ShapeError(f"to be cut into shards, a batch needs equally many rows: {found}")
-        count = len(arrays[0])
-        rows = part(count, self._shards, shard)
-        # An empty shard is traced on any rows, only to learn the terms' types.
-        chosen = slice(rows.start, rows.stop) if rows else slice(None)
-        own = flow.tree_map(lambda x: x[chosen] if isinstance(x, Array) else x, batch)
-        terms = self._terms(shard, own, len(rows) / count)
-        return terms if rows else [flow.zeros_like(term) for term in terms]
+        rows = part(len(arrays[0]), self._shards, shard)
+        own = flow.tree_map(
+            lambda x: x[rows.start : rows.stop] if isinstance(x, Array) else x, batch
+        )
+        return own, len(rows) / len(arrays[0])
 
-    def _terms(self, shard: int, batch: Any, share: float) -> Terms:
-        """The measures, the gradients and the new buffers, each times the shard's share."""
-        buffers = self._model.buffers()
+    def _forward(self, shard: int, batch: Any, buffers: State) -> _Shard | None:
+        """None for a shard with no rows."""
+        rows, share = self._cut(shard, batch)
+        if not share:
+            return None
+        places = list(self._model._places())
         before = {name: tensor(array)._node for name, array in buffers.items()}
         stream = flow.fold_in(sequence_state()["seed"], _STEP_STREAM)
         with drawing_from(flow.fold_in(flow.fold_in(stream, self._optimizer._steps), shard)):
-            values = measure(self._model, self._measures, batch)
+            measures = measure(self._model, self._measures, rows)
         # Every shard starts from the same buffers, so their changes are taken back here.
-        self._changed_buffers = {
-            name: array
-            for name, array in buffers.items()
-            if tensor(array)._node is not before[name]
-        }
-        updates = [flow.copy(array) for array in self._changed_buffers.values()]
-        for name, array in self._changed_buffers.items():
-            if self._shards > 1 and array.dtype.kind != "f":
-                raise DTypeError(f"shards cannot average {name!r}, which is {describe(array)}")
+        now = {x.name: x.array for x in places} | self._model.state_dict()
+        changed: dict[str, Array] = {}
+        for name, array in buffers.items():
+            if now[name] is not array or tensor(array)._node is not before[name]:
+                if self._shards > 1 and array.dtype.kind != "f":
+                    raise DTypeError(f"shards cannot average {name!r}, which is {describe(array)}")
+                changed[name] = flow.copy(now[name])
+        for name, array in buffers.items():
             tensor(array)._node = before[name]
-        values = [flow.astype(value, values[0].dtype) for value in values]
-        if share != 1:
-            values, updates = [x * share for x in values], [x * share for x in updates]
-        gradients = gradients_of(values[0], self._optimizer.model.trainable_parameters())
-        return [*values, *updates, *gradients.values()]
+        for place in places:
+            if now[place.name] is not place.array:
+                if place.is_parameter:
+                    raise assigned_parameter(place.name)
+                setattr(place.owner, place.own_name, place.array)
+        return _Shard(share, measures, changed)
 
-    def _apply(self, terms: Terms) -> None:
-        values = iter(terms)
-        for array in [*self._results.values(), *self._changed_buffers.values()]:
+    def _apply(self, terms: Terms, names: _Names) -> None:
+        values, buffers = iter(terms), self._model.buffers()
+        for array in [*self._results.values(), *(buffers[name] for name in names.buffers)]:
             flow.astype(next(values), array.dtype, out=array)
-        names = self._optimizer.model.trainable_parameters()
-        self._optimizer.update(dict(zip(names, values, strict=True)))
+        self._optimizer.update(dict(zip(names.gradients, values, strict=True)))
