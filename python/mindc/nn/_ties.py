@@ -1,7 +1,8 @@
 """Weights that are tied by sharing memory, such as `w` and `w.T`."""
 
+import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from mindc import _core, flow
 from mindc.flow._array import Array, Bunch
+from mindc.flow._trace import is_tracing
 
 
 class View(NamedTuple):
@@ -43,7 +45,12 @@ class Tie(NamedTuple):
 
 
 def _memory(array: Bunch) -> NDArray[Any]:
-    return np.asarray(memoryview(_core.reinterpret(array, np.dtype(f"u{array.itemsize}"))))
+    """For its address and strides alone. A trace must not take this for a read of the elements."""
+    _core.set_tracing(False)
+    try:
+        return np.asarray(memoryview(_core.reinterpret(array, np.dtype(f"u{array.itemsize}"))))
+    finally:
+        _core.set_tracing(is_tracing())
 
 
 def _address(x: NDArray[Any]) -> int:
@@ -120,6 +127,22 @@ def find_ties(arrays: Mapping[str, Array]) -> list[Tie]:
                     " of it; copy it, or compute it in `forward`"
                 )
             ties.append(Tie(arrays[name], arrays[base], view))
+    return ties
+
+
+def views_of(bases: Sequence[Array], others: Sequence[Bunch]) -> list[Tie]:
+    """Those of the others that are views of a base."""
+    if not others:
+        return []
+    arrays = {str(i): x for i, x in enumerate([*bases, *others]) if type(x) is Bunch and x.size}
+    memories = {name: _memory(x) for name, x in arrays.items()}
+    ties = []
+    for group in _neighbours(memories):
+        for base, other in itertools.permutations(group, 2):
+            is_pair = int(base) < len(bases) <= int(other)
+            is_alike = is_pair and arrays[base].dtype == arrays[other].dtype
+            if is_alike and (view := _view_of(memories[other], memories[base])):
+                ties.append(Tie(arrays[other], arrays[base], view))
     return ties
 
 
