@@ -14,7 +14,7 @@ struct Leaf {
   bool dense;
   PyObject* object;
   std::byte* data;  // Of an array.
-  int64_t bits;     // Of a number.
+  int64_t bits;     // Of a number. For an array, whether it is NumPy's.
 };
 
 // Its order of leaves is that of mindc/flow/_tree.py.

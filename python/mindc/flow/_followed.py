@@ -10,7 +10,7 @@ import numpy as np
 from mindc import _core
 from mindc._paths import PACKAGE
 from mindc.flow import _tree
-from mindc.flow._array import Bunch, describe
+from mindc.flow._array import Bunch, describe, to_bunch
 from mindc.flow._dtypes import bfloat16, uint16
 from mindc.flow._operands import is_number
 from mindc.flow._options import Options
@@ -65,6 +65,8 @@ class FollowedRecording(Recording):
         self._by_value = by_value
         # The places of the arrays and numbers that are inputs.
         self._inputs: list[Place] = []
+        # The arguments whose type the code asked for, and whether each is a NumPy array.
+        self._kinds: dict[int, int] = {}
 
     def trace(
         self,
@@ -73,6 +75,7 @@ class FollowedRecording(Recording):
         leaves: Sequence[Any],
         **rules: bool,
     ) -> None:
+        self._leaves = leaves
         super().__init__(function, structure, leaves, **rules)
 
     def _make_input(self, trace: Trace, place: Place) -> Any:
@@ -118,6 +121,7 @@ class FollowedRecording(Recording):
         with Watch(self._history, make_input, self._is_kept) as watch:
             self._watch = watch
             trace.on_exposed = watch.walk.keep_elements
+            trace.example_of = functools.partial(self._example_of, stand_ins)
             function = watch.walk.root(function, can_replace=True).held
             structure = self._with_roots(structure)
 
@@ -127,7 +131,13 @@ class FollowedRecording(Recording):
                 watch.walk.settle()
                 return self._leaves_of(function(*args, **kwargs))
 
-            results: list[Any] = watch.run(call)
+            try:
+                results: list[Any] = watch.run(call)
+                if trace.refusal is not None:
+                    raise trace.refusal
+            finally:
+                del trace.example_of
+                trace.refusal = None
             watch.finish()
             self._check_arrays(trace)
         for change in watch.changes:
@@ -136,6 +146,17 @@ class FollowedRecording(Recording):
         self._variables = choose_variables(watch.walk, watch.uses_identity)
         self._recipes = Recipes(watch, self._variables)
         return results
+
+    def _example_of(self, stand_ins: list[Any], value: Traced) -> Any:
+        """A Bunch if it comes of Bunches, and else a NumPy array."""
+        arrays = [i for i, x in enumerate(stand_ins) if type(x) is Traced]
+        arrays = [i for i in arrays if stand_ins[i] is value] or ([] if value._made_of else arrays)
+        self._kinds |= {i: int(isinstance(self._leaves[i], np.ndarray)) for i in arrays}
+        is_numpy = all(self._kinds[i] for i in arrays) if arrays else bool(value._made_of)
+        return np.empty(0) if is_numpy else to_bunch(np.empty(0))
+
+    def _leaf_guards(self) -> list[tuple[int, int, int]]:
+        return super()._leaf_guards() + [(i, kind, kind) for i, kind in self._kinds.items()]
 
     def _check_arrays(self, trace: Trace) -> None:
         """Refuses memory that both Python code and the compiled code use, if either writes it."""
@@ -193,7 +214,11 @@ class FollowedRecording(Recording):
         self._captured = set(trace.captured)
         super()._finish(trace, results)
         walk, is_reusable = self._watch.walk, self._watch.is_reusable
-        self.guards = make_guards(walk, self._variables, is_reusable) if self._is_kept else None
+        self.guards = (
+            make_guards(walk, self._variables, is_reusable, bool(self.writes))
+            if self._is_kept
+            else None
+        )
         self._history.is_outdated |= not is_reusable or any(
             x.has_changed and type(x.value) is Bunch and x.first not in self._variables
             for x in walk.places

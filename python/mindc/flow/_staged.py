@@ -158,13 +158,16 @@ class Recording:
             return _BUILT_IN_CONTAINERS[structure.join], structure.data, children
         return Kind.CALL, functools.partial(structure.join, structure.data), children
 
-    def compile(self, options: Options, gives_view: bool = False) -> _core.Compiled:
+    def _leaf_guards(self) -> list[tuple[int, int, int]]:
         guards = [guard for number in self.numbers.values() for guard in number.guards]
+        return [(guard.leaf, guard.low, guard.high) for guard in guards if not guard.is_open]
+
+    def compile(self, options: Options, gives_view: bool = False) -> _core.Compiled:
         return _core.Compiled(
             _core.Executable(self.graph, options),
             self.inputs,
             self.writes,
-            [(guard.leaf, guard.low, guard.high) for guard in guards if not guard.is_open],
+            self._leaf_guards(),
             self.template,
             self.graph if gives_view else None,
         )

@@ -71,7 +71,10 @@ def tracing_error(what: str, fix: str, line: tuple[str, int] | None = None) -> T
     if (line := line or user_line()) is not None:
         source = linecache.getline(*line).strip()
         what = f"{line[0]}:{line[1]}: {what}" + (f"\n    {source}" if source else "")
-    return TracingError(f"{what}\n  hint: {fix}")
+    error = TracingError(f"{what}\n  hint: {fix}")
+    if _active.trace is not None and _active.trace.root.refusal is None:
+        _active.trace.root.refusal = error
+    return error
 
 
 def escaped() -> TracingError:
@@ -79,6 +82,10 @@ def escaped() -> TracingError:
         "a traced value is used outside the kernel, branch, loop or thread that made it",
         "return it from that function",
     )
+
+
+def _itself(value: Any) -> Any:
+    return value
 
 
 class Trace:
@@ -106,6 +113,10 @@ class Trace:
         self.inputs: list[int | Bunch] = []
         # Told of each Bunch whose elements Python code can read.
         self.on_exposed: Callable[[Bunch], None] | None = None
+        # An array of the kind that the plain function would have in place of a traced value.
+        self.example_of: Callable[[Traced], Any] = _itself
+        # The first refusal to give a value. The traced code must not hide it with an `except`.
+        self.refusal: TracingError | None = None
         self._params: list[_core.Node] = []
         # The row's number, and how many nodes were lifted before it.
         self._row: tuple[Traced, int] | None = None
@@ -121,6 +132,10 @@ class Trace:
         _active.trace, self._outer, self._entry_frame = self._outer, None, None
         self._entry_site = 0
         _core.set_tracing(_active.trace is not None)
+
+    @property
+    def root(self) -> Trace:
+        return self._root or self
 
     def _add_body(self) -> None:
         self._body_count += 1
@@ -384,8 +399,7 @@ class Traced(Array):
 
 
 def _expose(bunch: Bunch) -> None:
-    trace = current_trace()
-    root = trace._root or trace
+    root = current_trace().root
     if id(bunch) in root.captured:
         _, traced, first = root.captured[id(bunch)]
         if traced._node is not first:

@@ -65,7 +65,9 @@ def _contents(place: Place, is_variable: bool) -> list[tuple[Check, Any]]:
     return [(Check.KEYS, tuple(before)) if is_dict else (Check.LENGTH, len(before))]
 
 
-def make_guards(walk: Walk, variables: set[Place], is_reusable: bool) -> _core.Guards | None:
+def make_guards(
+    walk: Walk, variables: set[Place], is_reusable: bool, writes: bool
+) -> _core.Guards | None:
     steps: list[tuple[Any, ...]] = []
     predicates: list[Callable[[], bool]] = [] if is_reusable else [bool]
 
@@ -103,8 +105,9 @@ def make_guards(walk: Walk, variables: set[Place], is_reusable: bool) -> _core.G
     if not (steps or predicates or inputs):
         return None
     leaves = [(x.index, x.convert, _core.leaf_key(leaf_of(x))) for x in inputs]
-    # Two objects that were distinct in the trace must stay so. Arrays have a check for overlaps.
-    mutable = [x for x in walk.places if x.may_vary and not isinstance(x.value, np.ndarray | tuple)]
+    # Two objects that were distinct in the trace must stay so.
+    mutable = [x for x in walk.places if x.may_vary and not isinstance(x.value, tuple)]
+    mutable += [x for x in inputs if writes and isinstance(x.value, np.ndarray)]
     distinct = [x.index for x in mutable if x in variables], [x.index for x in mutable]
     objects = tuple(None if x in variables else x.value for x in walk.places)
     return _core.Guards(objects, tuple(steps), tuple(leaves), distinct, tuple(predicates))

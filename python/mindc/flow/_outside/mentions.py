@@ -124,6 +124,7 @@ def mentions(code: CodeType) -> Mentions:
         if isinstance(inner, CodeType):
             for name in cells.keys() & inner.co_freevars:
                 _note(cells, name, mentions(inner).cells[name])
+    is_reflective |= "sys" in variables and "modules" in attributes
     if "AttributeError" in variables:
         optional.update(attributes)
     if not variables.keys().isdisjoint(["locals", "eval", "exec"]):

@@ -95,6 +95,7 @@ THREAD = "hands work to another thread or process", "call the function directly"
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime")
 _HARMLESS_POSIX = ("fspath", "getpid", "cpu_count", "sched_getaffinity", "_path_")
 _TORCH_DRAWS = ("rand", "normal", "uniform", "bernoulli", "multinomial", "poisson", "dropout")
+_GLOBAL_GENERATOR = ("seed", "ranf", "sample", "set_bit_generator", "get_bit_generator")
 _CONCURRENT = frozenset(["concurrent", "multiprocessing", "subprocess", "asyncio", "queue"])
 
 Reason = tuple[str, str]
@@ -150,6 +151,9 @@ def object_reason(value: Any) -> Reason | None:
     if kind.__name__.endswith(("method", "method-wrapper")):
         owner = getattr(value, "__self__", None)
         return None if owner is None else object_reason(owner)
+    name = getattr(value, "__name__", None) if "cython" in kind.__name__ else None
+    if name in _GLOBAL_GENERATOR and str(value.__module__).startswith("numpy.random"):
+        return _DRAW
     generators = sys.modules.get("numpy.random")
     if issubclass(kind, random.Random) or (
         generators is not None

@@ -137,6 +137,6 @@ class Replay:
 
 
 def finished(result: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    if type(result) is not _Unfinished:
+    if type(result) is not _Unfinished or (args and type(args[0]) is Token):
         return result
     return result.replay.finish([*args, *kwargs.values()], result.parts)

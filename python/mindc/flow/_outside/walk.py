@@ -1,5 +1,6 @@
 """Finds the outside places that the traced code can reach, and puts stand-ins there."""
 
+import builtins
 import collections
 import contextvars
 import enum
@@ -19,7 +20,7 @@ import numpy as np
 
 from mindc import _core
 from mindc.flow._array import Array, Bunch
-from mindc.flow._outside import policy, snapshots
+from mindc.flow._outside import policy, snapshots, substitutes
 from mindc.flow._outside.mentions import Mentions, Use, mentions
 from mindc.flow._outside.place import ABSENT, Access, Fetch, History, Place, items_type, read
 from mindc.flow._outside.policy import Role, role_of, role_of_class
@@ -32,12 +33,15 @@ _DESCRIPTORS = (types.GetSetDescriptorType, types.MemberDescriptorType)
 _INERT = (
     *(np.generic, np.dtype, np.ufunc, type(np.sum), policy.Unwatched, policy.Tripwire),
     *(types.CodeType, types.MethodDescriptorType, types.WrapperDescriptorType, *_DESCRIPTORS),
+    type(vars(Mentions)["globals"]),  # A named tuple's field.
 )
 # Each holds the same objects for as long as it lives.
 _FROZEN = (frozenset, slice, types.MappingProxyType, operator.attrgetter, operator.itemgetter)
 SEQUENCES = (list, tuple, collections.deque)
 # Past this length, a container of numbers and strings is compared whole, and none is an input.
 _MOST_LOOSE_ATOMS = 64
+# What is printed is no part of the result.
+_STREAMS = {"stdout", "stderr"}
 _FIELDS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
     functools.partial: ("func", "args", "keywords"),
@@ -211,7 +215,9 @@ class Walk:
 
     def _globals(self, found: Mentions, namespace: dict[str, Any]) -> None:
         for name, use in found.globals.items():
-            self._entry(self._module_dict(namespace), name, use)
+            place = self._entry(self._module_dict(namespace), name, use)
+            if place.value is ABSENT:
+                self._builtin(place, use)
         package = str(namespace.get("__package__") or "").split(".")
         for name in found.imports:
             # Whether the import is relative is not known, so each meaning is watched.
@@ -219,6 +225,15 @@ class Walk:
                 parts = [part for part in [*package[:depth], *name.split(".")] if part]
                 for length in range(max(depth, 1), len(parts) + 1):
                     self._entry(self._module_dict(sys.modules), ".".join(parts[:length]), Use.WHOLE)
+
+    def _builtin(self, place: Place, use: Use) -> None:
+        """For a name that the globals lack."""
+        value = vars(builtins).get(place.key)
+        if getattr(value, "__module__", None) != "builtins" and value is not None:
+            self._entry(self._module_dict(vars(builtins)), place.key, use).is_immutable = False
+        elif place.held is ABSENT and place.key in substitutes.BUILTINS:
+            place.held = substitutes.BUILTINS[place.key]
+            place.put(place.held)
 
     def _name(self, attributes: dict[str, Use], optional: Iterable[str]) -> None:
         new = {k: use for k, use in attributes.items() if use > self._attributes.get(k, -1)}
@@ -242,7 +257,7 @@ class Walk:
         else:
             if "random" in names and place.value is vars(np):
                 importlib.import_module("numpy.random")
-            wanted = names.keys() & place.value.keys()
+            wanted = (names.keys() & place.value.keys()) - _STREAMS
         for name in sorted(wanted):
             self._entry(place, name, self._attributes[name])
 
@@ -251,9 +266,9 @@ class Walk:
             if slot.__name__ in self._attributes:
                 self._field(place, slot, self._attributes[slot.__name__])
 
-    def _entry(self, holder: Place, key: Any, use: Use, access: Access = Access.FREE) -> None:
+    def _entry(self, holder: Place, key: Any, use: Use, access: Access = Access.FREE) -> Place:
         contents = holder.value if holder.before is None else holder.before
-        self._child(holder, Fetch.ENTRY, key, contents.get(key, ABSENT), use, access=access)
+        return self._child(holder, Fetch.ENTRY, key, contents.get(key, ABSENT), use, access=access)
 
     def _field(
         self, holder: Place, field: Any, use: Use = Use.WHOLE, writable: bool = True
@@ -281,8 +296,9 @@ class Walk:
         place.access = max(place.access, access)
         is_in_tuple = fetch is Fetch.ITEM and isinstance(holder.value, tuple)
         place.is_writable = holder.is_writable if is_in_tuple else writable
-        # The variables of libraries are taken to stay.
+        # A library's functions and modules are taken to stay.
         is_librarys = holder.before is None and fetch is Fetch.ENTRY and holder.access
+        is_librarys = is_librarys and (callable(value) or isinstance(value, types.ModuleType))
         place.is_immutable = bool(is_in_tuple or is_librarys) or not writable
         place.position = key if isinstance(key, int) and fetch is Fetch.ITEM else 0
         place.has_changed = place.record.see(value)
@@ -297,6 +313,11 @@ class Walk:
         value, kind = place.value, type(place.value)
         if kind in (int, float) or issubclass(kind, np.integer | np.floating):
             place.held = self._stand_in(place)
+        elif id(value) in substitutes.FUNCTIONS and place.is_writable:
+            place.held = substitutes.FUNCTIONS[id(value)]
+        elif kind is np.void:
+            self.known[id(value)] = place
+            self.keep_elements(value)
         elif kind in ATOMS or issubclass(kind, _INERT) or kind is TracedNumber:
             pass
         elif id(value) in self.known:
@@ -414,7 +435,9 @@ class Walk:
 
     def _open_module(self, module: types.ModuleType) -> None:
         role = role_of(module.__name__)
-        if role in (Role.FOLLOWED, Role.LIBRARY) and not policy.is_package(module.__name__):
+        if module is sys:
+            self._module_dict(sys.modules)
+        if module is sys or not (role is Role.MUTED or policy.is_package(module.__name__)):
             place = self._module_dict(vars(module))
             self._namespaces.append(place)
             self._named_entries(place, self._attributes, self._optional)
@@ -434,7 +457,7 @@ class Walk:
             for name, member in entries.before.items():
                 if name.startswith("__") and callable(member):
                     self._entry(entries, name, Use.WHOLE)
-        for base in kind.__bases__:
+        for base in (*kind.__bases__, type(kind)):
             self.root(base)
 
     def _open_function(self, place: Place) -> None:

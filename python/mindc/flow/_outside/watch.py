@@ -125,7 +125,14 @@ class Watch:
         if _core.is_inside_hook():
             return self._run_from_debugger(function)
         self.walk.settle()
-        result = _core.observe(self, function)
+        # A collection would run callbacks and finalizers that are no part of the function.
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            result = _core.observe(self, function)
+        finally:
+            if collects:
+                gc.enable()
         # Even if the function caught it.
         if self._refusal is not None:
             raise self._refusal
@@ -166,9 +173,12 @@ class Watch:
         code, module = frame.f_code, frame.f_globals.get("__name__")
         if code is _tree.fields_of.__code__:
             return Role.REFLECTIVE
-        role = Role.MUTED if code.co_name == "__del__" else role_of(module)
+        role = role_of(module)
         if role is not Role.FOLLOWED:
             return role
+        is_signal_handler = FrameType in map(type, frame.f_locals.values())
+        if is_signal_handler or code.co_name == "__del__":
+            return Role.MUTED
         self._made_here.update(id(x) for x in code.co_consts if isinstance(x, CodeType))
         is_found = self.walk.has_function(code) or id(code) in self._made_here
         if code.co_freevars and not is_found and not policy.is_package(module):
@@ -189,7 +199,7 @@ class Watch:
         if not policy.is_package(frame.f_globals.get("__name__")):
             names = mentions(frame.f_code).globals
             values += [frame.f_globals.get(name) for name in names]
-            if "globals" in names:
+            if "globals" in names or "sys" in names:
                 self.walk.widen_globals(frame.f_globals)
         for value in values:
             self.on_result(frame, value)
