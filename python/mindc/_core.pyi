@@ -115,8 +115,8 @@ class Guards:
         objects: tuple[object, ...],
         # The holder's index, a fetch, a key, a position, the place's index, a check, its operand.
         steps: tuple[tuple[Any, ...], ...],
-        # A place's index, a function that converts its value or None, and that leaf's key.
-        leaves: tuple[tuple[int, object, list[int]], ...],
+        # A function, its operands, and the key of the leaf or the truth that it must give.
+        formulas: tuple[tuple[Any, ...], ...],
         # The indices of objects, each of which must differ from those in the second list.
         distinct: tuple[list[int], list[int]],
         predicates: tuple[Callable[[], bool], ...],

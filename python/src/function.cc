@@ -10,6 +10,7 @@
 #include "bindings.h"
 #include "compiled.h"
 #include "guards.h"
+#include "observer.h"
 
 namespace mind::python {
 namespace {
@@ -46,8 +47,7 @@ class Cache {
       nb::object owner = entry.owner;
       compiled = entry.compiled;
       const nb::object guards_owner = entry.guards_owner;
-      if (guards_owner && !entry.guards->hold(signature)) continue;
-      if (compiled->accepts(signature.leaves)) {
+      if ((!guards_owner || entry.guards->hold(signature)) && compiled->accepts(signature.leaves)) {
         move_to_front(i, compiled);
         return owner;
       }
@@ -139,6 +139,7 @@ struct Arguments {
   size_t count;
   PyObject* keywords;
 
+  size_t total() const { return count + (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0); }
   bool read_into(Signature& signature, const Cache& cache) const {
     return signature.read(items, count, keywords, cache.rules);
   }
@@ -184,13 +185,15 @@ PyObject* call(PyObject* self, PyObject* const* items, size_t flagged_count, PyO
     if (!is_tracing()) {
       const BorrowedFrame frame;
       if (arguments.read_into((*frame).signature, cache_of(self))) {
-        (*frame).arguments = {items, arguments.count + (keywords ? PyTuple_GET_SIZE(keywords) : 0)};
+        (*frame).arguments = {items, arguments.total()};
         Compiled* compiled = nullptr;
         // Another thread may evict the entry while this one runs.
         const nb::object owner = cache_of(self).find((*frame).signature, compiled);
         return owner ? compiled->call(*frame) : compile_and_call(self, arguments, *frame);
       }
     }
+    const Unobserved pause(is_tracing() && cache_of(self).rules.static_lists,
+                           {items, arguments.total()});
     return arguments.pass_to(self, "_call_slowly");
   });
 }

@@ -93,9 +93,9 @@ std::vector<size_t> to_indices(nb::handle sequence) {
 
 }  // namespace
 
-Guards::Guards(const nb::tuple& objects, const nb::tuple& steps, const nb::tuple& leaves,
+Guards::Guards(const nb::tuple& objects, const nb::tuple& steps, const nb::tuple& formulas,
                const nb::tuple& distinct, const nb::tuple& predicates)
-    : kept_(nb::make_tuple(objects, steps, leaves, predicates)),
+    : kept_(nb::make_tuple(objects, steps, formulas, predicates)),
       replaceable_(to_indices(distinct[0])),
       mutable_(to_indices(distinct[1])) {
   for (const nb::handle object : objects) objects_.push_back(object.ptr());
@@ -114,10 +114,20 @@ Guards::Guards(const nb::tuple& objects, const nb::tuple& steps, const nb::tuple
                       .expected = step[6].ptr()});
     MIND_CHECK(std::max(steps_.back().holder, steps_.back().target) < objects_.size());
   }
-  for (const nb::handle fields : leaves) {
-    const auto leaf = nb::borrow<nb::tuple>(fields);
-    leaves_.push_back({nb::cast<size_t>(leaf[0]), leaf[1].is_none() ? nullptr : leaf[1].ptr(), {}});
-    for (const nb::handle word : leaf[2]) leaves_.back().key.push_back(nb::cast<int64_t>(word));
+  for (const nb::handle fields : formulas) {
+    const auto given = nb::borrow<nb::tuple>(fields);
+    Formula& formula = formulas_.emplace_back();
+    formula.function = given[0].is_none() ? nullptr : given[0].ptr();
+    calls_functions_ |= formula.function != nullptr;
+    for (const nb::handle pair : nb::tuple(given[1])) {
+      const auto operand = nb::borrow<nb::tuple>(pair);
+      const auto from = static_cast<Formula::From>(nb::cast<int>(operand[0]));
+      const size_t index = from == Formula::From::kConstant ? 0 : nb::cast<size_t>(operand[1]);
+      formula.operands.push_back({from, index, operand[1].ptr()});
+    }
+    formula.truth = PyBool_Check(given[2].ptr()) ? nb::cast<bool>(given[2]) : -1;
+    if (formula.truth >= 0) continue;
+    for (const nb::handle word : given[2]) formula.key.push_back(nb::cast<int64_t>(word));
   }
 }
 
@@ -130,7 +140,8 @@ bool Guards::hold(Signature& signature) {
     if (found == nullptr ? step.check != Check::kAbsent : !check(step, found)) return false;
     objects_[step.target] = found;
   }
-  return are_distinct() && add_leaves(signature);
+  return are_distinct() &&
+         (calls_functions_ ? evaluate_formulas(signature) : add_leaves(signature));
 }
 
 inline PyObject* Guards::fetch(Step& step) const {
@@ -171,17 +182,42 @@ bool Guards::are_distinct() const {
 }
 
 bool Guards::add_leaves(Signature& signature) const {
-  const size_t first = signature.leaves.size();
-  for (const OutsideLeaf& leaf : leaves_) {
-    PyObject* const object = objects_[leaf.object];
-    const bool fits = leaf.convert == nullptr
-                          ? signature.add_leaf(object, leaf.key)
-                          : signature.add_leaf(
-                                checked(PyObject_CallOneArg(leaf.convert, object)).ptr(), leaf.key);
-    if (!fits) {
-      signature.leaves.resize(first);
+  return std::ranges::all_of(formulas_, [&](const Formula& formula) {
+    return signature.add_leaf(objects_[formula.operands[0].index], formula.key);
+  });
+}
+
+bool Guards::evaluate_formulas(Signature& signature) const {
+  using enum Formula::From;
+  // A function may warn, which runs Python code, so the places' objects are owned first.
+  std::vector<nb::object> found;
+  for (const Formula& formula : formulas_) {
+    for (const auto& operand : formula.operands) {
+      if (operand.from == kPlace) found.push_back(nb::borrow(objects_[operand.index]));
+    }
+  }
+  auto next = found.begin();
+  std::vector<PyObject*> arguments;
+  for (const Formula& formula : formulas_) {
+    arguments.clear();
+    for (const auto& [from, index, constant] : formula.operands) {
+      arguments.push_back(from == kPlace  ? (next++)->ptr()
+                          : from == kLeaf ? signature.leaves.at(index).object
+                                          : constant);
+    }
+    const nb::object value = formula.function == nullptr
+                                 ? nb::borrow(arguments[0])
+                                 : nb::steal(PyObject_Vectorcall(formula.function, arguments.data(),
+                                                                 arguments.size(), nullptr));
+    if (!value) {
+      // A new trace raises it again, at the user's line.
+      if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
+      PyErr_Clear();
       return false;
     }
+    const bool fits = formula.truth >= 0 ? PyObject_IsTrue(value.ptr()) == formula.truth
+                                         : signature.add_leaf(value.ptr(), formula.key);
+    if (!fits) return false;
   }
   return true;
 }

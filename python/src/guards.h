@@ -10,7 +10,7 @@ namespace mind::python {
 class Guards {
  public:
   // _core.pyi describes the arguments.
-  Guards(const nb::tuple& objects, const nb::tuple& steps, const nb::tuple& leaves,
+  Guards(const nb::tuple& objects, const nb::tuple& steps, const nb::tuple& formulas,
          const nb::tuple& distinct, const nb::tuple& predicates);
 
   // If they hold, the outside arrays and numbers that are inputs have joined the leaves.
@@ -32,21 +32,31 @@ class Guards {
     PyObject* key;
     PyObject* expected;
   };
-  struct OutsideLeaf {
-    size_t object;
-    PyObject* convert;  // Null, or a function of NumPy's that gives a plain array.
-    std::vector<int64_t> key;
+  // An outside array or number, or what a function makes of those and of earlier leaves.
+  struct Formula {
+    enum class From : uint8_t { kPlace, kLeaf, kConstant };
+    struct Operand {
+      From from;
+      size_t index;
+      PyObject* constant;
+    };
+    PyObject* function;  // Null for the only operand itself.
+    std::vector<Operand> operands;
+    std::vector<int64_t> key;  // Of the leaf that it gives.
+    int truth;                 // For a condition, which gives no leaf. Otherwise -1.
   };
 
   PyObject* fetch(Step& step) const;
   bool check(const Step& step, PyObject* found) const;
   bool are_distinct() const;
   bool add_leaves(Signature& signature) const;
+  bool evaluate_formulas(Signature& signature) const;
 
   nb::tuple kept_;                  // Owns every object that is named below.
   std::vector<PyObject*> objects_;  // Borrowed. No Python code runs while they are in use.
   std::vector<Step> steps_;
-  std::vector<OutsideLeaf> leaves_;
+  std::vector<Formula> formulas_;
+  bool calls_functions_ = false;
   std::vector<size_t> replaceable_;  // Each of these must differ from the rest of `mutable_`.
   std::vector<size_t> mutable_;
   std::vector<PyObject*> predicates_;

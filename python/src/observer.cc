@@ -1,7 +1,8 @@
 // Tells Python which functions run while a function is traced. It uses the interpreter's profiling
 // hook, which debuggers and coverage tools leave free, and passes each event on to any profiler.
-#include <Python.h>
+#include "observer.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "bindings.h"
@@ -36,7 +37,19 @@ class Observer {
     return result;
   }
 
+  // Whether no debugger or profiler wants the thread's events as well.
+  static bool listens_alone(const PyThreadState& thread) {
+    if (thread.c_profilefunc != hook || thread.c_tracefunc != nullptr) return false;
+    const Observer* last = &of(thread.c_profileobj);
+    while (last->next_hook_ == hook) last = &of(last->next_object_.ptr());
+    return last->next_hook_ == nullptr;
+  }
+
  private:
+  static Observer& of(PyObject* capsule) {
+    return *static_cast<Observer*>(PyCapsule_GetPointer(capsule, nullptr));
+  }
+
   struct Running {
     PyFrameObject* frame;
     Role role;
@@ -48,7 +61,7 @@ class Observer {
   };
 
   static int hook(PyObject* capsule, PyFrameObject* frame, int event, PyObject* argument) {
-    auto& self = *static_cast<Observer*>(PyCapsule_GetPointer(capsule, nullptr));
+    Observer& self = of(capsule);
     if (self.next_hook_ != nullptr &&
         self.next_hook_(self.next_object_.ptr(), frame, event, argument) != 0) {
       return -1;
@@ -105,7 +118,34 @@ class Observer {
   std::unordered_map<PyObject*, Known> known_;
 };
 
+bool is_plain(PyObject* value, int depth) {
+  if (PyTuple_CheckExact(value) || PyList_CheckExact(value)) {
+    const std::span items(PySequence_Fast_ITEMS(value), static_cast<size_t>(Py_SIZE(value)));
+    return depth < 2 &&
+           std::ranges::all_of(items, [&](PyObject* item) { return is_plain(item, depth + 1); });
+  }
+  // Bunch's second base is that of all the package's arrays.
+  auto* const array_type =
+      reinterpret_cast<PyTypeObject*>(PyTuple_GET_ITEM(package.bunch_type->tp_bases, 1));
+  return value == Py_None || PyFloat_CheckExact(value) || PyLong_CheckExact(value) ||
+         PyBool_Check(value) || PyUnicode_CheckExact(value) || PySlice_Check(value) ||
+         Py_TYPE(value) == package.ndarray_type || PyObject_TypeCheck(value, array_type) != 0 ||
+         PyObject_TypeCheck(value, package.numpy_dtype_type) != 0;
+}
+
 }  // namespace
+
+Unobserved::Unobserved(bool is_op, std::span<PyObject* const> arguments) {
+  if (!is_op) return;
+  PyThreadState* const thread = PyThreadState_Get();
+  if (thread->tracing > 0 || !Observer::listens_alone(*thread)) return;
+  if (!std::ranges::all_of(arguments, [](PyObject* item) { return is_plain(item, 0); })) return;
+  PyThreadState_EnterTracing(paused_ = thread);
+}
+
+Unobserved::~Unobserved() {
+  if (paused_ != nullptr) PyThreadState_LeaveTracing(paused_);
+}
 
 void bind_observer(nb::module_& module) {
   module.def("observe", [](nb::handle listener, nb::handle function) {

@@ -148,13 +148,13 @@ void Signature::add_array(PyObject* array, const ArrayView& view, int64_t tag) {
   const Shape& shape = view.layout.shape;
   key.push_back(tag | static_cast<int>(view.dtype) << 4 | shape.size() << 8);
   for (const int64_t extent : shape) key.push_back(extent);
-  leaves.push_back({Leaf::Kind::kArray, view.dense, array, view.data, !is_bunch(array)});
+  leaves.emplace_back() = {Leaf::Kind::kArray, view.dense, array, view.data, !is_bunch(array)};
   held.push_back(nb::borrow(array));
 }
 
 void Signature::add_number(PyObject* number, Leaf::Kind kind, int64_t bits, int64_t tag) {
   key.push_back(tag);
-  leaves.push_back({kind, true, number, nullptr, bits});
+  leaves.emplace_back() = {kind, true, number, nullptr, bits};
   held.push_back(nb::borrow(number));
 }
 

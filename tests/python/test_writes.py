@@ -186,6 +186,18 @@ def test_a_computed_index_gives_a_view(index):
     assert compiled.cache_size == 1
 
 
+def test_one_bool_is_a_mask():
+    def function(x, limit):
+        x[x.sum() > limit] = 2
+        x[limit > 1] = 3
+        return x[True] + x[np.False_].sum()
+
+    for limit in (-9.0, 0.9, 9.0):
+        expected = function(X.copy(), limit)
+        same(flow.kernel(function)(X.copy(), limit), expected)
+        same(function(flow.Bunch(X), limit), expected)
+
+
 def test_overlapping_arrays_give_numpys_result_or_an_error():
     def read_first(a, b):
         a += b

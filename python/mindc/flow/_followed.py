@@ -15,16 +15,20 @@ from mindc.flow._dtypes import bfloat16, uint16
 from mindc.flow._operands import is_number
 from mindc.flow._options import Options
 from mindc.flow._outside.changes import Change, argument_places
-from mindc.flow._outside.guards import choose_variables, leaf_of, make_guards
+from mindc.flow._outside.formulas import Formula, From
+from mindc.flow._outside.guards import choose_variables, make_guards
 from mindc.flow._outside.place import History, Place, Record
 from mindc.flow._outside.policy import UnfollowableError
 from mindc.flow._outside.replay import Recipes, Replay, finished
 from mindc.flow._outside.watch import Watch
 from mindc.flow._staged import DEFAULT_OPTIONS, Kind, Recording, Template, plain_leaf
 from mindc.flow._trace import NOTHING, Trace, Traced, is_tracing, tick, tracing_error
+from mindc.flow._traced_number import TracedNumber
 from mindc.flow._tree import Structure
 
 _NEVER = 2**62
+# After this many, arithmetic on numbers leaves the graph, so that `t % 10` does not pin `t`.
+_MOST_PINNED_TRACES = 2
 # Bounds the search for an element that two strided arrays share.
 _MOST_OVERLAP_WORK: Any = 10**6
 
@@ -65,6 +69,7 @@ class FollowedRecording(Recording):
         self._by_value = by_value
         # The places of the arrays and numbers that are inputs.
         self._inputs: list[Place] = []
+        self._formulas: list[Formula] = []
         # The arguments whose type the code asked for, and whether each is a NumPy array.
         self._kinds: dict[int, int] = {}
 
@@ -88,18 +93,42 @@ class FollowedRecording(Recording):
         leaf = value if is_plain else np.asarray(value)
         if not _core.leaf_key(leaf):
             return value
-        place.convert = None if is_plain else np.asarray
-        stand_in = self._input(trace, self._join_leaves(place), leaf, True)
+        position = self._join_leaves(place, None if is_plain else np.asarray, leaf)
+        stand_in = self._input(trace, position, leaf, True)
         if type(stand_in) is Traced:
             stand_in._original, stand_in._made_of = leaf, frozenset([record])
             stand_in._is_scalar = not is_array
         return stand_in
 
-    def _join_leaves(self, place: Place) -> int:
+    def _join_leaves(self, place: Place, convert: Callable[[Any], Any] | None, leaf: Any) -> int:
         if place.leaf is None:
-            place.leaf = self._leaf_count + len(self._inputs)
+            place.leaf = self._add_leaf(Formula(convert, ((From.PLACE, place.index),), leaf))
             self._inputs.append(place)
         return place.leaf
+
+    def _add_leaf(self, formula: Formula) -> int:
+        self._formulas.append(formula)
+        self._leaf_count += 1
+        return self._leaf_count - 1
+
+    def _derive(self, trace: Trace, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+        """A function of numbers that each call works out before it runs. None if that cannot be."""
+        sources: list[tuple[From, Any]] = []
+        for x in operands:
+            if type(x) is TracedNumber and x.single is not None and x.single._trace is trace:
+                sources.append((From.LEAF, next(iter(x.guards)).leaf))
+            elif type(x) in (bool, int, float) or issubclass(type(x), np.number):
+                sources.append((From.CONSTANT, x))
+            else:
+                return None
+        value = function(*[x.value if type(x) is TracedNumber else x for x in operands])
+        if isinstance(value, bool | np.bool_):
+            self._formulas.append(Formula(function, tuple(sources), bool(value)))
+            return value
+        if not (is_number(value) and _core.leaf_key(value)):
+            return None
+        position = self._add_leaf(Formula(function, tuple(sources), value))
+        return self._input(trace, position, value, True)
 
     def _with_roots(self, structure: Structure) -> Structure:
         """Watches what the arguments hold besides arrays and numbers."""
@@ -121,6 +150,8 @@ class FollowedRecording(Recording):
         with Watch(self._history, make_input, self._is_kept) as watch:
             self._watch = watch
             trace.on_exposed = watch.walk.keep_elements
+            if self._history.pinned_traces >= _MOST_PINNED_TRACES:
+                trace.derive = functools.partial(self._derive, trace)
             trace.example_of = functools.partial(self._example_of, stand_ins)
             function = watch.walk.root(function, can_replace=True).held
             structure = self._with_roots(structure)
@@ -137,7 +168,7 @@ class FollowedRecording(Recording):
                     raise trace.refusal
             finally:
                 del trace.example_of
-                trace.refusal = None
+                trace.refusal = trace.derive = None
             watch.finish()
             self._check_arrays(trace)
         for change in watch.changes:
@@ -186,7 +217,11 @@ class FollowedRecording(Recording):
 
     def _source(self, captured: Bunch) -> int | Bunch:
         place = self._watch.walk.known.get(id(captured))
-        return self._join_leaves(place) if place and place in self._variables else captured
+        return (
+            self._join_leaves(place, None, captured)
+            if place and place in self._variables
+            else captured
+        )
 
     def _static_template(self, value: Any) -> Template:
         first = len(self._recipes.wanted)
@@ -215,7 +250,7 @@ class FollowedRecording(Recording):
         super()._finish(trace, results)
         walk, is_reusable = self._watch.walk, self._watch.is_reusable
         self.guards = (
-            make_guards(walk, self._variables, is_reusable, bool(self.writes))
+            make_guards(walk, self._variables, self._formulas, is_reusable, bool(self.writes))
             if self._is_kept
             else None
         )
@@ -223,7 +258,10 @@ class FollowedRecording(Recording):
             x.has_changed and type(x.value) is Bunch and x.first not in self._variables
             for x in walk.places
         )
-        self.outside_leaves = tuple(map(leaf_of, self._inputs))
+        self.outside_leaves = tuple(x.value for x in self._formulas if not x.is_condition)
+        self._history.pinned_traces += any(
+            x.low == x.high for n in self.numbers.values() for x in n.guards
+        )
         self.keeps_state = any(map(self._replaces_what_it_used, self._watch.changes))
         self._watch.release()
 

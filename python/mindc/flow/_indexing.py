@@ -96,7 +96,18 @@ def _is_position(item: Any) -> bool:
     return is_number(item) or (isinstance(item, Array) and not item.ndim)
 
 
+def _is_one_bool(key: Any) -> bool:
+    return isinstance(key, bool | np.bool_) or (_is_mask(key) and not key.ndim)
+
+
+def _as_mask(key: Any) -> Any:
+    """One bool selects along a new axis of length 1."""
+    return key.reshape(1) if _is_array(key) else np.array([bool(key)])
+
+
 def get_item(x: Array, key: Any) -> Array:
+    if _is_one_bool(key):
+        return x[None][_as_mask(key)]
     items = _expand(x.shape, key)
     is_element = len(items) == x.ndim and all(map(_is_position, items))
     if is_element or any(_is_array(item) and not _is_position(item) for item in items):
@@ -122,6 +133,8 @@ _assign = Op(_scatter, writes=True)
 
 
 def set_item(x: Array, key: Any, value: ArrayLike) -> None:
+    if _is_one_bool(key):
+        x, key = x[None], tensor(key).reshape(1) if type(key) is TracedNumber else _as_mask(key)
     view = _core.basic_view(x, key) if type(x) is Bunch and not is_tracing() else None
     if view is not None:
         _assign(view, (), value)

@@ -152,7 +152,7 @@ class Kernel(Staged):
     def _record_example(self, args: Any, kwargs: Any) -> tuple[FollowedRecording, list[Any]]:
         leaves, structure = self._flatten(args, kwargs)
         leaves = [plain_leaf(leaf) for leaf in leaves]
-        return record(self._function, structure, leaves, self._history), leaves
+        return record(self._function, structure, leaves, History()), leaves
 
     def _executable(self, args: Any, kwargs: Any) -> _core.Executable:
         if not args and not kwargs and (entries := self._entries()):

@@ -217,10 +217,3 @@ class Staged(_core.Function):
         written = (leaf for leaf, used in zip(leaves, plain, strict=True) if used is result)
         own = next(written, result)
         return own if isinstance(own, np.ndarray | Array) else result
-
-
-def run_once(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Until mindc.nn imports it from _followed.py."""
-    from mindc.flow import _followed
-
-    return _followed.run_once(function, *args, **kwargs)

@@ -117,6 +117,8 @@ class Trace:
         self.example_of: Callable[[Traced], Any] = _itself
         # The first refusal to give a value. The traced code must not hide it with an `except`.
         self.refusal: TracingError | None = None
+        # If set, it takes over the arithmetic on traced numbers, or else returns None.
+        self.derive: Callable[[Callable[..., Any], Sequence[Any]], Any] | None = None
         self._params: list[_core.Node] = []
         # The row's number, and how many nodes were lifted before it.
         self._row: tuple[Traced, int] | None = None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mindc import _core
+from mindc.flow._outside.formulas import Formula
 from mindc.flow._outside.mentions import Use
 from mindc.flow._outside.place import ABSENT, Fetch, Place
 from mindc.flow._outside.policy import Role, Tripwire, role_of_class
@@ -66,7 +67,7 @@ def _contents(place: Place, is_variable: bool) -> list[tuple[Check, Any]]:
 
 
 def make_guards(
-    walk: Walk, variables: set[Place], is_reusable: bool, writes: bool
+    walk: Walk, variables: set[Place], formulas: list[Formula], is_reusable: bool, writes: bool
 ) -> _core.Guards | None:
     steps: list[tuple[Any, ...]] = []
     predicates: list[Callable[[], bool]] = [] if is_reusable else [bool]
@@ -101,17 +102,12 @@ def make_guards(
             predicates.append(snapshot.is_unchanged)
             if is_variable:
                 check_itself(place, Check.EQUAL, value)
-    inputs = sorted((x for x in walk.places if x.leaf is not None), key=lambda x: x.leaf or 0)
-    if not (steps or predicates or inputs):
+    if not (steps or predicates or formulas):
         return None
-    leaves = [(x.index, x.convert, _core.leaf_key(leaf_of(x))) for x in inputs]
     # Two objects that were distinct in the trace must stay so.
     mutable = [x for x in walk.places if x.may_vary and not isinstance(x.value, tuple)]
-    mutable += [x for x in inputs if writes and isinstance(x.value, np.ndarray)]
+    mutable += [x for x in variables if writes and isinstance(x.value, np.ndarray)]
     distinct = [x.index for x in mutable if x in variables], [x.index for x in mutable]
+    leaves = tuple(formula.for_guards() for formula in formulas)
     objects = tuple(None if x in variables else x.value for x in walk.places)
-    return _core.Guards(objects, tuple(steps), tuple(leaves), distinct, tuple(predicates))
-
-
-def leaf_of(place: Place) -> Any:
-    return place.value if place.convert is None else place.convert(place.value)
+    return _core.Guards(objects, tuple(steps), leaves, distinct, tuple(predicates))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import enum
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -116,6 +116,8 @@ class History(Record):
 
     # Whether earlier traces hold on to values that have been replaced.
     is_outdated = False
+    # How many traces were good for one value of some number alone.
+    pinned_traces = 0
 
     def child(self, key: Hashable) -> Record:
         if len(self.children) > _MOST_ROOTS:
@@ -154,9 +156,8 @@ class Place:
         # A container's contents before the trace, and the class whose dict it is.
         self.before: Any = None
         self.owner: type | None = None
-        # For an input, its position among the call's leaves, and what makes a plain array of it.
+        # For an input, its position among the call's leaves.
         self.leaf: int | None = None
-        self.convert: Callable[[Any], Any] | None = None
 
     @property
     def first(self) -> Place:
