@@ -297,9 +297,9 @@ class Walk:
         is_in_tuple = fetch is Fetch.ITEM and isinstance(holder.value, tuple)
         place.is_writable = holder.is_writable if is_in_tuple else writable
         # A library's functions and modules are taken to stay.
-        is_librarys = holder.before is None and fetch is Fetch.ENTRY and holder.access
+        is_librarys = holder.before is None and fetch is Fetch.ENTRY and bool(holder.access)
         is_librarys = is_librarys and (callable(value) or isinstance(value, types.ModuleType))
-        place.is_immutable = bool(is_in_tuple or is_librarys) or not writable
+        place.is_immutable = is_in_tuple or is_librarys or not writable
         place.position = key if isinstance(key, int) and fetch is Fetch.ITEM else 0
         place.has_changed = place.record.see(value)
         self._add(place, use)
