@@ -110,7 +110,7 @@ class Recording:
         return self._leaves_of(function(*args, **kwargs))
 
     def _leaves_of(self, result: Any) -> list[Any]:
-        results, self.structure = _tree.flatten(result)
+        results, self.structure = _tree.flatten_result(result)
         return [x if is_number(x) else tensor(x) for x in results]
 
     def _source(self, captured: Bunch) -> int | Bunch:

@@ -125,18 +125,32 @@ def split(value: Any) -> tuple[Join, Any, Iterable[Any]] | None:
 def flatten(tree: Any, static_lists: bool = False) -> tuple[list[Any], Structure]:
     """The leaves, and all the rest. With `static_lists`, a list of numbers is part of the rest."""
     leaves: list[Any] = []
-    return leaves, _walk(tree, leaves, static_lists)
+    return leaves, _walk(tree, leaves, is_number_list if static_lists else None)
 
 
-def _walk(value: Any, leaves: list[Any], static_lists: bool) -> Structure:
+def flatten_result(tree: Any) -> tuple[list[Any], Structure]:
+    """`flatten` for what a kernel returns."""
+    leaves: list[Any] = []
+    return leaves, _walk(tree, leaves, _is_passed_itself)
+
+
+def _is_passed_itself(value: Any) -> bool:
+    """Whether it goes into and out of a kernel as the object that it is, although it is a tree.
+
+    A model does, since an optimiser knows its arrays by their identity.
+    """
+    return hasattr(type(value), "_is_passed_itself") and value._is_passed_itself
+
+
+def _walk(value: Any, leaves: list[Any], is_static: Callable[[Any], bool] | None) -> Structure:
     if is_leaf(value):
         leaves.append(value)
         return LEAF
-    opened = None if static_lists and is_number_list(value) else split(value)
+    opened = None if is_static and is_static(value) else split(value)
     if opened is None:
         return Structure(join_static, (type(value), value), ())
     join, data, children = opened
-    return Structure(join, data, tuple([_walk(x, leaves, static_lists) for x in children]))
+    return Structure(join, data, tuple([_walk(x, leaves, is_static) for x in children]))
 
 
 class _ByIdentity(tuple[type, Any]):
@@ -179,7 +193,7 @@ def _walk_argument(value: Any, leaves: list[Any]) -> Structure:
     if is_leaf(value):
         leaves.append(value)
         return LEAF
-    opened = split(value)
+    opened = None if _is_passed_itself(value) else split(value)
     if opened is None:
         pair = (type(value), value)
         return Structure(join_static, pair if _is_value(value) else _ByIdentity(pair), ())
