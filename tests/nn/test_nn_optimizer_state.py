@@ -112,6 +112,8 @@ def test_a_setting_that_is_assigned_later_is_checked_and_used():
     for name in ("momentum", "weight_decay", "max_grad_norm", "lr"):
         with pytest.raises(ValueError, match="is -1"):
             setattr(optimizer, name, -1)
+    with pytest.raises(AttributeError, match="no setting 'learning_rate', only lr, momentum"):
+        optimizer.learning_rate = 0.1
 
 
 def test_an_optimiser_of_ones_own(tmp_path):

@@ -77,7 +77,7 @@ def test_an_object_that_is_no_tree_has_no_gradient():
             flow.grad(lambda _: Holder.weight.sum())(argument)
 
 
-def test_a_kernel_takes_and_gives_modules_with_one_trace():
+def test_a_kernel_takes_and_gives_modules_and_new_ones_share_a_trace():
     model, twin = network(), network()
     twin.load_state_dict(model.state_dict())
     step = nn.TrainStep(twin, nn.mse_loss, nn.SGD(twin, 0.1))
@@ -86,14 +86,42 @@ def test_a_kernel_takes_and_gives_modules_with_one_trace():
     def descend(model):
         return flow.tree_map(lambda w, g: w - 0.1 * g, model, flow.grad(loss_of)(model))
 
-    for _ in range(3):
+    for _ in range(4):
         model = descend(model)
         step(X, X)
-    assert descend.cache_size == 1
+    assert descend.cache_size == 2
     for name, array in twin.state_dict().items():
         np.testing.assert_allclose(model.state_dict()[name], array, atol=1e-6)
     call = flow.kernel(lambda m, x: m(x))
     assert call(model, X).tolist() != call(model.eval(), X).tolist() == model(X).tolist()
+
+
+@pytest.mark.parametrize("make", [network, lambda: flow.tree_map(flow.copy, network())])
+def test_a_model_that_is_an_argument_is_still_the_one_that_is_trained(make):
+    model = make()
+    twin = copy.deepcopy(model)
+    optimizer, both = nn.SGD(model, 0.1), nn.value_and_grad(model, loss_of)
+
+    @flow.kernel
+    def step(passed):
+        optimizer.update(both(passed)[1])
+        return passed
+
+    assert list(both(model)[1]) == list(model.parameters()) and step(model) is model
+    nn.TrainStep(twin, nn.mse_loss, nn.SGD(twin, 0.1))(X, X)
+    assert model[0].digest() == twin[0].digest()
+
+
+def test_a_private_view_of_a_weight_is_tied_too():
+    model = nn.Linear(4, 4, bias=False)
+    model._transposed = model.weight.T
+    wanted = flow.grad(lambda w: (X @ w.T @ w.T).sum())(model.weight)
+
+    def loss(m):
+        return (m(X) @ m._transposed).sum()
+
+    np.testing.assert_allclose(flow.grad(loss)(model).weight, wanted, 1e-5)
+    np.testing.assert_allclose(nn.value_and_grad(model, loss)(model)[1]["weight"], wanted, 1e-5)
 
 
 def test_maps_over_modules():
@@ -207,7 +235,8 @@ def test_a_weight_from_numpy_is_a_parameter():
     model.weight, model.bias = given, np.zeros(2)
     model.constant = np.ones(3, np.float32)
     model.pair = [flow.ones(2), flow.ones(2)]
-    model.pair = [np.arange(2), np.zeros(2)]
+    model.pair = [np.arange(2), np.float64(2)]
+    model.bias = [0, 0]
     assert list(model.parameters()) == ["weight", "bias", "pair.0", "pair.1"]
     assert {x.dtype.name for x in model.parameters().values()} == {"float32"}
     nn.TrainStep(model, nn.mse_loss, nn.SGD(model, 0.1))(X, X[:, :2])

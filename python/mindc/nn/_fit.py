@@ -191,11 +191,12 @@ class _Run:
         marks = [_finished.pop(part, (None, None)) for part in (self._optimizer, self._loader)]
         if not exists:
             return False
-        restore(self._path, None, None, None, self.history, self._shards)
+        if any(model is self._model for model, _ in marks):
+            restore(self._path, None, None, None, self.history, self._shards)
         has_optimizer, has_loader = (x is self._model and mark == self._mark() for x, mark in marks)
         # After a `fit` that finished, what is in memory is newer: the script may have changed it.
         if not (has_optimizer or has_loader):
-            restore(self._path, *self._parts, None, self._shards)
+            restore(self._path, *self._parts, self.history, self._shards)
         elif not has_loader:
             restore(self._path, None, None, self._loader, None, self._shards)
         self._saved_step = self._optimizer.steps

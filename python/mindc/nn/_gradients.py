@@ -11,7 +11,7 @@ from mindc.flow._operands import tensor
 from mindc.flow._trace import current_trace
 from mindc.nn._module import Module
 from mindc.nn._state import State, within
-from mindc.nn._ties import View, gradient_through
+from mindc.nn._ties import View, gradient_through, views_of
 
 Gradients: TypeAlias = Mapping[str, Array]
 
@@ -47,12 +47,16 @@ def gradients_of(loss: Array, arrays: Sequence[Array]) -> list[Array | None]:
 
 
 class Parameters:
-    """In a trace, some of a model's parameters, and the arrays that are tied to them."""
+    """In a trace, after the loss: some of a model's parameters, and the arrays tied to them."""
 
     def __init__(self, model: Module, parameters: State) -> None:
         # A loss reads a parameter also where it reads a view of it.
         self._uses: list[tuple[str, Array, View | None]] = []
         weights = {id(place.array): x for x in model._weights() for place in x.places}
+        # Such as a view that a private attribute or a closure holds.
+        root = current_trace()._root or current_trace()
+        others = [x for x, _, _ in root.captured.values() if id(x) not in weights]
+        outside = views_of(list(parameters.values()), others)
         for name, array in parameters.items():
             ties = weights[id(array)].ties if id(array) in weights else []
             if any(tie.array is array for tie in ties):
@@ -60,6 +64,7 @@ class Parameters:
                     f"{name!r} is a view of {weights[id(array)].name!r}, so the optimiser must be"
                     " given a module that holds both"
                 )
+            ties = ties + [tie for tie in outside if tie.base is array and tie.array is not array]
             self._uses += [(name, array, None), *((name, x.array, x.view) for x in ties)]
         self._parameters = parameters
         self._arrays = [array for _, array, _ in self._uses]
@@ -89,6 +94,7 @@ def value_and_grad(model: Module, function: Callable[..., Any]) -> Callable[...,
         loss = one_number("the loss", result[0] if isinstance(result, tuple) else result)
         return result, Parameters(model, model.trainable_parameters()).gradients(loss)
 
+    model._keep_identity()
     return flow.kernel(both)
 
 

@@ -1,4 +1,4 @@
-"""`Module`, the base of layers and models, and its containers."""
+"""`Module`, the base of layers and models, and `Sequential`."""
 
 from __future__ import annotations
 
@@ -8,12 +8,17 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, Protocol, Self, cast
+from typing import Any, Protocol, Self, cast
+
+import numpy as np
 
 from mindc import flow
 from mindc.flow._array import Array, Bunch, describe
-from mindc.flow._trace import Traced, current_trace, is_tracing, tracing_error
+from mindc.flow._dtypes import to_dtype
+from mindc.flow._trace import Traced, current_trace, is_tracing
+from mindc.flow._tree import is_number_list
 from mindc.nn._files import read_arrays, write_safetensors
+from mindc.nn._members import Place, Weight, items_of, with_items
 from mindc.nn._state import PathLike, State, assigner, digest, is_foreign_array, own_copy
 from mindc.nn._ties import Tie, find_ties
 
@@ -23,81 +28,11 @@ RESERVED_PREFIX = "mindc."
 _WEIGHT_NAMES = ("weight", "bias")
 
 
-class Place(NamedTuple):
-    """Where a model holds an array: by its whole name, and by its name within its owner."""
-
-    name: str
-    array: Bunch
-    owner: Module
-    own_name: str
-
-    @property
-    def is_parameter(self) -> bool:
-        return self.array.dtype.kind == "f" and self.own_name not in self.owner._buffer_names
-
-
-class Weight(NamedTuple):
-    """An array of a model, with its places, and the arrays of the model that are views of it."""
-
-    places: list[Place]
-    ties: list[Tie]
-
-    @property
-    def name(self) -> str:
-        return self.places[0].name
-
-    @property
-    def array(self) -> Bunch:
-        return self.places[0].array
-
-    @property
-    def is_parameter(self) -> bool:
-        return any(place.is_parameter for place in self.places)
-
-    @property
-    def is_trainable(self) -> bool:
-        """Where its owners disagree, the latest call of `freeze` or `unfreeze` decides."""
-        owners = [place.owner for place in self.places if place.is_parameter]
-        if len({bool(owner._is_frozen) for owner in owners}) == 2:
-            owners = [max(owners, key=lambda owner: (owner._freeze_time, bool(owner._is_frozen)))]
-        return bool(owners) and not owners[0]._is_frozen
-
-
 class FreezeListener(Protocol):
     def _note_freezing(self, modules: list[Module]) -> None: ...
 
 
 freeze_listeners: weakref.WeakSet[FreezeListener] = weakref.WeakSet()
-
-
-def assigned_parameter(name: str) -> Exception:
-    return tracing_error(
-        f"the step assigns to the parameter {name!r} before the optimiser updates it",
-        "for state, use register_buffer; for a result, use a name that starts with an underscore",
-    )
-
-
-def _items(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """What an attribute holds, through lists, tuples and dicts."""
-    if isinstance(value, list | tuple | dict):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _items(f"{name}.{key}", item)
-    else:
-        yield name, value
-
-
-def _replaced(name: str, value: Any, replace: Callable[[str, Any], Any]) -> Any:
-    """An attribute with its items replaced. Lists and dicts change in place."""
-    if isinstance(value, list | dict):
-        for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
-            if (new := _replaced(f"{name}.{key}", item, replace)) is not item:
-                value[key] = new
-        return value
-    if isinstance(value, tuple):
-        items = [_replaced(f"{name}.{i}", item, replace) for i, item in enumerate(value)]
-        is_same = all(new is old for new, old in zip(items, value, strict=True))
-        return value if is_same else getattr(value, "_make", type(value))(items)
-    return replace(name, value)
 
 
 class Module:
@@ -120,6 +55,8 @@ class Module:
     # Traced values have no memory to tell their ties by, so a copy that holds them lists those.
     _traced_ties: tuple[Tie, ...] = ()
     _made_in_trace = 0
+    # False for what `flow.tree_map` or a transform makes, which kernels then take by its arrays.
+    _is_passed_itself = True
 
     forward: Callable[..., Any]
 
@@ -147,19 +84,23 @@ class Module:
             self._remember_arrays(name, Array)
         elif name not in self._buffer_names and any(
             isinstance(x, Traced) and place not in self._array_names
-            for place, x in _items(name, value)
+            for place, x in items_of(name, value)
         ):
             self._result_names |= {name}
 
     def _adopted(self, name: str, value: Any) -> Any:
         """A new attribute, with Bunches for the arrays of other libraries that are weights."""
-        before = dict(_items(name, vars(self).get(name)))
+        before = dict(items_of(name, vars(self).get(name)))
+        is_numbers = is_number_list(value) and isinstance(before.get(name), Bunch)
+        value = np.asarray(value) if is_numbers else value
 
         def adopt(place: str, item: Any) -> Any:
-            if not is_foreign_array(item):
+            if not (is_foreign_array(item) or isinstance(item, np.generic)):
                 return item
             if isinstance(present := before.get(place), Bunch):
-                return own_copy(item, like=present)
+                return own_copy(np.asarray(item) if np.isscalar(item) else item, like=present)
+            if isinstance(item, np.generic):
+                return item
             if isinstance(item, Array) or getattr(item, "requires_grad", False):
                 return own_copy(item)
             if place in _WEIGHT_NAMES:
@@ -167,10 +108,10 @@ class Module:
                 return own_copy(item, next((x for x in weights if x.dtype.kind == "f"), None))
             return item
 
-        return _replaced(name, value, adopt)
+        return with_items(name, value, adopt)
 
     def _remember_arrays(self, name: str, kind: type) -> None:
-        names = {place for place, x in _items(name, vars(self).get(name)) if isinstance(x, kind)}
+        names = {place for place, x in items_of(name, vars(self).get(name)) if isinstance(x, kind)}
         names |= {place for place in self._array_names if place.partition(".")[0] != name}
         if names != self._array_names:
             self._array_names = frozenset(names)
@@ -212,7 +153,7 @@ class Module:
         for attribute, value in list(vars(self).items()):
             if attribute.startswith("_") or attribute in self._result_names:
                 continue
-            for name, item in _items(attribute, value):
+            for name, item in items_of(attribute, value):
                 if isinstance(item, Module | Bunch):
                     yield name, item
                 elif name not in self._array_names:
@@ -256,9 +197,15 @@ class Module:
     def _replace_arrays(self, by_identity: Mapping[int, Any]) -> None:
         for module in list(self.modules()):
             for name, value in list(vars(module).items()):
-                new = _replaced(name, value, lambda _, x: by_identity.get(id(x), x))
+                new = with_items(name, value, lambda _, x: by_identity.get(id(x), x))
                 if new is not value:
                     setattr(module, name, new)
+
+    def _keep_identity(self) -> None:
+        """For a model that is to be trained in place."""
+        for module in self.modules():
+            if not (module._is_passed_itself or is_tracing()):
+                module._is_passed_itself = True
 
     def modules(self) -> Iterator[Module]:
         """This module and all those inside it."""
@@ -338,6 +285,7 @@ class Module:
     def astype(self, dtype: Any) -> Self:
         """Replaces its arrays of floats, and those of its layers, with arrays of this dtype."""
         weights = [x for x in self._weights() if x.array.dtype.kind == "f"]
+        weights = [x for x in weights if x.array.dtype != to_dtype(dtype)]
         converted = {id(x.array): x.array.astype(dtype) for x in weights}
         for tie in (tie for weight in weights for tie in weight.ties):
             converted[id(tie.array)] = tie.view.of(converted[id(tie.base)])

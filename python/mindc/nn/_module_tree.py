@@ -18,7 +18,7 @@ from mindc.flow._array import Array, Bunch, describe, to_bunch
 from mindc.flow._kernel import Kernel
 from mindc.flow._traced_number import TracedNumber
 from mindc.nn._module import Module
-from mindc.nn._ties import Tie, View
+from mindc.nn._ties import Tie, View, views_of
 
 Plan: TypeAlias = tuple[Any, ...]
 
@@ -122,6 +122,8 @@ class _Copy:
 class _Planner:
     def __init__(self, root: Module, leaves: dict[int, Plan]) -> None:
         self._leaves = leaves
+        # The Bunches that are no leaves, such as those of private attributes.
+        self.others: list[Bunch] = []
         self._modules: dict[int, int] = {}
         self._open: set[int] = set()
         # Only their order matters, and so freezing again needs no new trace.
@@ -135,6 +137,8 @@ class _Planner:
             return self._leaves[id(value)]
         if isinstance(value, Module):
             return self._module(value)
+        if isinstance(value, Bunch):
+            self.others.append(value)
         if id(value) in self._open:
             return _Copy.shared, _Same(value)
         self._open.add(id(value))
@@ -156,6 +160,7 @@ class _Planner:
             return _Copy.earlier_module, self._modules[id(module)]
         self._modules[id(module)] = len(self._modules)
         attributes = {name: x for name, x in vars(module).items() if name != "_traced_ties"}
+        attributes["_is_passed_itself"] = False
         members = Module._members(module)
         attributes["_array_names"] = frozenset(k for k, x in members if not isinstance(x, Module))
         if module._freeze_time:
@@ -171,8 +176,12 @@ def _split(module: Module) -> tuple[list[Bunch], _tree.Layout]:
         leaves[id(weight.array)] = _Copy.leaf, position, None
         leaves |= {id(tie.array): (_Copy.leaf, position, tie.view) for tie in weight.ties}
     names, fixed = tuple(x.name for x in weights), tuple(not x.is_trainable for x in weights)
-    layout = _tree.Layout(names, fixed, _Planner(module, leaves).plan(module))
-    return [weight.array for weight in weights], layout
+    planner = _Planner(module, leaves)
+    plan = planner.plan(module)
+    if ties := views_of([x.array for x in weights if x.is_parameter], planner.others):
+        leaves |= {id(x.array): (_Copy.leaf, leaves[id(x.base)][1], x.view) for x in ties}
+        plan = _Planner(module, leaves).plan(module)
+    return [weight.array for weight in weights], _tree.Layout(names, fixed, plan)
 
 
 def _as_array(leaf: Any) -> Any:
@@ -188,7 +197,7 @@ def _join(layout: _tree.Layout, leaves: Sequence[Any]) -> Module:
     plan: Any = layout.rest
     copy = _Copy([_as_array(leaf) for leaf in leaves])
     root: Module = copy.follow(plan)
-    if ties := tuple(tie for tie in copy.ties.values() if type(tie.base) is not Bunch):
+    if ties := tuple(tie for tie in copy.ties.values() if type(tie.array) is not Bunch):
         for module in copy.modules:
             module._traced_ties = ties
     return root

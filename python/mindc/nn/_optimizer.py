@@ -8,11 +8,11 @@ import numpy as np
 from mindc import flow
 from mindc._errors import ShapeError
 from mindc.flow._array import Array, Bunch, describe
-from mindc.flow._followed import run_once
 from mindc.flow._trace import Traced, is_tracing
 from mindc.nn._assignments import Assignments, is_setting, values_at
 from mindc.nn._gradients import clip_grad_norm, widened
-from mindc.nn._module import Module, Weight, assigned_parameter, freeze_listeners
+from mindc.nn._members import Weight, assigned_parameter
+from mindc.nn._module import Module, freeze_listeners
 from mindc.nn._restore import FROZEN, SCHEDULE, optimizer_restorer
 from mindc.nn._schedules import Schedule
 from mindc.nn._slots import MASTER, STEP, Slots, SlotTable
@@ -62,13 +62,18 @@ class Optimizer:
         self._rate = lasting(0, flow.float64)
         self._schedule: Schedule | None = None
         self._table = SlotTable()
+        self._compiled_update = flow.kernel(self._update)
         self.lr = lr
         self._slots()
+        model._keep_identity()
         self._note_freezing(list(model.modules()))
         freeze_listeners.add(self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "_compiled_update"}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state, _compiled_update=flow.kernel(self._update))
         freeze_listeners.add(self)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -97,6 +102,8 @@ class Optimizer:
         return value.item() if isinstance(value, np.bool_) else value
 
     def _note_freezing(self, modules: list[Module]) -> None:
+        if is_tracing():
+            return
         changed = set(map(id, modules))
         own = [(name, x) for name, x in self.model._named_modules() if id(x) in changed]
         for name, module in sorted(own, key=lambda pair: pair[1]._freeze_time):
@@ -176,7 +183,7 @@ class Optimizer:
         return self
 
     def update(self, gradients: Mapping[str, Array | None] | Module) -> None:
-        """Takes one step. Call it inside a `flow.kernel`: outside one, it is traced every time.
+        """Takes one step.
 
         A parameter whose gradient is missing or None stays as it is, and so do its slots. In the
         Module that `flow.grad` gives, a gradient of all zeros has that meaning.
@@ -184,9 +191,9 @@ class Optimizer:
         if isinstance(gradients, Module):
             names = self.model.trainable_parameters()
             arrays = {name: x for name, x in gradients.state_dict().items() if name in names}
-            run_once(self._update, arrays, True)
+            self._compiled_update(arrays, True)
         else:
-            run_once(self._update, {k: x for k, x in gradients.items() if x is not None}, False)
+            self._compiled_update({k: x for k, x in gradients.items() if x is not None}, False)
 
     def _update(self, given: Mapping[str, Array], skips_zeros: bool) -> None:
         trainable = {x.name: slots for x, slots in self._slots() if x.is_trainable}

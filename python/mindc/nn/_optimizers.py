@@ -1,5 +1,6 @@
 """Optimisers, with PyTorch's formulas and defaults. They change the parameters in place."""
 
+import inspect
 import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -19,7 +20,19 @@ def _like(number: Array, x: Array) -> Array:
     return flow.astype(number, x.dtype)
 
 
-class SGD(Optimizer):
+class _BuiltIn(Optimizer):
+    def __setattr__(self, name: str, value: Any) -> None:
+        # To assign `learning_rate`, say, would do nothing.
+        if type(self).__module__ == __name__ and not (name.startswith("_") or name in dir(self)):
+            settings = list(inspect.signature(type(self).__init__).parameters)[1:]
+            if name not in settings:
+                raise AttributeError(
+                    f"{type(self).__name__} has no setting {name!r}, only {', '.join(settings[1:])}"
+                )
+        super().__setattr__(name, value)
+
+
+class SGD(_BuiltIn):
     """Gradient descent, with momentum if that is above 0."""
 
     _optional_slots = _MOMENTUM
@@ -55,7 +68,7 @@ class SGD(Optimizer):
         return update
 
 
-class Adam(Optimizer):
+class Adam(_BuiltIn):
     """Adam (Kingma and Ba, 2015). Weight decay is added to the gradient."""
 
     slots = ("exp_avg", "exp_avg_sq")
@@ -120,7 +133,7 @@ class AdamW(Adam):
         super().__init__(model, lr, betas, eps, weight_decay, max_grad_norm=max_grad_norm)
 
 
-class RMSprop(Optimizer):
+class RMSprop(_BuiltIn):
     """Divides each gradient by the root of a running mean of its square."""
 
     slots = ("square_avg",)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from mindc import flow
 from mindc.flow._array import Bunch
 from mindc.nn._assignments import AT_CONSTRUCTION, Log, values_at
-from mindc.nn._module import Weight
+from mindc.nn._members import Weight
 from mindc.nn._slots import MASTER, STEP
 from mindc.nn._state import CheckpointError, State, expect_fit, lasting, own_copy, readable
 

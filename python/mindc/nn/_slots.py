@@ -8,7 +8,7 @@ from mindc import _core, flow
 from mindc.flow._array import Bunch
 from mindc.flow._dtypes import DType
 from mindc.flow._outside import Unwatched
-from mindc.nn._module import Place, Weight
+from mindc.nn._members import Place, Weight
 from mindc.nn._state import State, lasting
 
 # How many steps have changed the parameter.

@@ -11,7 +11,8 @@ from mindc.flow._operands import tensor
 from mindc.flow._random import drawing_from, sequence_state
 from mindc.nn import _mpi
 from mindc.nn._gradients import Parameters, widened
-from mindc.nn._module import Module, assigned_parameter
+from mindc.nn._members import assigned_parameter
+from mindc.nn._module import Module
 from mindc.nn._optimizer import Optimizer
 from mindc.nn._pooling import Measure, Part, contribution, measure, named_measures, total_weights
 from mindc.nn._shards import Terms, part, subtrees, tree_sum
