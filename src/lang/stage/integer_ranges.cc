@@ -236,8 +236,10 @@ Range IntegerRanges::of_function(const Sweep& sweep, const Node& node) const {
 }
 
 Range IntegerRanges::of_constant(const Tensor& tensor) {
-  // Narrow integers are mostly quantised weights, whose dtype says enough.
-  if (size_of(tensor.dtype()) < 4 || work_ + tensor.count() > kMostWork) return kUnknown;
+  // Quantised weights and data sets must not use up the work that the loops need.
+  constexpr int64_t kMostElements = 1 << 17;
+  if (size_of(tensor.dtype()) < 4 || tensor.count() > kMostElements || work_ > kMostWork)
+    return kUnknown;
   work_ += tensor.count();
   Range range{kInfinity, -kInfinity};
   for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
