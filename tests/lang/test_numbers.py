@@ -163,7 +163,7 @@ VALUES = {
     "let mut f = 1; for i in 1..=20 { f *= i } f": i64(2432902008176640000),
     "let mut h = [0, 0]; for i in 0..200000 { h[i % 2] += i } h": i64([2 * T, 2 * T + 100000]),
     "let mut x = 0; for i in 0..1 { x = [3000000000, 1][i] } x": i64(3000000000),
-    "let mut a = 1 << 30; let mut b = 0; for i in 0..99 { b = a >> 9; a = min(2 * a, 1 << 50) } b": (
+    "let mut a = 1 << 30; let mut b = 0; for i in 0..99 { b = a >> 9; a = min(2*a, 1 << 50) } b": (
         i64(2**41)
     ),
     "let mut h = [0, 2147483600]; while h[0] < 100 { h += 1 } h": i64([100, 2147483700]),
