@@ -160,6 +160,9 @@ def squeeze(d):
     axes = d.axes(x.ndim)
     if d.op == "Squeeze":
         axes = [axis for axis in axes if x.shape[axis] == 1] or None
+    else:
+        # A negative axis counts from the end of the result.
+        axes = [axis - len(axes) * (axis < 0) for axis in axes]
     return either(d, 13, [x], {}, axes=axes)
 
 
@@ -369,6 +372,8 @@ def layer_normalization(d):
 def attention(d):
     groups, queries, keys = d.integer(1, 2), d.integer(1, 4), d.integer(1, 4)
     heads, past = groups * d.integer(1, 2), d.pick(0, 0, 3)
+    if past and queries == 1:
+        keys = 1  # ONNX Runtime would let a lone query see all the new keys, even if causal.
     qkv = [
         d.floats(2, heads, queries, 4),
         d.floats(2, groups, keys, 4),
@@ -466,8 +471,8 @@ def integer_products(d):
 def fourier(d):
     parts, axis, inverse = d.integer(1, 2), d.pick(1, 2, -2), d.flag()
     one_sided = d.flag() * (parts == 1 + inverse)
-    # Given more bins than a real signal of that length has, ONNX Runtime differs from NumPy.
-    length = d.integer(10, 13) if one_sided and inverse else d.integer(3, 9)
+    # ONNX Runtime differs from NumPy where a length cuts or pads a one-sided spectrum.
+    length = None if one_sided and inverse else d.integer(3, 9)
     inputs = [d.floats(2, 5, 6, parts), d.maybe(longs(length))]
     options = {"axis": axis, "inverse": inverse, "onesided": one_sided}
     return inputs + [longs(axis)] * (d.opset >= 20), options

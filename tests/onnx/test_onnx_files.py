@@ -170,6 +170,9 @@ BAD_FILES = {
     'MatMul node "square"': lambda: model([node("MatMul", "x x", name="square")], X),
     "takes at most 2": lambda: model([node("Add", "x x x")], X),
     "4 inputs, where it takes at most 2": lambda: model([node("Upsample", "x _ _ x")], X, opset=9),
+    "has Resize in its place": lambda: model(
+        [node("Upsample", "x s")], X, weights={"s": np.float32([1, 2])}, opset=11
+    ),
     "axis should be an integer": lambda: model([node("Softmax", "x", axis="last")], X),
 }
 

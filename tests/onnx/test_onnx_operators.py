@@ -188,6 +188,13 @@ def test_a_scaler_keeps_the_digits_that_its_offset_leaves():
     assert onnx_backend.run_node(scaler, [np.float64([2**30 + 1.5])])[0].tolist() == [3]
 
 
+@pytest.mark.parametrize("length", [3, 4, 8, 9, 12])
+def test_a_length_cuts_or_pads_a_one_sided_spectrum(length):
+    x = normal(2, 5, 2)
+    (y,) = onnx_backend.run_node(node("DFT", "x n", inverse=1, onesided=1), [x, np.int64(length)])
+    assert_close(y[..., 0], np.float32(np.fft.irfft(x @ [1, 1j], length)))
+
+
 def test_half_precision_weights():
     x, w, m = (np.float16(normal(*shape)) for shape in [(1, 3, 4, 4), (2, 3, 1, 1), (4, 5)])
     nodes = [node("Conv", "x w", "c"), node("MatMul", "c m")]

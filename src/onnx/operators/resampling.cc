@@ -109,6 +109,11 @@ Results affine_grid(const Call& node) {
   return cast(prim::reshape(grid, shape), theta.dtype());
 }
 
+Results upsample(const Call& node) {
+  require(node.opset() < 11, "opset ", node.opset(), " has Resize in its place");
+  return resize(node);
+}
+
 constexpr Operator kOperators[] = {
     {"AffineGrid", 20, affine_grid, {"theta size", "align_corners"}, {1}},
     {"GridSample",
@@ -128,7 +133,12 @@ constexpr Operator kOperators[] = {
       "keep_aspect_ratio_policy(stretch|not_larger|not_smaller)>=18 mode(nearest|linear|cubic) "
       "nearest_mode(round_prefer_floor|round_prefer_ceil|floor|ceil)>=11"},
      {1, 2, 3}},
-    {"Upsample", 7, resize, {"X scales>=9", "mode(nearest|linear) scales<9"}, {1}},
+    {"Upsample",
+     7,
+     upsample,
+     {"X scales>=9", "mode(nearest|linear) scales<9"},
+     {1},
+     "ONNX removes it after opset 10."},
 };
 
 }  // namespace
