@@ -54,7 +54,8 @@ bool read_ndarray(PyObject* object, ArrayView& view) {
   auto* const array = reinterpret_cast<PyArrayObject*>(object);
   const std::optional<DType> dtype = dtype_from_numpy(PyArray_TYPE(array));
   const int rank = PyArray_NDIM(array);
-  if (!dtype || rank > kMaxRank || !PyArray_ISALIGNED(array) || !PyArray_ISNOTSWAPPED(array)) {
+  if (!dtype || rank > kMaxRank || !PyArray_ISALIGNED(array) ||
+      !PyArray_ISNBO(PyArray_DESCR(array)->byteorder)) {
     return false;
   }
   view.data = static_cast<std::byte*>(PyArray_DATA(array));

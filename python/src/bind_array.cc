@@ -33,6 +33,11 @@ PyObject* subscript(PyObject* self, PyObject* key) {
 int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
   static constexpr const char* kFormats[kDTypeCount] = {"?", "B", "H", "I",     "L", "b", "h",
                                                         "i", "l", "e", nullptr, "f", "d"};
+  // A trace must know which elements the traced code itself could have read.
+  if (is_tracing()) {
+    buffer->obj = nullptr;
+    if (!nb::steal(PyObject_CallMethod(self, "_expose", nullptr))) return -1;
+  }
   const ArrayView& view = bunch_view(self);
   const char* const format = kFormats[static_cast<int>(view.dtype)];
   const auto wants = [&](int wanted) { return (flags & wanted) == wanted; };
