@@ -15,7 +15,7 @@ CASES = [
     ("x + randn([40, 70], seed=2)", [40, 70], "3a9d0312e3ab7877"),
     ("dropout(x, 0.3, seed=2)", [40, 70], "c676b344dcaeb6a5"),
     ("gelu(x) * silu(x) + softplus(x) / sigmoid(x) - tanh(x) ** 3", [999], "3717172385b5e35b"),
-    ("prod(1.0 + x / 8.0, 0) + cumsum(mean(x, 0)) + max(x, 0)", [75, 9], "8dcc1a7df4f2c550"),
+    ("prod(1.0 + x / 8.0, 0) + cumsum(mean(x, 0)) + max(x, axis=0)", [75, 9], "8dcc1a7df4f2c550"),
     ("softmax(x)", [9, 1100], "764d01433d256e3f"),
     ("log_softmax(x, 0)", [70, 9], "41c502eef363e646"),
     ("cross_entropy(x, randint([70], 0, 10, seed=2))", [70, 10], "6c6d5dc2e72bfded"),
