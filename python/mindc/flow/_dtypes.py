@@ -1,5 +1,6 @@
 """The dtypes. They are NumPy's own objects, apart from bfloat16, which NumPy lacks."""
 
+from contextvars import ContextVar
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -44,6 +45,9 @@ _INTEGERS = (uint8, uint16, uint32, uint64, int8, int16, int32, int64)
 ALL = (bool_, *_INTEGERS, float16, bfloat16, float32, float64)
 _BY_KIND = {(dtype.kind, dtype.itemsize): dtype for dtype in ALL if dtype is not bfloat16}
 
+# For results that no float array decides. _precision.py says when it is float64.
+default_float: ContextVar[DType] = ContextVar("default_float", default=float32)
+
 
 def to_dtype(dtype: Any) -> DType:
     """The one object that stands for a dtype, from anything that NumPy takes for one."""
@@ -64,7 +68,7 @@ def float_for(dtype: DType) -> DType:
     """The dtype in which an op that needs floats works on this one."""
     if is_float(dtype):
         return dtype
-    return float32 if dtype.itemsize <= 2 else float64
+    return default_float.get() if dtype.itemsize <= 2 else float64
 
 
 def integer_range(dtype: DType) -> tuple[int, int]:

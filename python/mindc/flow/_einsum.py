@@ -8,8 +8,8 @@ import numpy as np
 
 from mindc.flow._array import Array, ArrayLike
 from mindc.flow._op import op
-from mindc.flow._operands import integers, is_number, operands, tensor, tensors
-from mindc.flow._reduce import matmul, sum
+from mindc.flow._operands import integers, is_number
+from mindc.flow._reduce import factors, matmul, sum
 from mindc.flow._shape import broadcast_to, copy, reshape, transpose
 
 # An array, with one letter for each axis.
@@ -53,7 +53,7 @@ def _without_repeats(x: Array, letters: str) -> Term:
 def einsum(subscripts: str, *arrays: ArrayLike) -> Array:
     """NumPy's `einsum`. The arrays are contracted from left to right."""
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
-    values = tensors(operands(*arrays)) if arrays else []
+    values = factors(*arrays) if arrays else []
     misfit = ValueError(f"einsum: {subscripts!r} does not fit {[x.shape for x in values]}")
     if inputs.count(",") + 1 != len(values):
         raise misfit
@@ -89,7 +89,7 @@ def einsum(subscripts: str, *arrays: ArrayLike) -> Array:
 @op
 def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Array:
     """Sums products over the last `axes` axes of a and the first of b, or over a pair of lists."""
-    a, b = tensor(a), tensor(b)
+    a, b = factors(a, b)
     of_a, of_b = (range(-axes, 0), range(axes)) if is_number(axes) else map(integers, axes)
     left = string.ascii_uppercase[: a.ndim]
     right = list(string.ascii_lowercase[: b.ndim])

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from mindc.flow._array import Array, ArrayLike
-from mindc.flow._dtypes import bool_, is_float, to_dtype
+from mindc.flow._comparison import compared, side_of_range
+from mindc.flow._dtypes import bool_, float32, float64, int8, is_float, to_dtype
 from mindc.flow._op import Function, named, op
-from mindc.flow._operands import floats, is_number, known, operands, tensor, tensors
+from mindc.flow._operands import cast, floats, known, operands, tensor, tensors
 from mindc.flow._trace import Traced, emit
+from mindc.flow._traced_number import pinned
 
 Unary = Function[[ArrayLike], Array]
 Binary = Function[[ArrayLike, ArrayLike], Array]
@@ -19,11 +21,56 @@ def _unary(
     return op(named(lambda x: emit(builtin or name, convert(x)), name, doc))
 
 
-def _binary(name: str, doc: str, builtin: str = "", need_floats: bool = False) -> Binary:
-    def function(a: ArrayLike, b: ArrayLike) -> Any:
-        return emit(builtin or name, *operands(a, b, need_floats=need_floats))
+def _keeps_bools(name: str, doc: str) -> Unary:
+    def function(x: ArrayLike) -> Array:
+        x = tensor(x)
+        return emit("identity" if x.dtype is bool_ else name, x)
 
     return op(named(function, name, doc))
+
+
+def _binary(
+    name: str, doc: str, builtin: str = "", convert: Callable[[Any, Any], list[Any]] = operands
+) -> Binary:
+    return op(named(lambda a, b: emit(builtin or name, *convert(a, b)), name, doc))
+
+
+def _arithmetic(name: str, doc: str, on_bools: str) -> Binary:
+    def function(a: ArrayLike, b: ArrayLike) -> Any:
+        pair = operands(a, b)
+        return emit(on_bools if _are_bools(pair) else name, *pair)
+
+    return op(named(function, name, doc))
+
+
+def _division(name: str, doc: str, builtin: str) -> Binary:
+    def function(a: ArrayLike, b: ArrayLike) -> Any:
+        x, y = tensors(_numbers(a, b))
+        if not is_float(x.dtype) or x.itemsize > 2 or y.dtype is not x.dtype:
+            return emit(builtin, x, y)
+        # It takes several steps, which 16 bits would each round.
+        return emit("cast", emit(builtin, cast(x, float32), cast(y, float32)), x.dtype)
+
+    return op(named(function, name, doc))
+
+
+def _are_bools(items: list[Any]) -> bool:
+    return all(x.dtype is bool_ for x in items if type(x) is Traced)
+
+
+def _number(x: ArrayLike) -> Traced:
+    """For an op that has no form for bools. NumPy takes them as int8."""
+    x = tensor(x)
+    return cast(x, int8) if x.dtype is bool_ else x
+
+
+def _numbers(a: ArrayLike, b: ArrayLike) -> list[Any]:
+    pair = operands(a, b)
+    return [_number(x) for x in tensors(pair)] if _are_bools(pair) else pair
+
+
+def _floats(a: ArrayLike, b: ArrayLike) -> list[Any]:
+    return operands(a, b, need_floats=True)
 
 
 def truth(x: ArrayLike) -> Traced:
@@ -36,12 +83,12 @@ def _logical(name: str, builtin: str) -> Binary:
 
 
 neg = _unary("neg", "-x", tensor)
-abs = _unary("abs", "The absolute value.", tensor)
+abs = _keeps_bools("abs", "The absolute value.")
 sign = _unary("sign", "-1, 0 or 1, and NaN for NaN.", tensor)
-square = _unary("square", "x * x", tensor)
-floor = _unary("floor", "Rounds down.", tensor)
-ceil = _unary("ceil", "Rounds up.", tensor)
-trunc = _unary("trunc", "Rounds towards zero.", tensor)
+square = _unary("square", "x * x", _number)
+floor = _keeps_bools("floor", "Rounds down.")
+ceil = _keeps_bools("ceil", "Rounds up.")
+trunc = _keeps_bools("trunc", "Rounds towards zero.")
 relu = _unary("relu", "maximum(x, 0)", tensor)
 isnan = _unary("isnan", "Whether each element is NaN.", tensor)
 isinf = _unary("isinf", "Whether each element is infinite.", tensor)
@@ -68,26 +115,26 @@ softplus = _unary("softplus", "log(1 + exp(x))")
 mish = _unary("mish", "x * tanh(softplus(x))")
 silu = _unary("silu", "x * sigmoid(x)")
 
-add = _binary("add", "a + b")
+add = _arithmetic("add", "a + b", on_bools="bit_or")
 sub = _binary("sub", "a - b")
-mul = _binary("mul", "a * b")
-div = _binary("div", "a / b. Integers give floats.", need_floats=True)
-floor_divide = _binary("floor_divide", "a // b. An integer divided by 0 gives 0.", "floor_div")
-mod = _binary("mod", "a % b, with the sign of b.")
-fmod = _binary("fmod", "The remainder with the sign of a.", "rem")
+mul = _arithmetic("mul", "a * b", on_bools="bit_and")
+div = _binary("div", "a / b. Integers give floats.", convert=_floats)
+floor_divide = _division("floor_divide", "a // b. An integer divided by 0 gives 0.", "floor_div")
+mod = _division("mod", "a % b, with the sign of b.", "mod")
+fmod = _binary("fmod", "The remainder with the sign of a.", "rem", _numbers)
 minimum = _binary("minimum", "The smaller of each pair. NaN wins.")
 maximum = _binary("maximum", "The larger of each pair. NaN wins.")
-eq = _binary("eq", "a == b")
-ne = _binary("ne", "a != b")
-lt = _binary("lt", "a < b")
-le = _binary("le", "a <= b")
-gt = _binary("gt", "a > b")
-ge = _binary("ge", "a >= b")
+eq = _binary("eq", "a == b", convert=compared)
+ne = _binary("ne", "a != b", convert=compared)
+lt = _binary("lt", "a < b", convert=compared)
+le = _binary("le", "a <= b", convert=compared)
+gt = _binary("gt", "a > b", convert=compared)
+ge = _binary("ge", "a >= b", convert=compared)
 bitwise_and = _binary("bitwise_and", "a & b", "bit_and")
 bitwise_or = _binary("bitwise_or", "a | b", "bit_or")
 bitwise_xor = _binary("bitwise_xor", "a ^ b", "bit_xor")
-left_shift = _binary("left_shift", "a << b", "shift_left")
-right_shift = _binary("right_shift", "a >> b", "shift_right")
+left_shift = _binary("left_shift", "a << b", "shift_left", _numbers)
+right_shift = _binary("right_shift", "a >> b", "shift_right", _numbers)
 logical_and = _logical("logical_and", "bit_and")
 logical_or = _logical("logical_or", "bit_or")
 logical_xor = _logical("logical_xor", "bit_xor")
@@ -97,18 +144,21 @@ logical_xor = _logical("logical_xor", "bit_xor")
 def pow(base: ArrayLike, exponent: ArrayLike) -> Array:
     """base ** exponent"""
     # Some exponents have short forms, so a number's value decides the bits.
-    return emit("pow", *operands(base, known(exponent) if is_number(exponent) else exponent))
+    return emit("pow", *_numbers(base, pinned(exponent)))
 
 
 @op
 def round(x: ArrayLike, decimals: int = 0) -> Array:
     """Rounds to the nearest, and ties to even."""
     x, decimals = tensor(x), known(decimals)
+    x = floats(x) if x.dtype is bool_ else x
     if decimals == 0 or (decimals > 0 and not is_float(x.dtype)):
         return emit("round", x)
     if decimals > 0:
         return div(emit("round", x * 10.0**decimals), 10.0**decimals)
-    return tensor(emit("round", x / 10.0**-decimals) * 10.0**-decimals, x.dtype)
+    if is_float(x.dtype):
+        return mul(emit("round", x / 10.0**-decimals), 10.0**-decimals)
+    return tensor(round(cast(x, float64), decimals), x.dtype)
 
 
 @op
@@ -126,11 +176,14 @@ def leaky_relu(x: ArrayLike, slope: ArrayLike = 0.01) -> Array:
 @op
 def clamp(x: ArrayLike, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Array:
     """Limits x to [min, max]. Either may be left out."""
+    x = tensor(x)
+    min = None if side_of_range(min, x) < 0 else min
+    max = None if side_of_range(max, x) > 0 else max
     if min is not None and max is not None:
-        return emit("clamp", *operands(tensor(x), min, max))
+        return emit("clamp", *operands(x, min, max))
     if min is not None:
         return maximum(x, min)
-    return emit("identity", tensor(x)) if max is None else minimum(x, max)
+    return emit("identity", x) if max is None else minimum(x, max)
 
 
 @op
@@ -148,7 +201,9 @@ def lerp(start: ArrayLike, end: ArrayLike, weight: ArrayLike) -> Array:
 @op
 def where(condition: ArrayLike, a: ArrayLike, b: ArrayLike) -> Array:
     """a where the condition holds, and b elsewhere. The side not taken gets no gradient."""
-    return emit("where", truth(condition), *tensors(operands(a, b)))
+    mask = truth(condition)
+    # As an operand the mask changes no dtype, but lists beside it keep NumPy's.
+    return emit("where", mask, *tensors(operands(mask, a, b))[1:])
 
 
 @op
@@ -157,4 +212,5 @@ def astype(x: ArrayLike, dtype: Any, copy: bool = True) -> Array:
 
     `copy=False` allows NumPy to skip the copy, and changes nothing here.
     """
-    return emit("cast", tensor(x), to_dtype(dtype))
+    x, dtype = tensor(x), to_dtype(dtype)
+    return emit("cast", x, dtype) if x.dtype is dtype else cast(x, dtype)

@@ -53,7 +53,12 @@ def _operator(name: str, function: Callable[[Any, Any], Any], writes: bool = Fal
 def _install_operator(name: str, function: Callable[[Any, Any], Any]) -> None:
     setattr(Array, f"__{name}__", _operator(name, function))
     setattr(Array, f"__r{name}__", _operator(name, lambda x, other: function(other, x)))
-    in_place = _operator(name, lambda x, other: store(name, function(x, other), x), writes=True)
+
+    def update(x: Any, other: Any) -> Any:
+        result = function(x, other)
+        return result if type(x) is Traced and x._is_scalar else store(name, result, x)
+
+    in_place = _operator(name, update, writes=True)
     for kind in (Bunch, Traced):
         setattr(kind, f"__i{name}__", in_place)
 

@@ -77,7 +77,7 @@ def avgpool2d(
     x: ArrayLike, size: Pair = 2, strides: Pair | None = None, padding: Padding = "valid"
 ) -> Array:
     """The mean of the part of each window that lies inside the image."""
-    return _pool("avg_pool", x, size, strides, padding)
+    return _pool("avg_pool", floats(x), size, strides, padding)
 
 
 @op
@@ -129,7 +129,7 @@ def batch_norm(
 def dropout(x: ArrayLike, rate: ArrayLike, *, seed: ArrayLike = None) -> Array:
     """Zeroes each element with probability `rate`, and scales the rest by 1 / (1 - rate)."""
     rate = known(rate) if is_number(rate) else tensor(rate)
-    return emit("dropout", tensor(x), rate, random_key(seed))
+    return emit("dropout", floats(x), rate, random_key(seed))
 
 
 @op

@@ -12,29 +12,24 @@ from mindc.flow import _reduce as reduce
 from mindc.flow import _shape as shapes
 from mindc.flow import _tree
 from mindc.flow._array import Array, Bunch
+from mindc.flow._dtypes import bool_, float64, is_float
 from mindc.flow._einsum import einsum, tensordot
-from mindc.flow._op import Op, named
-from mindc.flow._operands import floats, is_number
+from mindc.flow._numpy_maths import EXACT_UFUNCS, TRACED_UFUNCS
+from mindc.flow._op import op
+from mindc.flow._operands import floats, is_list, is_number, operands, tensors
+from mindc.flow._precision import defaulting_to
 from mindc.flow._trace import is_tracing, tracing_error
 
 _SAME_UFUNCS = (
-    "add sign square reciprocal sqrt exp expm1 log log1p sin cos tan tanh floor ceil trunc isnan"
+    "add sign square sqrt exp expm1 log log1p sin cos tan tanh floor ceil trunc isnan"
     " isinf isfinite invert minimum maximum floor_divide fmod bitwise_and bitwise_or bitwise_xor"
     " left_shift right_shift logical_and logical_or logical_xor logical_not"
 )
 
 
-def _logaddexp(a: Any, b: Any) -> Array:
-    gap = elementwise.where(a == b, 0, -abs(a - b))
-    return elementwise.maximum(a, b) + elementwise.softplus(gap)
-
-
-def _sinh(x: Any) -> Array:
-    x = floats(x)
-    return 0.5 * (elementwise.expm1(x) - elementwise.expm1(-x))
-
-
 def _nan_to_num(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+    if not is_float(x.dtype):
+        return shapes.copy(x)
     largest = float(np.finfo(x.dtype).max)
     x = elementwise.where(x == math.inf, largest if posinf is None else posinf, x)
     x = elementwise.where(x == -math.inf, -largest if neginf is None else neginf, x)
@@ -46,24 +41,9 @@ def _stable(sort: Callable[..., Array]) -> Callable[..., Array]:
     return lambda x, axis=-1, kind=None, *, stable=None: sort(x, axis)
 
 
-# Composed from the builtins, so less accurate than NumPy's own, which plain arrays get instead.
-_COMPOSED: dict[str, Callable[..., Any]] = {
-    "exp2": lambda x: 2.0**x,
-    "log2": lambda x: elementwise.log(x) / math.log(2),
-    "log10": lambda x: elementwise.log(x) / math.log(10),
-    "sinh": _sinh,
-    "cosh": lambda x: 0.5 * (elementwise.exp(x) + elementwise.exp(-floats(x))),
-    "arcsin": lambda x: elementwise.atan(x / elementwise.sqrt((1 - x) * (1 + x))),
-    "arccos": lambda x: 2 * elementwise.atan(elementwise.sqrt((1 - x) / (1 + x))),
-    "arctanh": lambda x: 0.5 * (elementwise.log1p(x) - elementwise.log1p(-floats(x))),
-    "logaddexp": _logaddexp,
-    "deg2rad": lambda x: x * (math.pi / 180),
-    "rad2deg": lambda x: x * (180 / math.pi),
-}
-_TRACED_UFUNCS = {getattr(np, name): Op(named(f, name, "")) for name, f in _COMPOSED.items()}
-
 _UFUNCS: dict[Any, Callable[..., Any]] = {
     **{getattr(np, name): getattr(elementwise, name) for name in _SAME_UFUNCS.split()},
+    **EXACT_UFUNCS,
     np.subtract: elementwise.sub,
     np.multiply: elementwise.mul,
     np.divide: elementwise.div,
@@ -72,8 +52,6 @@ _UFUNCS: dict[Any, Callable[..., Any]] = {
     np.negative: elementwise.neg,
     np.positive: shapes.copy,
     np.absolute: elementwise.abs,
-    np.fabs: elementwise.abs,
-    np.rint: elementwise.round,
     np.arctan: elementwise.atan,
     np.equal: elementwise.eq,
     np.not_equal: elementwise.ne,
@@ -95,14 +73,19 @@ _UFUNC_METHODS: dict[tuple[Any, str], Callable[..., Any]] = {
 }
 
 
-def _at_least(rank: int, x: Any) -> Array:
-    return shapes.reshape(x, (1,) * (rank - np.ndim(x)) + np.shape(x))
+def _reshaped(x: Any, shape: tuple[int, ...]) -> Any:
+    """A list or a number takes the dtype that NumPy gives it."""
+    return np.reshape(x, shape) if is_list(x) or is_number(x) else shapes.reshape(x, shape)
+
+
+def _at_least(rank: int, x: Any) -> Any:
+    return _reshaped(x, (1,) * (rank - np.ndim(x)) + np.shape(x))
 
 
 def _diff(x: Any, n: int = 1, axis: int = -1) -> Array:
     rows = shapes.moveaxis(x, axis, 0)
     for _ in range(n):
-        rows = rows[1:] - rows[:-1]
+        rows = rows[1:] != rows[:-1] if x.dtype is bool_ else rows[1:] - rows[:-1]
     return shapes.moveaxis(rows, 0, axis)
 
 
@@ -117,23 +100,30 @@ def _diagonal(x: Any, offset: int = 0) -> Array:
 
 
 def _diag(x: Any) -> Array:
-    return _diagonal(x) if x.ndim == 2 else elementwise.where(np.eye(len(x), dtype=bool), x, 0)
+    return _diagonal(x) if x.ndim == 2 else elementwise.where(np.eye(len(x), dtype=bool), x, False)
 
 
-def _average(x: Any, axis: int | None = None, weights: Any = None) -> Array:
+@op
+def _average(x: Any, axis: Any = None, weights: Any = None) -> Array:
     if weights is None:
         return reduce.mean(x, axis)
-    if axis is not None and np.ndim(weights) == 1:
+    x, weights = tensors(operands(x, weights, need_floats=True, numbers_are_arrays=True))
+    if weights.shape != x.shape:
+        if axis is None or np.ndim(axis) != 0 or weights.shape != (x.shape[axis],):
+            raise ValueError(f"average: the weights {weights.shape} do not fit {x.shape}")
         x, axis = shapes.moveaxis(x, axis, -1), -1
-    return elementwise.div(reduce.sum(x * weights, axis), reduce.sum(weights, axis))
+    return reduce.sum(x * weights, axis) / reduce.sum(weights, axis)
 
 
 def _clip(x: Any, a_min: Any = None, a_max: Any = None, **options: Any) -> Array:
     return elementwise.clamp(x, **{"min": a_min, "max": a_max, **options})
 
 
+@op
 def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
-    return ((abs(a - b) <= atol + rtol * abs(b)) & elementwise.isfinite(b)) | (a == b)
+    with defaulting_to(float64):
+        b = b * 1.0 if is_number(b) else floats(b)
+        return ((abs(a - b) <= atol + rtol * abs(b)) & elementwise.isfinite(b)) | (a == b)
 
 
 _SAME_FUNCTIONS = {
@@ -169,8 +159,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.average: _average,
     np.isclose: _isclose,
     np.trace: lambda x, offset=0: reduce.sum(_diagonal(x, offset), -1),
-    np.inner: lambda a, b: tensordot(a, b, (-1, -1)),
-    np.vdot: lambda a, b: reduce.dot(shapes.ravel(a), shapes.ravel(b)),
+    np.inner: lambda a, b: tensordot(a, b, (-1, -1) if np.ndim(a) and np.ndim(b) else 0),
+    np.vdot: lambda a, b: reduce.dot(_reshaped(a, (-1,)), _reshaped(b, (-1,))),
     np.count_nonzero: lambda x, axis=None: reduce.sum(x != 0, axis),
     np.atleast_1d: lambda x: _at_least(1, x),
     np.atleast_2d: lambda x: _at_least(2, x),
@@ -210,16 +200,28 @@ def _is_supported(x: Any) -> bool:
     return isinstance(x, Array | list | tuple) or is_number(x)
 
 
+def _broadcast_to_out(ufunc: np.ufunc, inputs: Any, out: Any) -> Any:
+    """An element-wise ufunc fills an `out` that is larger than its inputs."""
+    if out is None or ufunc.signature:
+        return inputs
+    arrays = [x for x in inputs if isinstance(x, Array | np.ndarray)]
+    if not arrays or any(x.shape == out.shape for x in arrays):
+        return inputs
+    return [shapes.broadcast_to(x, out.shape) if x is arrays[0] else x for x in inputs]
+
+
 def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     staged = is_tracing() or type(self) is not Bunch
     options = {**kwargs, "out": kwargs["out"][0]} if "out" in kwargs else kwargs
     if all(map(_is_supported, inputs)):
-        function = _UFUNCS.get(ufunc) or (_TRACED_UFUNCS.get(ufunc) if staged else None)
+        function = _UFUNCS.get(ufunc) or (TRACED_UFUNCS.get(ufunc) if staged else None)
         if method == "__call__" and function is not None and options.keys() <= {"out"}:
-            return function(*inputs, **options)
+            return function(*_broadcast_to_out(ufunc, inputs, options.get("out")), **options)
         if staged and method == "outer" and function is not None:
             a, b = inputs
-            return function(shapes.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b, **options)
+            return function(
+                _reshaped(a, np.shape(a) + (1,) * np.ndim(b)), _at_least(0, b), **options
+            )
         if staged and (ufunc, method) in _UFUNC_METHODS:
             return _UFUNC_METHODS[ufunc, method](*inputs, **{"axis": 0, **options})
     return _in_numpy(ufunc.__name__, getattr(ufunc, method), inputs, kwargs)

@@ -2,17 +2,38 @@
 
 import functools
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
 from mindc.flow import _tree
 from mindc.flow._array import ArrayLike
 from mindc.flow._lazy import LazyTensor, defer
 from mindc.flow._operands import store, tensor
+from mindc.flow._precision import stage_with_twin
 from mindc.flow._staged import Staged
-from mindc.flow._trace import is_tracing
+from mindc.flow._trace import Traced, is_tracing
 
 Parameters = ParamSpec("Parameters")
 Result_co = TypeVar("Result_co", covariant=True)
+
+# Whether the caller is another op, and not the user's code.
+_is_inside_op = ContextVar("is_inside_op", default=False)
+
+# With no axes, NumPy's other results are scalars, which `+=` replaces and never changes.
+_GIVES_ARRAYS = frozenset(
+    [
+        "full",
+        "zeros",
+        "ones",
+        "full_like",
+        "zeros_like",
+        "ones_like",
+        "where",
+        "contiguous",
+        "tensordot",
+    ]
+)
+_KEEPS_KIND = frozenset(["astype", "copy"])
 
 
 class Function(Protocol[Parameters, Result_co]):
@@ -34,19 +55,24 @@ class Op(Staged):
         self, function: Callable[..., Any], *, gives_view: bool = False, writes: bool = False
     ) -> None:
         def staged(*args: Any, out: Any = None, **kwargs: Any) -> Any:
-            if gives_view and args:
-                source = tensor(args[0])
-                result = function(source, *args[1:], **kwargs)
-                result = result if result is source else result._alias(source)
-            else:
-                result = function(*args, **kwargs)
-            return result if out is None else store(function.__name__, result, out)
+            token = _is_inside_op.set(True)
+            try:
+                if gives_view and args:
+                    source = tensor(args[0])
+                    result = function(source, *args[1:], **kwargs)
+                    result = result if result is source else result._alias(source)
+                else:
+                    result = function(*args, **kwargs)
+                return result if out is None else store(function.__name__, result, out)
+            finally:
+                _is_inside_op.reset(token)
 
         super().__init__(staged)
         functools.update_wrapper(self, function)
         self._gives_view = gives_view
         self._writes = writes
         self._name = function.__name__
+        self._draws = "seed" in (function.__kwdefaults__ or ())
 
     def __repr__(self) -> str:
         return f"<function flow.{self._name}>"
@@ -54,9 +80,22 @@ class Op(Staged):
     def __reduce__(self) -> str:
         return self._name
 
+    def _stage_for_user(self, args: Any, kwargs: Any) -> Any:
+        """In a traced function, an op also follows those rules of NumPy's that span several ops."""
+        first = args[0] if args else None
+        was_scalar = type(first) is Traced and first._is_scalar
+        target = first if self._writes and not was_scalar else kwargs.get("out")
+        result = stage_with_twin(self._function, args, kwargs, target, may_repeat=not self._draws)
+        if type(result) is Traced and result is not target and not result.shape:
+            is_array = self._gives_view or self._draws or self._name in _GIVES_ARRAYS
+            result._is_scalar = was_scalar if self._name in _KEEPS_KIND else not is_array
+        return result
+
     def _call_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
         if is_tracing():
-            return self._function(*args, **kwargs)
+            if _is_inside_op.get():
+                return self._function(*args, **kwargs)
+            return self._stage_for_user(args, kwargs)
         leaves, structure = _tree.flatten((args, kwargs), static_lists=True)
         writes = self._writes or kwargs.get("out") is not None
         if not writes and any(type(leaf) is LazyTensor for leaf in leaves):

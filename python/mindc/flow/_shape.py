@@ -11,7 +11,7 @@ from mindc.flow._make import asarray
 from mindc.flow._op import op, view_op
 from mindc.flow._operands import indices as index_tensor
 from mindc.flow._operands import integers, known, operands, tensor, tensors
-from mindc.flow._trace import emit
+from mindc.flow._trace import Traced, emit
 
 Axes = int | Sequence[int]
 _PAD_MODES = ("constant", "edge", "reflect", "wrap")
@@ -26,6 +26,14 @@ def choice(what: str, value: str, choices: Sequence[str]) -> int:
 def shape(x: ArrayLike) -> tuple[int, ...]:
     """The extent of each axis."""
     return asarray(x).shape
+
+
+def along(x: ArrayLike, axis: int | None) -> tuple[Traced, int]:
+    """With no axis, x is flattened. So is one with no axes, which NumPy lets have an axis 0."""
+    x = tensor(x)
+    if axis is None or not x.shape:
+        return tensor(ravel(x)), 0 if axis is None else axis
+    return x, axis
 
 
 @view_op
@@ -116,7 +124,7 @@ def contiguous(x: ArrayLike) -> Array:
 def _parts(name: str, arrays: Sequence[ArrayLike]) -> list[Any]:
     if len(arrays) == 0:
         raise ValueError(f"{name} needs at least one array")
-    return tensors(operands(*arrays))
+    return tensors(operands(*arrays, numbers_are_arrays=True))
 
 
 @op
@@ -156,8 +164,8 @@ def tile(x: ArrayLike, reps: Axes) -> Array:
 @op
 def repeat(x: ArrayLike, repeats: Axes, axis: int | None = None) -> Array:
     """Repeats each element. With no axis, x is flattened first."""
-    rows = ravel(x) if axis is None else moveaxis(x, axis, 0)
-    return take(x, np.repeat(np.arange(len(rows)), integers(repeats)), axis)
+    x, axis = along(x, axis)
+    return gather(x, np.repeat(np.arange(len(moveaxis(x, axis, 0))), integers(repeats)), axis)
 
 
 @op
@@ -174,16 +182,21 @@ def pad(
     return emit("pad", x, tuple(before), tuple(after), fill, choice("pad: mode", mode, _PAD_MODES))
 
 
+def _as_matrix(x: ArrayLike) -> Traced:
+    x = tensor(x)
+    return emit("broadcast_to", x, x.shape * 2) if x.ndim == 1 else x
+
+
 @op
 def tril(x: ArrayLike, k: int = 0) -> Array:
     """Zeroes what lies above the k-th diagonal of the last two axes."""
-    return emit("tril", tensor(x), k)
+    return emit("tril", _as_matrix(x), k)
 
 
 @op
 def triu(x: ArrayLike, k: int = 0) -> Array:
     """Zeroes what lies below the k-th diagonal of the last two axes."""
-    return emit("triu", tensor(x), k)
+    return emit("triu", _as_matrix(x), k)
 
 
 @op
@@ -195,7 +208,8 @@ def gather(x: ArrayLike, indices: ArrayLike, axis: int = 0) -> Array:
 @op
 def take(x: ArrayLike, indices: ArrayLike, axis: int | None = None) -> Array:
     """`gather`, but with no axis x is flattened first."""
-    return gather(ravel(x), indices) if axis is None else gather(x, indices, axis)
+    x, axis = along(x, axis)
+    return gather(x, indices, axis)
 
 
 @op

@@ -15,8 +15,15 @@ from typing import Any
 import numpy as np
 
 from mindc.flow._array import Array
-from mindc.flow._dtypes import DType, bool_, float32, float64, int64, integer_range
+from mindc.flow._dtypes import DType, bool_, float32, float64, int64, integer_range, to_dtype
 from mindc.flow._trace import Trace, Traced, emit, is_tracing
+
+# Up to here float64 holds every integer, and sums of a thousand of them fit int64.
+_LARGEST_STAGED_INTEGER = 2**53
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, float | np.floating)
 
 
 class Guard:
@@ -25,7 +32,7 @@ class Guard:
     def __init__(self, leaf: int, value: float) -> None:
         self.leaf = leaf
         self.bits = (
-            value if isinstance(value, int) else struct.unpack("q", struct.pack("d", value))[0]
+            struct.unpack("q", struct.pack("d", value))[0] if _is_float(value) else int(value)
         )
         self.low, self.high = self.any_value = integer_range(int64)
 
@@ -35,9 +42,9 @@ class Guard:
 
 
 class TracedNumber:
-    """Behaves as the int or float that it stands for."""
+    """Behaves as the int, float or NumPy scalar that it stands for."""
 
-    __slots__ = ("alone", "exact", "guards", "single", "value")
+    __slots__ = ("exact", "guards", "single", "value")
 
     def __init__(self, value: Any, exact: Traced, guards: frozenset[Guard]) -> None:
         self.value = value
@@ -45,16 +52,12 @@ class TracedNumber:
         self.guards = guards
         # An argument is passed rounded to float32 too, which spares most kernels a cast.
         self.single: Traced | None = None
-        # Its dtype where no array gives it one.
-        self.alone: DType = float32 if isinstance(value, float) else exact.dtype
 
     @staticmethod
     def argument(trace: Trace, leaf: int, value: float) -> TracedNumber:
-        exact = trace.param(int64 if isinstance(value, int) else float64, ())
+        exact = trace.param(float64 if _is_float(value) else int64, ())
         number = TracedNumber(value, exact, frozenset([Guard(leaf, value)]))
         number.single = trace.param(float32, ())
-        if isinstance(value, np.float64):
-            number.value, number.alone = float(value), float64
         return number
 
     @property  # type: ignore[misc]
@@ -66,22 +69,24 @@ class TracedNumber:
             guard.low = guard.high = guard.bits
         return self.value
 
+    def limit(self, low: int, high: int) -> None:
+        """Keeps the trace to the values of an integer argument that lie in this range."""
+        for guard in self.guards:
+            guard.low, guard.high = max(guard.low, low), min(guard.high, high)
+
     def staged(self, dtype: DType) -> Any:
         """As a scalar of this dtype, or pinned if whether it fits depends on its value."""
         if dtype is self.exact.dtype:
             return self.exact
         if dtype is float32 and self.single is not None:
             return self.single
-        if dtype.kind != "f" and self.exact.dtype is not bool_:
+        own = numpy_dtype(self)
+        always_fits = dtype.kind == "f" or (own is not None and np.can_cast(own, dtype))
+        if not always_fits and self.exact.dtype is not bool_:
             low, high = integer_range(dtype)
-            if (
-                self.single is None
-                or isinstance(self.value, float)
-                or not low <= self.value <= high
-            ):
-                return self.pin()
-            for guard in self.guards:
-                guard.low, guard.high = max(guard.low, low), min(guard.high, high)
+            if self.single is None or _is_float(self.value) or not low <= self.value <= high:
+                return np.asarray(self.pin()).item()
+            self.limit(low, high)
         return emit("cast", self.exact, dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -98,11 +103,40 @@ class TracedNumber:
         return getattr(self.pin(), name)
 
     def __neg__(self) -> Any:
-        return self * -1  # type: ignore[operator]
+        return self * -1 if _is_float(self.value) else -self.pin()  # type: ignore[operator]
 
 
 def pinned(value: Any) -> Any:
     return value.pin() if type(value) is TracedNumber else value
+
+
+def value_of(number: Any) -> Any:
+    """The value in this call, without pinning it. Only its type holds for later calls."""
+    return number.value if type(number) is TracedNumber else number
+
+
+def numpy_dtype(number: Any) -> DType | None:
+    """The dtype of a NumPy scalar, and None for anything else."""
+    value = value_of(number)
+    return to_dtype(value.dtype) if isinstance(value, np.generic) else None
+
+
+def _can_stage(value: Any) -> bool:
+    if isinstance(value, np.generic):
+        return value.dtype.char in "bBhHiIlqefd"
+    return type(value) is float or (type(value) is int and abs(value) <= _LARGEST_STAGED_INTEGER)
+
+
+def _working_dtype(name: str, values: list[Any], result: Any) -> DType | None:
+    """The dtype in which an op gives what Python or NumPy would, whatever the values."""
+    if any(isinstance(value, np.generic) for value in values):
+        if type(result) is not np.bool_:
+            return to_dtype(result.dtype)
+        common = np.result_type(*values)
+        return to_dtype(common) if common.kind == "f" else int64
+    if float in map(type, (result, *values)):
+        return float64
+    return int64 if name != "mul" and abs(result) < _LARGEST_STAGED_INTEGER else None
 
 
 def _compute(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
@@ -110,16 +144,27 @@ def _compute(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -> 
     if isinstance(a, Array) or isinstance(b, Array):
         return NotImplemented
     traced = [x for x in (a, b) if type(x) is TracedNumber]
-    values = [x.value if type(x) is TracedNumber else x for x in (a, b)]
-    is_plain = all(type(x) in (int, float) and not 2**53 < abs(x) < math.inf for x in values)
+    values = [value_of(a), value_of(b)]
     guards = frozenset().union(*[x.guards for x in traced])
-    if name and is_plain and is_tracing() and any(guard.low != guard.high for guard in guards):
+    is_free = any(guard.low != guard.high for guard in guards)
+    if name and is_free and is_tracing() and all(map(_can_stage, values)):
         value = function(*values)
-        dtype = float64 if float in map(type, (value, *values)) else int64
-        if dtype is float64 or (name != "mul" and abs(value) < 2**53):
-            operands = [x.staged(dtype) if type(x) is TracedNumber else x for x in (a, b)]
-            return TracedNumber(value, emit(name, *operands), guards)
+        if (dtype := _working_dtype(name, values, value)) is not None:
+            for x in traced:
+                if type(x.value) is int and x.single is not None:
+                    x.limit(-_LARGEST_STAGED_INTEGER, _LARGEST_STAGED_INTEGER)
+            result = emit(name, *[emit("full", (), as_operand(x, dtype), dtype) for x in (a, b)])
+            if result.dtype is not bool_:
+                result = emit("cast", result, float64 if _is_float(value) else int64)
+            return TracedNumber(value, result, guards)
     return function(pinned(a), pinned(b))
+
+
+def as_operand(number: Any, dtype: DType) -> Any:
+    """A number as the builtins take one beside an array of this dtype."""
+    if type(number) is TracedNumber:
+        return number.staged(dtype)
+    return number.item() if isinstance(number, np.generic) else number
 
 
 def _install() -> None:
