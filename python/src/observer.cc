@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "bindings.h"
 
@@ -81,9 +82,7 @@ class Observer {
       stack_.push_back({frame, present == Role::kMuted ? present : enter(frame, present), nullptr});
     } else if (event == PyTrace_C_CALL) {
       if (present == Role::kOwn || present == Role::kMuted) return;
-      if (listener_.attr("on_builtin")(nb::handle(argument)).ptr() == Py_True) {
-        stack_.push_back({frame, Role::kMuted, argument});
-      }
+      call_builtin(frame, argument);
     } else if (!stack_.empty() && stack_.back().frame == frame &&
                (stack_.back().builtin == nullptr) == (event == PyTrace_RETURN)) {
       stack_.pop_back();
@@ -92,6 +91,16 @@ class Observer {
       listener_.attr("on_result")(nb::handle(reinterpret_cast<PyObject*>(stack_.back().frame)),
                                   nb::handle(argument));
     }
+  }
+
+  void call_builtin(PyFrameObject* frame, PyObject* function) {
+    if (!PyCFunction_Check(function)) return;
+    const PyMethodDef* const definition = reinterpret_cast<PyCFunctionObject*>(function)->m_ml;
+    if (harmless_.contains(definition)) return;
+    const auto role =
+        static_cast<Role>(nb::cast<int>(listener_.attr("on_builtin")(nb::handle(function))));
+    if (role == Role::kOwn) harmless_.insert(definition);
+    if (role == Role::kMuted) stack_.push_back({frame, role, function});
   }
 
   Role enter(PyFrameObject* frame, Role caller) {
@@ -116,6 +125,7 @@ class Observer {
   nb::object next_object_;
   std::vector<Running> stack_;
   std::unordered_map<PyObject*, Known> known_;
+  std::unordered_set<const PyMethodDef*> harmless_;
 };
 
 bool is_plain(PyObject* value, int depth) {

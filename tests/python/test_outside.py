@@ -119,6 +119,18 @@ CHANGES = {
         "fs.append(lambda x: x+1)",
     ),
     "long list": ("ks = [1.0] * 500\nf = lambda x: x * sum(ks)", "ks[77] = n"),
+    "length": ("d = [[1]]\nf = lambda x: x * len(d)", "d.append(n)"),
+    "length's name": ("d = [1]\nf = lambda x: x * len(d) * d[0]", "d[0] = n"),
+    "table": ("d = [(i, 'a') for i in range(99)]\nf = lambda x: x * d[5][0]", "d[5] = (n, 'b')"),
+    "metaclass": (
+        "class M(type): k = 1\nclass A(metaclass=M): pass\nf = lambda x: x * A.k",
+        "M.k = n",
+    ),
+    "caught error": (
+        "w = np.ones(3)\ndef f(x):\n try: return x * np.linalg.det(np.diag(w))\n"
+        " except Exception: return x",
+        "w[0] = n",
+    ),
     "dict": ("d = {'a': 1}\nf = lambda x: x * sum(d.values())", "d[n] = 1"),
     "order": (
         "d = collections.OrderedDict(a=1, b=2)\nf = lambda x: x * next(iter(d.values()))",
@@ -209,6 +221,8 @@ def traces_of(compiled, calls):
         ("w = normal(3, 3)\nf = lambda x: x @ w", "w = w + 1", 1),
         ("p = [(normal(3), 1)]\nf = lambda x: x * p[0][0].T", "p = [(p[0][0] + 1, 1)]", 2),
         ("m, w = X > 0, normal(3)\nf = lambda x: (x * w)[m]", "w += 1", 1),
+        ("w = normal(3)\nf = lambda x: np.array(x) * np.asarray(w, float)", "w += 1", 1),
+        ("d = [[1]]\nf = lambda x: x * len(d)", "d[0] = []", 1),
         ("k = 1.0\nf = lambda x: x * (1 - k)", "k *= 0.9", 2),
         ("k = np.float32(1)\nf = lambda x: x * k", "k = k / 2", 2),
         ("p = {'w': flow.ones(3)}\nf = lambda x: x * p['w']", "p = {'w': p['w'] + 1}", 2),
@@ -229,6 +243,20 @@ def test_what_changes_in_every_call_is_not_traced_every_time(source, change, mos
             exec(change, vars(script))
 
     assert traces_of(compiled, calls()) <= most
+
+
+def test_questions_about_types_get_the_plain_answers():
+    weights, rate = normal(3), 1.0
+
+    def function(x):
+        values = (x, x * 2, weights, weights.T * 2, weights[0], rate, type(x))
+        answers = [(isinstance(v, np.ndarray), type(v) is float, np.isscalar(v)) for v in values]
+        return answers, isinstance(x, flow.Bunch), type(type(x)) is type, isinstance(int, type)
+
+    compiled = flow.kernel(function)
+    for x in (X, flow.Bunch(X), X):
+        rate += 1
+        assert compiled(x) == function(x)
 
 
 def test_object_arguments_are_read_as_they_are_now():

@@ -73,6 +73,11 @@ WRITES = {
         "def f(s, x):\n s.w[0] -= x\n s.w *= 0.5\n return s.w.sum()",
         1,
     ),
+    "order": (
+        "s = {'a': 1, 'b': 2}\ndef f(s, x):\n k = next(iter(s))\n s[k] = s.pop(k)\n return x * s[k]",
+        4,
+    ),
+    "shared memory": ("s = [np.ones(3, 'f')]\ndef f(s, x): flow.from_numpy(s[0])[:] += x", 1),
     "array by NumPy": (
         "s = types.SimpleNamespace(w=np.zeros(2))\n"
         "def f(s, x):\n np.asarray(s.w)[0] += 1\n return x * s.w[0]",
@@ -96,6 +101,18 @@ def test_a_write_takes_effect(name, is_passed):
         assert plain(script["s"]) == plain(reference["s"])
         entries.append(compiled._entries()[0])
     assert len(set(map(id, entries))) <= most_traces
+
+
+def test_assigning_the_value_that_is_there_still_counts():
+    state = types.SimpleNamespace(count=0)
+
+    @flow.kernel
+    def reset():
+        state.count = 0
+
+    for state.count in (5, 0, 7, 0):
+        reset()
+        assert state.count == 0
 
 
 def test_writes_pass_through_gradients_and_batches():

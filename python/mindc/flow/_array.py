@@ -6,7 +6,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -156,6 +156,9 @@ class Bunch(_core.Storage, Array):
     @staticmethod
     def from_numpy(array: ArrayLike) -> Bunch:
         """A Bunch over an array's memory. Only unaligned or byte-swapped elements are copied."""
+        if hasattr(type(array), "_trace"):
+            # A traced value shares memory with itself alone.
+            return cast(Bunch, array)
         staged: Bunch | None = Bunch._stage_new(array, None)
         return to_bunch(array) if staged is None else staged
 

@@ -27,6 +27,8 @@ from mindc.flow._traced_number import TracedNumber
 from mindc.flow._tree import Structure
 
 _NEVER = 2**62
+# An array that is not an input is compared in each call, so larger ones are given up last.
+_SMALL_BYTES = 4096
 # After this many, arithmetic on numbers leaves the graph, so that `t % 10` does not pin `t`.
 _MOST_PINNED_TRACES = 2
 # Bounds the search for an element that two strided arrays share.
@@ -280,7 +282,9 @@ class FollowedRecording(Recording):
             if type(value) is Traced and value._made_of:
                 return set(value._made_of)
         places = [x for x in self._inputs if x.held is not x.value]
-        return {x.record for x in [x for x in places if type(x.held) is Traced] or places}
+        arrays = [x for x in places if type(x.held) is Traced]
+        small = [x for x in arrays if x.value.nbytes <= _SMALL_BYTES]
+        return {x.record for x in small or arrays or places}
 
     def compile(self, options: Options, gives_view: bool = False) -> _core.Compiled:
         compiled = super().compile(options)

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from mindc.flow import _tree
+from mindc.flow._outside.kinds import ATOMS, SEQUENCES, dict_descriptor, slots_of
 from mindc.flow._outside.place import ABSENT, Fetch, Place, Record, items_type, read, write
-from mindc.flow._outside.walk import ATOMS, SEQUENCES, Walk, dict_descriptor, slots_of
+from mindc.flow._outside.walk import Walk
 
 
 class Change(NamedTuple):
@@ -36,6 +37,13 @@ def _refill(holder: Any, *items: Any) -> None:
     _extend(holder, *items)
 
 
+def _refill_dict(holder: Any, *keys_and_values: Any) -> None:
+    for key in list(dict.keys(holder)):
+        write(holder, Fetch.ENTRY, key, ABSENT)
+    for key, value in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
+        write(holder, Fetch.ENTRY, key, value)
+
+
 def _assignment(holder: Place, fetch: Fetch, key: Any, value: Any, old: Any) -> Change:
     place = holder.children.get(key)
     name = place.name if place else key if isinstance(key, str) else holder.name
@@ -44,11 +52,15 @@ def _assignment(holder: Place, fetch: Fetch, key: Any, value: Any, old: Any) -> 
 
 def _dict_changes(place: Place) -> Iterator[Change]:
     now = dict(dict.items(place.value))
-    for key in place.before | now:
+    merged = place.before | now
+    if not place.owner and list(now) != [key for key in merged if key in now]:
+        yield Change(place, place.name, _refill_dict, [x for pair in now.items() for x in pair])
+        return
+    for key in merged:
         old, new = place.before.get(key, ABSENT), now.get(key, ABSENT)
-        held = place.children[key].held if key in place.children else old
+        untouched = place.children[key].untouched if key in place.children else old
         # Python itself keeps caches in classes.
-        if new is not held and new is not old and not (place.owner and key.startswith("__")):
+        if new is not untouched and not (place.owner and key.startswith("__")):
             yield _assignment(place, Fetch.ENTRY, key, new, old)
 
 
@@ -57,7 +69,7 @@ def _list_changes(place: Place) -> Iterator[Change]:
     held = list(place.before)
     for child in place.children.values():
         if child.fetch is Fetch.ITEM:
-            held[child.key] = child.held
+            held[child.key] = child.untouched
     replaced = [i for i, same in enumerate(map(operator.is_, now, held)) if not same]
     if len(now) == count:
         for position in replaced:
@@ -78,7 +90,7 @@ def find_changes(places: Sequence[Place]) -> Iterator[Change]:
         is_in_container = holder and holder.before is not None and place.fetch <= Fetch.ITEM
         if holder and not is_in_container and not place.is_immutable:
             new = read(holder.value, place.fetch, place.key)
-            if new is not place.held and new is not place.value:
+            if new is not place.untouched:
                 yield _assignment(holder, place.fetch, place.key, new, place.value)
 
 
@@ -86,6 +98,8 @@ def take_back(change: Change) -> None:
     holder = change.holder
     if change.apply is _extend or change.apply is _refill:
         _refill(holder.value, *holder.before)
+    elif change.apply is _refill_dict:
+        _refill_dict(holder.value, *[x for pair in holder.before.items() for x in pair])
     else:
         change.apply(holder.owner or holder.value, change.old)
 
@@ -93,9 +107,7 @@ def take_back(change: Change) -> None:
 def remove_stand_ins(places: Sequence[Place]) -> None:
     for place in places:
         holder = place.holder
-        if holder is None or place.held is place.value or isinstance(holder.value, tuple):
-            continue
-        if read(holder.value, place.fetch, place.key) is place.held:
+        if holder and place.is_swapped and read(holder.value, place.fetch, place.key) is place.held:
             place.put(place.value)
 
 

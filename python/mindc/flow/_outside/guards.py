@@ -8,10 +8,11 @@ import numpy as np
 
 from mindc import _core
 from mindc.flow._outside.formulas import Formula
+from mindc.flow._outside.kinds import is_bulk
 from mindc.flow._outside.mentions import Use
 from mindc.flow._outside.place import ABSENT, Fetch, Place
 from mindc.flow._outside.policy import Role, Tripwire, role_of_class
-from mindc.flow._outside.walk import Walk, is_bulk
+from mindc.flow._outside.walk import Walk
 
 
 class Check(enum.IntEnum):
@@ -55,7 +56,7 @@ def _contents(place: Place, is_variable: bool) -> list[tuple[Check, Any]]:
     if before is None:
         is_instance = place.may_vary and role_of_class(type(value)) is Role.FOLLOWED
         return [(Check.TYPE, type(value))] if is_instance and not is_variable else []
-    if place.owner is not None:
+    if place.owner is not None or place.use is Use.LENGTH:
         return [(Check.LENGTH, len(before))]
     if (isinstance(value, tuple) and not is_variable) or place.use is Use.WRITE_ONLY:
         return []

@@ -16,8 +16,9 @@ class Use(enum.IntEnum):
     """How much of a list or a dict the code can see through a name."""
 
     WRITE_ONLY = 0  # It assigns to the name, or appends to the list.
-    CONSTANT_KEYS = 1
-    WHOLE = 2
+    LENGTH = 1
+    CONSTANT_KEYS = 2
+    WHOLE = 3
 
 
 class Mentions(NamedTuple):
@@ -64,6 +65,20 @@ def _use(instruction: dis.Instruction, after: Sequence[dis.Instruction]) -> Use:
     return Use.CONSTANT_KEYS if _is_text(after[0]) and _is_subscript(after[1]) else Use.WHOLE
 
 
+def _is_measured(instructions: Sequence[dis.Instruction], position: int) -> bool:
+    """Whether this loads the `c` of `len(a.b.c)`."""
+    call = instructions[position + 1 : position + 2]
+    while instructions[position].opname == "LOAD_ATTR":
+        position -= 1
+    return (
+        [(each.opname, each.arg) for each in call] == [("CALL", 1)]
+        and position > 0
+        and _is_one_load(instructions[position])
+        and (instructions[position - 1].opname, instructions[position - 1].argval)
+        == ("LOAD_GLOBAL", "len")
+    )
+
+
 def _constant_name(after: Sequence[dis.Instruction]) -> str | None:
     """The "name" of `getattr(a.b, "name")` or `getattr(a, "name", default)`."""
     if not after or not _is_one_load(after[0]):
@@ -99,6 +114,7 @@ def mentions(code: CodeType) -> Mentions:
         if not isinstance(name, str):
             continue
         after = instructions[position + 1 : position + 9]
+        use = Use.LENGTH if _is_measured(instructions, position) else _use(instruction, after)
         if kind == "IMPORT_NAME":
             imports.add(name)
         elif _is_text(instruction):
@@ -106,7 +122,7 @@ def mentions(code: CodeType) -> Mentions:
                 _note(attributes, name, _use(after[0], after[1:]))
         elif instruction.opcode in dis.hasname:
             is_variable = kind.endswith(_GLOBAL_SUFFIXES)
-            _note(variables if is_variable else attributes, name, _use(instruction, after))
+            _note(variables if is_variable else attributes, name, use)
             if kind in ("STORE_ATTR", "DELETE_ATTR"):
                 optional.add(name)
             if name in _TAKE_A_NAME and (constant := _constant_name(after)):
@@ -116,7 +132,7 @@ def mentions(code: CodeType) -> Mentions:
             else:
                 is_reflective |= name in _TAKE_A_NAME
         elif name in cells and kind.endswith("DEREF"):
-            _note(cells, name, _use(instruction, after))
+            _note(cells, name, use)
         if kind.startswith(("STORE_", "DELETE_")):
             assigned.add(name)
     # The functions that this code makes share its cells.

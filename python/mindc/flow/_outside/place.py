@@ -149,10 +149,11 @@ class Place:
         self.has_changed = False
         # What the traced code finds here.
         self.held = value
+        self.is_swapped = False
         self.earlier: Place | None = None
         self.children: dict[Hashable, Place] = {}
         self.use: Use | None = None
-        self.is_widened = False
+        self.is_widened = self.is_searched = False
         # A container's contents before the trace, and the class whose dict it is.
         self.before: Any = None
         self.owner: type | None = None
@@ -176,6 +177,12 @@ class Place:
         if self.holder is not None or self.is_argument:
             del self.value
 
+    @property
+    def untouched(self) -> Any:
+        """What is here during the trace, unless the traced code changes it."""
+        return self.held if self.is_swapped else self.value
+
     def put(self, value: Any) -> None:
+        self.is_swapped = True
         assert self.holder is not None
         write(self.holder.owner or self.holder.value, self.fetch, self.key, value)

@@ -106,7 +106,7 @@ def refusal(name: str, reason: Reason) -> TracingError:
     return UnfollowableError(*tracing_error(what, reason[1]).args)
 
 
-def _seeds_a_random_state(frame: FrameType | None) -> bool:
+def seeds_a_random_state(frame: FrameType | None) -> bool:
     """`RandomState(7)` asks the system for a seed too, and then discards it."""
     while frame is not None and role_of(frame.f_globals.get("__name__")) is not Role.FOLLOWED:
         frame = frame.f_back
@@ -122,7 +122,7 @@ def builtin_reason(function: Any) -> Reason | None:
     name, owner = function.__name__, function.__self__
     module = owner.__name__ if isinstance(owner, ModuleType) else function.__module__
     if module == "posix" and name in ("urandom", "getrandom"):
-        return None if _seeds_a_random_state(sys._getframe()) else _DRAW
+        return _DRAW
     if module == "posix":
         return None if name.startswith(_HARMLESS_POSIX) else _FILE
     if module == "time":

@@ -10,9 +10,9 @@ import numpy as np
 from mindc.flow import _tree
 from mindc.flow._array import Bunch
 from mindc.flow._outside.changes import Change
+from mindc.flow._outside.kinds import ATOMS, dict_descriptor, is_plain_class, slots_of
 from mindc.flow._outside.place import ABSENT, Fetch, Place, read, write
 from mindc.flow._outside.policy import Role, role_of_class
-from mindc.flow._outside.walk import ATOMS, dict_descriptor, is_plain_class, slots_of
 from mindc.flow._outside.watch import Watch
 from mindc.flow._staged import Token
 from mindc.flow._trace import Traced, tracing_error

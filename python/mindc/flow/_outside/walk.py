@@ -21,25 +21,21 @@ import numpy as np
 from mindc import _core
 from mindc.flow._array import Array, Bunch
 from mindc.flow._outside import policy, snapshots, substitutes
+from mindc.flow._outside.kinds import (
+    ATOMS,
+    FROZEN,
+    INERT,
+    SEQUENCES,
+    dict_descriptor,
+    is_bulk,
+    is_plain_class,
+    slots_of,
+)
 from mindc.flow._outside.mentions import Mentions, Use, mentions
 from mindc.flow._outside.place import ABSENT, Access, Fetch, History, Place, items_type, read
 from mindc.flow._outside.policy import Role, role_of, role_of_class
 from mindc.flow._traced_number import TracedNumber
 
-ATOMS = frozenset(
-    [type(None), bool, int, float, complex, str, bytes, range, type(...), type(ABSENT)]
-)
-_DESCRIPTORS = (types.GetSetDescriptorType, types.MemberDescriptorType)
-_INERT = (
-    *(np.generic, np.dtype, np.ufunc, type(np.sum), policy.Unwatched, policy.Tripwire),
-    *(types.CodeType, types.MethodDescriptorType, types.WrapperDescriptorType, *_DESCRIPTORS),
-    type(vars(Mentions)["globals"]),  # A named tuple's field.
-)
-# Each holds the same objects for as long as it lives.
-_FROZEN = (frozenset, slice, types.MappingProxyType, operator.attrgetter, operator.itemgetter)
-SEQUENCES = (list, tuple, collections.deque)
-# Past this length, a container of numbers and strings is compared whole, and none is an input.
-_MOST_LOOSE_ATOMS = 64
 # What is printed is no part of the result.
 _STREAMS = {"stdout", "stderr"}
 _FIELDS: dict[type, tuple[str, ...]] = {
@@ -50,35 +46,6 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
 }
 _FUNCTION_FIELDS = vars(types.FunctionType)
-
-
-def dict_descriptor(kind: type) -> Any:
-    found = next(
-        (vars(base)["__dict__"] for base in kind.__mro__ if "__dict__" in vars(base)), None
-    )
-    return found if isinstance(found, _DESCRIPTORS) else None
-
-
-def slots_of(kind: type) -> list[Any]:
-    bases = [vars(base) for base in kind.__mro__ if "__slots__" in vars(base)]
-    return [x for base in bases for x in base.values() if type(x) is types.MemberDescriptorType]
-
-
-def is_plain_class(kind: type) -> bool:
-    """Whether all the state of an instance is in its attributes."""
-    bases = kind.__mro__[:-1]
-    return all(not policy.is_written_in_c(x) or x is types.SimpleNamespace for x in bases)
-
-
-def is_bulk(contents: Any) -> bool:
-    items = contents.values() if type(contents) is dict else contents
-    return len(items) > _MOST_LOOSE_ATOMS and ATOMS.issuperset(map(type, items))
-
-
-def _holds_objects(value: Any) -> bool:
-    if type(value) not in (list, tuple, dict):
-        return type(value) not in ATOMS and not isinstance(value, np.generic)
-    return any(map(_holds_objects, value.values() if type(value) is dict else value))
 
 
 class Walk:
@@ -114,7 +81,7 @@ class Walk:
 
     def settle(self) -> None:
         while self._pending:
-            self._open(*self._pending.popleft())
+            self.open(*self._pending.popleft())
 
     def enter(self, code: types.CodeType, namespace: dict[str, Any]) -> None:
         """Watches what this code names, before it runs for the first time."""
@@ -131,45 +98,6 @@ class Walk:
     def has_function(self, code: types.CodeType) -> bool:
         return id(code) in self._functions
 
-    def widen(self, value: Any) -> None:
-        """Watches all of an object, and all that it holds. Modules and classes count only here."""
-        stack = [(value, True)]
-        fresh: set[int] = set()
-        while stack:
-            value, is_top = stack.pop()
-            place = self.known.get(id(value))
-            if place is None and type(value) in (list, tuple, dict) and id(value) not in fresh:
-                fresh.add(id(value))
-                items = value.values() if type(value) is dict else value
-                stack += [(item, is_top) for item in items if type(item) not in ATOMS]
-            if place is None or place.is_widened or type(value) is types.FunctionType:
-                continue
-            if isinstance(value, types.ModuleType | type) and not is_top:
-                continue
-            place.is_widened = True
-            self._show_all(place)
-            stack += [(child.value, False) for child in place.children.values()]
-            if id(type(value)) in self.known:
-                stack += [(base, True) for base in type(value).__mro__]
-
-    def widen_for_layers(self, value: Any) -> None:
-        """As `widen`, for code that only searches an object's own attributes for arrays."""
-        place = self.known.get(id(value))
-        if place is None or isinstance(value, type) or type(value) is types.FunctionType:
-            return
-        for part in list(place.children.values()):
-            if part.fetch is Fetch.DESCRIPTOR and type(part.first.before) is dict:
-                for key in [key for key in part.first.before if key not in part.first.children]:
-                    item = part.first.before[key]
-                    if _holds_objects(item) or type(item) in (int, float):
-                        self._entry(part.first, key, Use.WHOLE)
-                    elif type(item) in (list, tuple, dict):
-                        # A log may grow there. But a copy may have been made, with no stand-ins.
-                        self._entry(part.first, key, Use.WRITE_ONLY, Access.NO_STAND_INS)
-        for slot in slots_of(type(value)):
-            self._field(place, slot)
-        self.settle()
-
     def keep_elements(self, array: Any) -> None:
         """Makes the trace hold only while the array has these elements."""
         if id(array) not in self.snapshots:
@@ -177,36 +105,12 @@ class Walk:
         if id(array) not in self.known:
             self.root(array)
 
-    def _show_all(self, place: Place) -> None:
-        value = place.value
-        if isinstance(value, types.ModuleType):
-            is_wanted = role_of(value.__name__) is Role.FOLLOWED or "random" in value.__name__
-            if is_wanted and not policy.is_package(value.__name__):
-                self.widen_globals(vars(value))
-            return
-        self._open(place, Use.WHOLE)
-        if isinstance(value, type):
-            for entries in place.children.values():
-                self._show_all(entries)
-        elif type(place.before) is dict and not is_bulk(place.before):
-            for key in place.before:
-                if place.owner is None or not key.startswith("__"):
-                    self._entry(place, key, Use.WHOLE)
-        if role_of_class(type(value)) in (Role.FOLLOWED, Role.LIBRARY):
-            for slot in slots_of(type(value)):
-                self._field(place, slot)
-        self.settle()
-
-    def widen_globals(self, namespace: dict[str, Any]) -> None:
-        place = self._module_dict(namespace)
-        for name in [name for name in namespace if not name.startswith("_")]:
-            self._entry(place, name, Use.WHOLE)
-        self.settle()
-
-    def _module_dict(self, namespace: dict[str, Any]) -> Place:
+    def module_dict(self, namespace: dict[str, Any]) -> Place:
         if id(namespace) not in self.known:
             place = Place(None, Fetch.SELF, None, namespace, self._history.child(id(namespace)))
-            if role_of(namespace.get("__name__")) is not Role.FOLLOWED:
+            if namespace is sys.modules:
+                place.access = Access.HANDS_OFF
+            elif role_of(namespace.get("__name__")) is not Role.FOLLOWED:
                 place.access = Access.NO_STAND_INS
             place.index, place.use = len(self.places), Use.WHOLE
             self.places.append(place)
@@ -215,7 +119,7 @@ class Walk:
 
     def _globals(self, found: Mentions, namespace: dict[str, Any]) -> None:
         for name, use in found.globals.items():
-            place = self._entry(self._module_dict(namespace), name, use)
+            place = self.entry(self.module_dict(namespace), name, use)
             if place.value is ABSENT:
                 self._builtin(place, use)
         package = str(namespace.get("__package__") or "").split(".")
@@ -224,13 +128,13 @@ class Walk:
             for depth in range(len(package) + 1):
                 parts = [part for part in [*package[:depth], *name.split(".")] if part]
                 for length in range(max(depth, 1), len(parts) + 1):
-                    self._entry(self._module_dict(sys.modules), ".".join(parts[:length]), Use.WHOLE)
+                    self.entry(self.module_dict(sys.modules), ".".join(parts[:length]), Use.WHOLE)
 
     def _builtin(self, place: Place, use: Use) -> None:
         """For a name that the globals lack."""
         value = vars(builtins).get(place.key)
         if getattr(value, "__module__", None) != "builtins" and value is not None:
-            self._entry(self._module_dict(vars(builtins)), place.key, use).is_immutable = False
+            self.entry(self.module_dict(vars(builtins)), place.key, use).is_immutable = False
         elif place.held is ABSENT and place.key in substitutes.BUILTINS:
             place.held = substitutes.BUILTINS[place.key]
             place.put(place.held)
@@ -259,18 +163,18 @@ class Walk:
                 importlib.import_module("numpy.random")
             wanted = (names.keys() & place.value.keys()) - _STREAMS
         for name in sorted(wanted):
-            self._entry(place, name, self._attributes[name])
+            self.entry(place, name, self._attributes[name])
 
     def _named_slots(self, place: Place) -> None:
         for slot in slots_of(type(place.value)):
             if slot.__name__ in self._attributes:
-                self._field(place, slot, self._attributes[slot.__name__])
+                self.field(place, slot, self._attributes[slot.__name__])
 
-    def _entry(self, holder: Place, key: Any, use: Use, access: Access = Access.FREE) -> Place:
+    def entry(self, holder: Place, key: Any, use: Use, access: Access = Access.FREE) -> Place:
         contents = holder.value if holder.before is None else holder.before
         return self._child(holder, Fetch.ENTRY, key, contents.get(key, ABSENT), use, access=access)
 
-    def _field(
+    def field(
         self, holder: Place, field: Any, use: Use = Use.WHOLE, writable: bool = True
     ) -> Place:
         value = read(holder.value, Fetch.DESCRIPTOR, field)
@@ -318,7 +222,7 @@ class Walk:
         elif kind is np.void:
             self.known[id(value)] = place
             self.keep_elements(value)
-        elif kind in ATOMS or issubclass(kind, _INERT) or kind is TracedNumber:
+        elif kind in ATOMS or issubclass(kind, INERT) or kind is TracedNumber:
             pass
         elif id(value) in self.known:
             place.earlier = self.known[id(value)]
@@ -360,7 +264,7 @@ class Walk:
         if any(part.held is not part.value for part in parts):
             place.held = tuple.__new__(type(place.value), [part.held for part in parts])
 
-    def _open(self, place: Place, use: Use) -> None:
+    def open(self, place: Place, use: Use) -> None:
         is_new = place.use is None
         if place.use is not None and use <= place.use:
             return
@@ -377,19 +281,18 @@ class Walk:
         elif not issubclass(kind, tuple):
             if is_new:
                 place.before = list(items_type(value).__iter__(value))
-            if kind is list and use is Use.WRITE_ONLY:
+            if kind is list and use <= Use.LENGTH:
                 place.use = use
             elif not is_bulk(place.before):
                 for position, item in enumerate(place.before):
                     self._child(place, Fetch.ITEM, position, item, Use.WHOLE)
 
     def _open_dict(self, place: Place, use: Use) -> None:
-        is_new = place.before is None
-        if is_new:
+        if place.before is None:
             place.before = dict(dict.items(place.value))
         if use < Use.WHOLE and type(place.value) in (dict, collections.defaultdict):
             place.use = use
-            if is_new:
+            if use is Use.CONSTANT_KEYS:
                 self._namespaces.append(place)
                 self._named_entries(place, self._attributes, set())
             return
@@ -397,7 +300,7 @@ class Walk:
             self.snapshots[id(place.value)] = snapshots.of_order(place.value)
         if not is_bulk(place.before):
             for position, key in enumerate(place.before):
-                self._entry(place, key, Use.WHOLE)
+                self.entry(place, key, Use.WHOLE)
                 place.children[key].position = position
                 if type(key) not in ATOMS:
                     self.root(key, Access.NO_STAND_INS)
@@ -420,11 +323,11 @@ class Walk:
             base = next(base for base in kind.__mro__ if base in _FIELDS)
             for name in fields:
                 is_writable = base is functools.partial and name != "keywords"
-                self._field(place, vars(base)[name], writable=is_writable)
+                self.field(place, vars(base)[name], writable=is_writable)
         elif issubclass(kind, _core.Function):
             if role is Role.OWN and getattr(value, "_follows_outside", False):
                 place.may_vary = True
-                self._entry(self._attributes_of(place), "_function", Use.WHOLE)
+                self.entry(self._attributes_of(place), "_function", Use.WHOLE)
         elif role is Role.OWN:
             for part in getattr(value, "__dict__", {}).values():
                 self.root(part)
@@ -436,9 +339,9 @@ class Walk:
     def _open_module(self, module: types.ModuleType) -> None:
         role = role_of(module.__name__)
         if module is sys:
-            self._module_dict(sys.modules)
+            self.module_dict(sys.modules)
         if module is sys or not (role is Role.MUTED or policy.is_package(module.__name__)):
-            place = self._module_dict(vars(module))
+            place = self.module_dict(vars(module))
             self._namespaces.append(place)
             self._named_entries(place, self._attributes, self._optional)
 
@@ -447,7 +350,7 @@ class Walk:
         if policy.is_written_in_c(kind) or role_of_class(kind) is not Role.FOLLOWED:
             return
         (contents,) = gc.get_referents(vars(kind))
-        entries = place.children["__dict__"] = self._module_dict(contents)
+        entries = place.children["__dict__"] = self.module_dict(contents)
         entries.owner, entries.access, entries.name = kind, Access.FREE, kind.__name__
         entries.before, entries.use = dict(contents), Use.WHOLE
         self._namespaces.append(entries)
@@ -456,7 +359,7 @@ class Walk:
             # Operators call these without naming them.
             for name, member in entries.before.items():
                 if name.startswith("__") and callable(member):
-                    self._entry(entries, name, Use.WHOLE)
+                    self.entry(entries, name, Use.WHOLE)
         for base in (*kind.__bases__, type(kind)):
             self.root(base)
 
@@ -469,14 +372,12 @@ class Walk:
             return
         if role_of(module) is not Role.FOLLOWED:
             self.root(getattr(function, "__wrapped__", None))
-            if function is sys.modules["os"].getenv:
-                self.widen(self._settled(self.root(sys.modules["os"].environ)))
             return
         place.may_vary = True
         self._child(place, Fetch.CODE, "__code__", function.__code__, Use.WHOLE)
         if function.__defaults__ or function.__kwdefaults__:
-            self._field(place, _FUNCTION_FIELDS["__defaults__"])
-            self._field(place, _FUNCTION_FIELDS["__kwdefaults__"])
+            self.field(place, _FUNCTION_FIELDS["__defaults__"])
+            self.field(place, _FUNCTION_FIELDS["__kwdefaults__"])
         if self._bare_functions is None or vars(function):
             self._attributes_of(place)
         else:
@@ -485,19 +386,15 @@ class Walk:
         if id(function.__code__) in self._entered:
             self._running(place)
 
-    def _settled(self, place: Place) -> Any:
-        self.settle()
-        return place.value
-
     def _running(self, place: Place) -> None:
         function = place.value
         found = mentions(function.__code__)
         if found.globals:
-            self._module_dict(function.__globals__)
-            self._field(place, _FUNCTION_FIELDS["__globals__"], writable=False)
+            self.module_dict(function.__globals__)
+            self.field(place, _FUNCTION_FIELDS["__globals__"], writable=False)
             self._globals(found, function.__globals__)
         if function.__closure__:
-            closure = self._field(place, _FUNCTION_FIELDS["__closure__"], writable=False).first
+            closure = self.field(place, _FUNCTION_FIELDS["__closure__"], writable=False).first
             for position, name in enumerate(function.__code__.co_freevars):
                 cell = closure.children[position].first
                 cell.may_vary, cell.name, cell.use = True, name, Use.WHOLE
@@ -507,8 +404,8 @@ class Walk:
     def _attributes_of(self, place: Place) -> Place:
         """The place of an instance's dict, whose entries are watched by name."""
         descriptor = dict_descriptor(type(place.value))
-        entries = self._field(place, descriptor, Use.CONSTANT_KEYS).first
-        self._open(entries, Use.CONSTANT_KEYS)
+        entries = self.field(place, descriptor, Use.CONSTANT_KEYS).first
+        self.open(entries, Use.CONSTANT_KEYS)
         return entries
 
     def _open_instance(self, place: Place, role: Role) -> None:
@@ -544,10 +441,10 @@ class Walk:
         self, value: Any, parts: Callable[[], list[Any]], access: Access, use: Use = Use.WHOLE
     ) -> None:
         """For an object that is written in C, and holds others."""
-        if type(value) not in _FROZEN and (gc.is_tracked(value) or parts()):
+        if type(value) not in FROZEN and (gc.is_tracked(value) or parts()):
             self.snapshots[id(value)] = snapshots.of_parts(parts)
         if isinstance(value, operator.attrgetter | operator.methodcaller):
             self._name(dict.fromkeys(re.findall(r"\w+", repr(value)), Use.WHOLE), ())
         for part in parts():
             if type(part) not in ATOMS:
-                self._open(self.root(part, access).first, use)
+                self.open(self.root(part, access).first, use)

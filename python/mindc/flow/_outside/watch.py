@@ -20,6 +20,7 @@ from mindc.flow._outside.changes import Change
 from mindc.flow._outside.mentions import mentions
 from mindc.flow._outside.place import ABSENT, Access, Fetch, History, Place
 from mindc.flow._outside.policy import Role, role_of
+from mindc.flow._outside.reflection import widen, widen_for_layers, widen_globals
 from mindc.flow._outside.walk import Walk
 from mindc.flow._trace import Traced, tracing_error
 from mindc.flow._traced_number import TracedNumber
@@ -63,7 +64,9 @@ class Watch:
         self._make_input = make_input
         self._may_repeat = may_repeat
         self._refusal: TracingError | None = None
+        # By address: the code that the traced code can make functions of, and that of mindc.nn.
         self._made_here: set[int] = set()
+        self._searches_layers: set[int] = set()
         self._assigned: set[str] | None = set()
 
     def __enter__(self) -> Self:
@@ -189,6 +192,8 @@ class Watch:
             self.walk.settle()
         self.walk.enter(code, frame.f_globals)
         found = mentions(code)
+        if policy.is_package(module):
+            self._searches_layers.add(id(code))
         self.uses_identity |= "id" in found.globals
         if self._assigned is not None:
             self._assigned = None if found.is_reflective else self._assigned | found.assigned
@@ -196,34 +201,40 @@ class Watch:
 
     def on_reflection(self, frame: FrameType) -> None:
         values = list(frame.f_locals.values())
-        if not policy.is_package(frame.f_globals.get("__name__")):
+        if id(frame.f_code) not in self._searches_layers:
             names = mentions(frame.f_code).globals
             values += [frame.f_globals.get(name) for name in names]
             if "globals" in names or "sys" in names:
-                self.walk.widen_globals(frame.f_globals)
-        for value in values:
-            self.on_result(frame, value)
+                widen_globals(self.walk, frame.f_globals)
+        self.on_result(frame, *values)
 
-    def on_result(self, frame: FrameType, value: Any) -> None:
-        is_users = not policy.is_package(frame.f_globals.get("__name__"))
-        if is_users or frame.f_code is _tree.fields_of.__code__:
-            self.walk.widen(value)
-        else:
-            self.walk.widen_for_layers(value)
+    def on_result(self, frame: FrameType, *values: Any) -> None:
+        if id(frame.f_code) not in self._searches_layers:
+            widen(self.walk, values)
+            return
+        for key in self.walk.known.keys() & map(id, values):
+            if not self.walk.known[key].is_searched:
+                widen_for_layers(self.walk, self.walk.known[key])
 
     def on_library(self, frame: FrameType) -> None:
         module = frame.f_globals.get("__name__")
         self._refuse(f"{module}.{frame.f_code.co_qualname}", policy.library_reason(frame))
+        if frame.f_code is os.getenv.__code__:
+            self.walk.root(os.environ)
+            self.walk.settle()
+            widen(self.walk, os.environ)
         for value in frame.f_locals.values():
             if module not in _GO_BETWEENS or type(value).__module__ == module:
-                self.walk.widen(value)
+                widen(self.walk, value)
                 if id(value) in self.walk.known:
                     self._assigned = None
 
-    def on_builtin(self, function: Any) -> bool:
-        """Whether to ignore what it calls."""
-        self._refuse(f"`{function.__name__}`", policy.builtin_reason(function))
-        return function is print
+    def on_builtin(self, function: Any) -> Role:
+        """MUTED to ignore what it calls, and OWN not to be asked about it again."""
+        reason = policy.builtin_reason(function)
+        if function.__name__ != "urandom" or not policy.seeds_a_random_state(sys._getframe()):
+            self._refuse(f"`{function.__name__}`", reason)
+        return Role.MUTED if function is print else Role.LIBRARY if reason else Role.OWN
 
     def on_interrupted(self) -> None:
         raise tracing_error(
