@@ -220,7 +220,7 @@ nb::object Compiled::call(Frame& frame) {
 // Null where strides cannot express the result.
 nb::object Compiled::try_view(const Frame& frame) const {
   PyObject* const base = inputs_[0].source.object(frame);
-  if (PyFloat_Check(base) || PyLong_Check(base)) return {};
+  if (!is_bunch(base) && Py_TYPE(base) != package.ndarray_type) return {};
   ArrayView array = view_of(base);
   plan::View view{.dtype = array.dtype, .layout = array.layout};
   for (const NodeId id : view_chain_) {

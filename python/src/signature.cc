@@ -45,6 +45,25 @@ bool read_integer(PyObject* item, int64_t& value) {
   return overflow == 0;
 }
 
+// The value of a NumPy integer that fits int64, or of a NumPy float of 16 or 32 bits.
+std::optional<Leaf> read_numpy_scalar(PyObject* item) {
+  static const auto type_named = [](const char* name) {
+    return nb::object(nb::module_::import_("numpy").attr(name)).release().ptr();
+  };
+  static PyObject* const integer = type_named("integer");
+  static PyObject* const half = type_named("float16");
+  static PyObject* const single = type_named("float32");
+  if (const nb::handle type = nb::handle(item).type(); type.is(half) || type.is(single)) {
+    return Leaf{.kind = Leaf::Kind::kFloat, .bits = std::bit_cast<int64_t>(PyFloat_AsDouble(item))};
+  }
+  int64_t value = 0;
+  if (PyObject_TypeCheck(item, reinterpret_cast<PyTypeObject*>(integer)) == 0 ||
+      PyIndex_Check(item) == 0 || !read_integer(checked(PyNumber_Index(item)).ptr(), value)) {
+    return std::nullopt;
+  }
+  return Leaf{.kind = Leaf::Kind::kInteger, .bits = value};
+}
+
 }  // namespace
 
 bool Signature::read(PyObject* const* arguments, size_t count, PyObject* keywords, Rules rules) {
@@ -87,8 +106,11 @@ bool Signature::add(PyObject* item, int depth) {
   } else if (PyFloat_Check(item)) {
     add_number(item, Leaf::Kind::kFloat, std::bit_cast<int64_t>(PyFloat_AS_DOUBLE(item)),
                PyFloat_CheckExact(item) ? kFloat : kNumPyFloat);
-  } else {
-    return add_static(item, depth);
+  } else if (!add_static(item, depth)) {
+    const std::optional<Leaf> scalar = read_numpy_scalar(item);
+    if (!scalar) return false;
+    // NumPy's types are never freed, so an address names one.
+    add_number(item, scalar->kind, scalar->bits, reinterpret_cast<int64_t>(Py_TYPE(item)));
   }
   return true;
 }

@@ -91,7 +91,7 @@ class FollowedRecording(Recording):
         is_wanted = is_array or (record.varies and not isinstance(value, np.ndarray))
         if not is_wanted or record.needs_value or record in self._by_value:
             return value
-        is_plain = type(value) in (np.ndarray, int, float, np.float64)
+        is_plain = type(value) is np.ndarray or (is_number(value) and _tree.is_leaf(value))
         leaf = value if is_plain else np.asarray(value)
         if not _core.leaf_key(leaf):
             return value

@@ -22,7 +22,11 @@ def _is_array(item: Any) -> bool:
 def _item(item: Any) -> Any:
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
-    if type(item) is TracedNumber and type(item.value) is int:
+    if (
+        type(item) is TracedNumber
+        and type(item.value) is not bool
+        and isinstance(item.value, int | np.integer)
+    ):
         return item
     if isinstance(item, int | np.integer) and not isinstance(item, bool):
         if not -(2**63) <= item < 2**63:

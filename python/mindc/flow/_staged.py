@@ -13,8 +13,9 @@ from mindc.flow import _dtypes, _tree
 from mindc.flow._array import Array, Bunch, to_bunch
 from mindc.flow._operands import is_number, tensor
 from mindc.flow._options import Options
+from mindc.flow._precision import settled
 from mindc.flow._trace import Trace, Traced, is_tracing
-from mindc.flow._traced_number import TracedNumber
+from mindc.flow._traced_number import TracedNumber, numpy_dtype, pinned
 from mindc.flow._tree import Structure
 
 
@@ -52,16 +53,16 @@ class Token:
 _core.install(Bunch, Token, _dtypes.ALL, make_error)
 
 
-def _as_number(outputs: Sequence[Bunch]) -> Any:
-    return outputs[0].item()
+def _as_number(kind: type, outputs: Sequence[Bunch]) -> Any:
+    return kind(outputs[0].item())
 
 
 def plain_leaf(leaf: Any) -> Any:
     """A leaf as the extension module reads one."""
-    if isinstance(leaf, np.generic) and not isinstance(leaf, float):
-        return leaf.item() if _tree.is_leaf(leaf.item()) else to_bunch(leaf)
     if is_number(leaf):
-        return leaf.pin() if type(leaf) is TracedNumber else leaf
+        leaf = pinned(leaf)
+        is_readable = numpy_dtype(leaf) is None or _tree.is_leaf(leaf.item())
+        return leaf if is_readable else np.asarray(leaf)
     bunch = to_bunch(leaf)
     is_numpy = isinstance(leaf, np.ndarray) and bunch.dtype is not _dtypes.bfloat16
     return bunch.to_numpy() if is_numpy else bunch
@@ -125,6 +126,7 @@ class Recording:
         trace.captured.clear()
         changed = [(source, x) for source, x, first in self._arrays if x._node is not first]
         sources = {id(x): source for source, x in changed}
+        results = settled(results, [x for _, x, _ in self._arrays])
         self.results = [self._deliver(x, sources.get(id(x))) for x in results]
         self.template = self._whole_template()
         self.writes = [source for source, _ in changed]
@@ -137,7 +139,8 @@ class Recording:
         if type(value) is TracedNumber:
             if value.single is not None:
                 return Kind.LEAF, next(iter(value.guards)).leaf, ()
-            return Kind.CALL, _as_number, [self._deliver(value.exact, None)]
+            convert = functools.partial(_as_number, type(value.value))
+            return Kind.CALL, convert, [self._deliver(value.exact, None)]
         if type(value) is not Traced:
             return Kind.CONSTANT, value, ()
         return Kind.OUTPUT, self._outputs.setdefault(id(value), (len(self._outputs), value))[0], ()

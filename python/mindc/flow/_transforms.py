@@ -12,17 +12,25 @@ from mindc import _core
 from mindc._errors import DTypeError, ShapeError
 from mindc.flow import _tree
 from mindc.flow._array import Bunch, describe
-from mindc.flow._dtypes import is_float
+from mindc.flow._dtypes import float64, is_float
 from mindc.flow._followed import run_once
 from mindc.flow._kernel import Kernel
-from mindc.flow._operands import floats, integers, is_number, store, tensor
+from mindc.flow._operands import cast, floats, integers, is_number, store, tensor
 from mindc.flow._options import Options
 from mindc.flow._outside.changes import passing_on
 from mindc.flow._outside.policy import UnfollowableError
 from mindc.flow._outside.replay import finished
 from mindc.flow._outside.watch import run_body
+from mindc.flow._precision import (
+    as_default_float,
+    holds_float64,
+    is_default_float,
+    settled,
+    widened,
+)
 from mindc.flow._staged import DEFAULT_OPTIONS, plain_leaf
 from mindc.flow._trace import Trace, Traced, current_trace, emit, is_tracing, tracing_error
+from mindc.flow._traced_number import value_of
 
 Function = Callable[..., Any]
 
@@ -63,6 +71,14 @@ def _variable(leaf: Any) -> Traced:
     return x
 
 
+def _new_variable(leaf: Any, data: list[Any]) -> Traced:
+    """The gradient for a Python float is taken in float64, since it may meet float64 data."""
+    is_plain_number = type(value_of(leaf)) is int or is_default_float(leaf)
+    if is_plain_number and (is_number(leaf) or not leaf.shape):
+        return as_default_float(emit("identity", tensor(leaf, float64)), data)
+    return emit("identity", _variable(settled([leaf], data)[0] if is_default_float(leaf) else leaf))
+
+
 def _differentiable(arguments: tuple[Any, ...]) -> tuple[list[Any], _tree.Structure, list[bool]]:
     """The leaves, the rest, and which leaves are fixed. An object is no gradient of itself."""
     leaves, structure = _tree.flatten(arguments)
@@ -99,11 +115,13 @@ def _differentiated(function: Function, argnums: int | Sequence[int], has_aux: b
             raise ValueError(f"argnums is {argnums}, which names an argument twice")
         trace = current_trace()
         leaves, structure, fixed = _differentiable(tuple(args[i] for i in chosen))
+        data = _tree.tree_leaves((args, kwargs))
         variables = [
-            tensor(leaf) if is_fixed else emit("identity", _variable(leaf))
+            tensor(leaf) if is_fixed else _new_variable(leaf, data)
             for leaf, is_fixed in zip(leaves, fixed, strict=True)
         ]
         at_start = trace.wrap(trace.nodes(variables))
+        wrt = trace.wrap(trace.nodes(widened(variables)))
         arguments = list(args)
         for i, argument in zip(chosen, _tree.unflatten(structure, variables), strict=True):
             arguments[i] = argument
@@ -114,8 +132,11 @@ def _differentiated(function: Function, argnums: int | Sequence[int], has_aux: b
         loss = result[0] if has_aux else result
         if not _tree.is_leaf(loss):
             raise TypeError(f"a gradient needs one number as the loss, not a {type(loss).__name__}")
-        of_loss = functools.partial(trace.here().grad, trace.node(tensor(loss)))
-        gradients = _tree.unflatten(structure, _gradients(at_start, fixed, of_loss))
+        loss = tensor(settled([loss], data)[0])
+        found = _gradients(wrt, fixed, functools.partial(trace.here().grad, trace.node(loss)))
+        if loss.dtype is not float64:
+            found = [cast(gradient, x.dtype) for gradient, x in zip(found, at_start, strict=True)]
+        gradients = _tree.unflatten(structure, found)
         for leaf, variable, first, is_fixed in zip(leaves, variables, at_start, fixed, strict=True):
             if variable._node is not first._node and not is_fixed and not is_number(leaf):
                 store("grad", variable, leaf)
@@ -153,9 +174,14 @@ def vjp(function: Function, *primals: Any) -> Any:
         return functools.partial(vjp, function)
     outer = current_trace() if is_tracing() else None
     leaves, structure, fixed = _differentiable(primals)
+    dtypes = [float64 if is_default_float(x) and holds_float64(leaves) else None for x in leaves]
     if outer is None:
-        leaves = [Bunch(plain_leaf(leaf)) for leaf in leaves]
+        leaves = [Bunch(plain_leaf(x), dtype) for x, dtype in zip(leaves, dtypes, strict=True)]
     else:
+        leaves = [
+            x if dtype is None else tensor(x, dtype)
+            for x, dtype in zip(leaves, dtypes, strict=True)
+        ]
         leaves = [emit("identity", floats(x) if is_number(x) else tensor(x)) for x in leaves]
     with Trace(outer) as inner:
         params = [inner.param(leaf.dtype, leaf.shape) for leaf in leaves]
@@ -165,7 +191,7 @@ def vjp(function: Function, *primals: Any) -> Any:
         at_start = inner.nodes(params)
         call = functools.partial(function, *_tree.unflatten(structure, variables))
         results, result_structure = _tree.flatten(run_body("vjp's function", call, repeats=False))
-        graph, nodes = inner.close([tensor(result) for result in results])
+        graph, nodes = inner.close([tensor(result) for result in settled(results, leaves)])
     pairs = [*zip(params, at_start, strict=True), *[x[1:] for x in inner.captured.values()]]
     if any(x._node is not first for x, first in pairs):
         raise tracing_error("vjp's function changes an array in place", "return the new value")
@@ -216,10 +242,10 @@ def vmap(function: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
         outer = current_trace()
         leaves, structure = _tree.flatten(args)
         axes = _tree.spread(axes_tree, structure, "vmap: the arguments and in_axes")
-        mapped = {i: tensor(leaves[i]) for i, axis in enumerate(axes) if axis is not None}
+        given = list(leaves)
+        mapped = {i: tensor(x) for i, x in enumerate(settled(given, given)) if axes[i] is not None}
         if not mapped:
             raise ValueError("vmap: no array is mapped")
-        given = list(leaves)
         with Trace(outer, has_rows=True) as inner:
             for i, x in mapped.items():
                 if not -x.ndim <= axes[i] < x.ndim:
@@ -230,7 +256,9 @@ def vmap(function: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
             call = functools.partial(function, *_tree.unflatten(structure, leaves), **kwargs)
             results, shape = _tree.flatten(run_body("a mapped function", call))
             changed = [i for i in mapped if leaves[i]._node is not at_start[i]]
-            body = inner.close([*map(tensor, results), *[leaves[i] for i in changed]])
+            body = inner.close(
+                [*map(tensor, settled(results, given)), *[leaves[i] for i in changed]]
+            )
         places = _tree.spread(out_axes, shape, "vmap: the results and out_axes")
         numbers = inner.row_numbers(next(x.shape[axes[i]] for i, x in mapped.items()))
         nodes = outer.here().vmap(
