@@ -9,7 +9,7 @@ function(mind_export_only target pattern)
   target_link_options(${target} PRIVATE LINKER:--version-script=${script},-z,now)
 endfunction()
 
-# src/cli/shared_library.cc relies on the long soname, the old kind of hash table and the segment.
+# src/cli/elf_image.cc relies on the long soname, the old kind of hash table and the segment.
 add_library(mind_prebuilt_library MODULE src/programs/library.cc)
 target_link_libraries(mind_prebuilt_library PRIVATE mind_capi)
 mind_export_only(mind_prebuilt_library room_for_*)

@@ -24,7 +24,8 @@ set(runners mind_runner mind_cuda_runner)
 foreach(runner IN LISTS runners)
   add_dependencies(mindc ${runner})
   set_target_properties(${runner} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${runner_build_folder})
-  target_link_options(${runner} PRIVATE $<$<CONFIG:Release,MinSizeRel>:-s>)
+  target_link_options(${runner} PRIVATE $<$<CONFIG:Release,MinSizeRel>:-s>
+    LINKER:-T,${PROJECT_SOURCE_DIR}/cmake/model_segment.ld)
 endforeach()
 
 # Loading the shared C++ library would take longer than all the rest of a small run.

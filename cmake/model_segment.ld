@@ -1,5 +1,5 @@
 /* A read-only segment after all the others, which mindc can lengthen to hold a model. */
 SECTIONS {
   . = ALIGN(CONSTANT(MAXPAGESIZE)) + CONSTANT(MAXPAGESIZE);
-  .mind_model : { KEEP(*(.mind_model)) }
+  .mind_model : { QUAD(0) }
 } INSERT AFTER .bss;

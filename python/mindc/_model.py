@@ -1,6 +1,7 @@
 """Models from .mind and ONNX files, as Python callables."""
 
 import dataclasses
+import functools
 import operator
 import os
 import warnings
@@ -22,6 +23,10 @@ from mindc.flow._trace import Traced, current_trace, is_tracing
 from mindc.flow._traced_number import TracedNumber
 
 Shapes = Mapping[str, Sequence[int]]
+PathLike = str | os.PathLike[str]
+
+_MOST_VARIANTS = 8  # Of a model, each for one set of optional inputs.
+_ONNX_FIRST_BYTE = b"\x08"
 
 
 class Input(NamedTuple):
@@ -31,6 +36,15 @@ class Input(NamedTuple):
     dtype: DType
     shape: tuple[int | str | None, ...]
     decides_shapes: bool
+
+
+class _Request(NamedTuple):
+    """How a model is to be opened."""
+
+    options: Options
+    entry: str
+    shapes: dict[str, Sequence[int]]
+    roots: list[str]
 
 
 class _Slot(NamedTuple):
@@ -52,7 +66,12 @@ class Model(_core.Function):
         self._model = model
         self.options = options
         self.inputs = tuple(Input(*fields) for fields in model.inputs())
+        self.optional_inputs = tuple(Input(*fields) for fields in model.optional_inputs())
         self._names = [spec.name for spec in self.inputs]
+        self._optional_names = {spec.name for spec in self.optional_inputs}
+        self._with_inputs = functools.lru_cache(_MOST_VARIANTS)(
+            lambda *names: Model(model.with_inputs(names), options)
+        )
 
     def __get__(self, instance: object, owner: type | None = None) -> "Model":
         return self
@@ -67,19 +86,15 @@ class Model(_core.Function):
     @property
     def output_names(self) -> list[str]:
         """The names of the results, in order."""
-        types = [
-            (spec.dtype, [extent if isinstance(extent, int) else 1 for extent in spec.shape])
-            for spec in self.inputs
-        ]
-        return self._model.specialize(self.options, types)[1]
+        return self._model.output_names()
 
-    def build(self, path: str | os.PathLike[str], *, mlir_opt: int | None = None) -> None:
+    def build(self, path: PathLike, *, mlir_opt: int | None = None) -> None:
         """Writes a standalone executable, as `mindc build` does. `mlir_opt` is its --mlir-opt."""
         level = None if mlir_opt is None else operator.index(mlir_opt)
         self._model.build(os.fsdecode(path), RUNNER, level)
 
     def _compile(self, /, *args: Any, **kwargs: Any) -> _core.Compiled | None:
-        if any(spec.decides_shapes for spec in self.inputs):
+        if any(spec.decides_shapes for spec in self.inputs) or self._optional_in(args, kwargs):
             return None
         leaves, structure = _tree.flatten((args, kwargs), static_lists=True)
         slots = self._match(*_tree.unflatten(structure, map(_Slot, range(len(leaves)))))
@@ -97,6 +112,8 @@ class Model(_core.Function):
         return self._bind(types, [slot.position for slot in slots], guards)
 
     def _call_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
+        if given := self._optional_in(args, kwargs):
+            return self._with_inputs(*given)(*args, **kwargs)
         values = zip(self.inputs, self._match(args, kwargs), strict=True)
         if is_tracing():
             return self._stage([_staged(spec, value) for spec, value in values])
@@ -108,6 +125,13 @@ class Model(_core.Function):
             for spec, array in zip(self.inputs, arrays, strict=True)
         ]
         return self._bind(types, range(len(arrays)), [])(*arrays)
+
+    def _optional_in(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
+        """The optional inputs that a call names."""
+        if not self._optional_names:
+            return []
+        whole = args[0] if len(args) == 1 and isinstance(args[0], Mapping) else ()
+        return sorted(self._optional_names.intersection([*whole, *kwargs]))
 
     def _bind(
         self, types: Sequence[object], sources: Sequence[int], guards: list[tuple[int, int, int]]
@@ -130,6 +154,11 @@ class Model(_core.Function):
 
         def give(name: str, value: Any) -> None:
             for part, item in self._parts(name, value):
+                if part in self._optional_names:
+                    raise InputError(
+                        f"input {part!r} has a default value; for an engine to take it, name it "
+                        "in the shapes= of mindc.load"
+                    )
                 if part not in self._names or part in named:
                     raise self._misfit(
                         f"input {part!r} is {'repeated' if part in named else 'unknown'}"
@@ -167,7 +196,13 @@ class Model(_core.Function):
 
 
 def _unpickle(stored: bytes, options: Options) -> Model:
-    return Model(_core.Model.deserialize(stored, options), options)
+    model = _core.Model.deserialize(stored, options)
+    if model.has_older_numerics():
+        warnings.warn(
+            "this model was pickled with an earlier numerics version, so its bits may differ",
+            stacklevel=2,
+        )
+    return Model(model, options)
 
 
 def _fields(value: Any) -> Mapping[Any, Any] | None:
@@ -202,27 +237,48 @@ def _staged(spec: Input, value: Any) -> Traced:
     return current_trace().constant(_convert(spec, value))
 
 
-def _opened(opener: Any, source: str, func: str | None, shapes: Any, options: Options) -> Model:
+def _request(
+    func: str | None,
+    shapes: Shapes | None,
+    root: PathLike | Sequence[PathLike],
+    options: OptionArguments,
+) -> _Request:
+    roots = [root] if isinstance(root, str | os.PathLike) else root
+    folders = [os.fsdecode(folder) for folder in roots]
+    return _Request(Options(**options), func or "", dict(shapes or {}), folders)
+
+
+def _opened(opener: Any, source: str | bytes, request: _Request) -> Model:
     try:
-        model = opener(source, options, func or "", dict(shapes or {}))
+        model = opener(source, request)
     except (DTypeError, ShapeError) as cause:
         error = CompileError(*cause.args)
         error.code = cause.code
         raise error from None
     for notice in model.notices():
         warnings.warn(notice, stacklevel=3)
-    return Model(model, options)
+    return Model(model, request.options)
 
 
 def load(
-    path: str | os.PathLike[str],
+    path: PathLike | bytes | bytearray | memoryview,
     *,
     func: str | None = None,
     shapes: Shapes | None = None,
+    root: PathLike | Sequence[PathLike] = (),
     **options: Unpack[OptionArguments],
 ) -> Model:
-    """Reads a .mind or .onnx file. `func` names the entry function, and `shapes` fixes inputs."""
-    return _opened(_core.Model.load, os.fsdecode(path), func, shapes, Options(**options))
+    """Reads a .mind or ONNX file, or the bytes of an ONNX model.
+
+    `func` names the entry function, and `shapes` fixes inputs. A program may load and import from
+    its own folder, the working folder, and the folder or folders in `root`.
+    """
+    request = _request(func, shapes, root, options)
+    if isinstance(path, bytearray | memoryview) or (
+        isinstance(path, bytes) and (path.startswith(_ONNX_FIRST_BYTE) or b"\0" in path)
+    ):
+        return _opened(_core.Model.from_onnx, bytes(path), request)
+    return _opened(_core.Model.load, os.fsdecode(path), request)
 
 
 def compile(
@@ -230,9 +286,10 @@ def compile(
     *,
     func: str | None = None,
     shapes: Shapes | None = None,
+    root: PathLike | Sequence[PathLike] = (),
     **options: Unpack[OptionArguments],
 ) -> Model:
     """Like `load`, for the text of a .mind program."""
     if not isinstance(source, str):
         raise TypeError(f"compile takes the text of a program, not a {type(source).__name__}")
-    return _opened(_core.Model.from_text, source, func, shapes, Options(**options))
+    return _opened(_core.Model.from_text, source, _request(func, shapes, root, options))

@@ -1,7 +1,8 @@
+#include "base/version.h"
 #include "bindings.h"
 #include "cli/shared_library.h"
 #include "cli/standalone.h"
-#include "io/atomic_write.h"
+#include "io/outputs.h"
 #include "io/safetensors.h"
 #include "io/tensor_file.h"
 #include "ir/evaluate.h"
@@ -11,12 +12,6 @@
 
 namespace mind::python {
 namespace {
-
-ModelOptions to_model_options(nb::handle options, nb::handle entry, const nb::dict& shapes) {
-  ModelOptions result{to_options(options), to_text(entry)};
-  for (const auto [name, shape] : shapes) result.shapes.emplace_back(to_text(name), to_dims(shape));
-  return result;
-}
 
 nb::object from_names(const std::vector<std::string>& names) {
   nb::list list;
@@ -30,13 +25,47 @@ std::vector<std::string> to_names(nb::handle list) {
   return names;
 }
 
-Model load(nb::handle path, nb::handle options, nb::handle entry, const nb::dict& shapes) {
-  const std::string file = to_text(path);
-  const ModelOptions chosen = to_model_options(options, entry, shapes);
+// Python's options say nothing of divisions: a traced function follows NumPy, and a model checks.
+CompileOptions options_for(const Model& model, nb::handle options) {
+  CompileOptions result = to_options(options);
+  result.check_divisions = model.options().check_divisions;
+  return result;
+}
+
+// `request` is a `_Request`.
+ModelOptions to_model_options(nb::handle request) {
+  ModelOptions result{to_options(request.attr("options")), to_text(request.attr("entry"))};
+  result.compile.check_divisions = true;
+  for (const auto [name, shape] : nb::dict(request.attr("shapes"))) {
+    result.shapes.emplace_back(to_text(name), to_dims(shape));
+  }
+  result.roots = to_names(request.attr("roots"));
+  return result;
+}
+
+Model open_without_gil(FunctionRef<Model()> open) {
   std::optional<Model> model;
-  without_gil([&] { model = Model::load(file, chosen); });
+  without_gil([&] { model = open(); });
   MIND_CHECK(model);
   return *model;
+}
+
+io::FileBytes aligned_copy(const nb::bytes& bytes) {
+  const Tensor aligned({DType::kU8, {static_cast<int64_t>(bytes.size())}});
+  std::memcpy(aligned.data(), bytes.data(), bytes.size());
+  return {{reinterpret_cast<const char*>(aligned.data()), bytes.size()}, aligned.storage()};
+}
+
+Model load(nb::handle path, nb::handle request) {
+  const std::string file = to_text(path);
+  const ModelOptions options = to_model_options(request);
+  return open_without_gil([&] { return Model::load(file, options); });
+}
+
+Model from_onnx(const nb::bytes& bytes, nb::handle request) {
+  const io::FileBytes contents = aligned_copy(bytes);
+  const ModelOptions options = to_model_options(request);
+  return open_without_gil([&] { return Model::from_onnx(contents, options); });
 }
 
 nb::bytes serialize(const Model& model) {
@@ -46,16 +75,14 @@ nb::bytes serialize(const Model& model) {
 }
 
 Model deserialize(const nb::bytes& stored, nb::handle options) {
-  const Tensor aligned({DType::kU8, {static_cast<int64_t>(stored.size())}});
-  const auto* bytes =
-      static_cast<const char*>(std::memcpy(aligned.data(), stored.data(), stored.size()));
-  const Model model = Model::deserialize({bytes, stored.size()}, aligned.storage());
-  return model.with_options(to_options(options));
+  const io::FileBytes copy = aligned_copy(stored);
+  const Model model = Model::deserialize(copy.bytes, copy.owner);
+  return model.with_options(options_for(model, options));
 }
 
-nb::list describe_inputs(const Model& model) {
+nb::list describe_inputs(const std::vector<InputSpec>& specs) {
   nb::list inputs;
-  for (const InputSpec& input : model.inputs()) {
+  for (const InputSpec& input : specs) {
     nb::list shape;
     for (const Dimension& dimension : input.shape) {
       shape.append(dimension.is_fixed()       ? nb::int_(dimension.extent)
@@ -77,7 +104,7 @@ nb::tuple specialize(const Model& model, nb::handle options, nb::handle argument
             ? Tensor({to_dtype(nb::object(argument[0])), to_dims(nb::object(argument[1]))}, nullptr)
             : copy_to_tensor(argument));
   }
-  const CompileOptions wanted = to_options(options);
+  const CompileOptions wanted = options_for(model, options);
   const Model used = wanted.threads == model.options().threads ? model : model.with_options(wanted);
   std::shared_ptr<const Specialization> result;
   without_gil([&] { result = used.specialize(tensors); });
@@ -100,7 +127,7 @@ nb::object stage(const Model& model, Builder& builder, nb::handle nodes) {
 void build(const Model& model, nb::handle path, nb::handle runner, nb::handle mlir_opt) {
   const std::string target = to_text(path);
   const std::string program = to_text(runner);
-  const bool is_library = io::extension_of(target) == ".so";
+  const bool is_library = cli::names_library(target);
   const auto write = is_library ? cli::write_shared_library : cli::write_executable;
   CompileOptions options = model.options();
   if (!mlir_opt.is_none()) options.mlir_opt = nb::cast<int>(mlir_opt);
@@ -122,35 +149,49 @@ nb::tuple read_tensors(nb::handle path) {
   return nb::make_tuple(named, from_names(notices));
 }
 
-void write_durably(nb::handle path, List<std::string_view> parts) {
-  const io::NewFile file{.path = to_text(path), .parts = parts, .durable = true};
-  without_gil([&] { io::write_files_atomically({file}); });
+void write_text(nb::handle path, nb::handle text) {
+  const std::string file = to_text(path);
+  const std::string contents = to_text(text);
+  without_gil([&] { io::write_file_atomically(file, {contents}); });
 }
 
-void write_safetensors(nb::handle path, const nb::dict& named) {
+// As npz if the path says so, and otherwise as safetensors.
+void write_arrays(nb::handle path, const nb::dict& named) {
+  const std::string file = to_text(path);
   std::vector<NamedTensor> tensors;
   for (const auto [name, array] : named) tensors.push_back({to_text(name), borrow_tensor(array)});
-  io::Pieces pieces;
-  without_gil([&] { pieces = io::write_safetensors(tensors); });
-  std::vector<std::string_view> parts;
-  for (const io::FileBytes& piece : pieces) parts.push_back(piece.bytes);
-  write_durably(path, parts);
+  without_gil([&] {
+    if (io::extension_of(file) == ".npz") return io::write_tensors(file, tensors);
+    const io::Pieces pieces = io::write_safetensors(tensors);
+    std::vector<std::string_view> parts;
+    for (const io::FileBytes& piece : pieces) parts.push_back(piece.bytes);
+    io::write_file_atomically(file, parts);
+  });
+}
+
+void check_output(nb::handle path, nb::handle what, nb::handle extensions) {
+  const std::vector<std::string> own = to_names(extensions);
+  io::check_extension(to_text(path), to_text(what),
+                      std::vector<std::string_view>(own.begin(), own.end()));
+  io::check_can_write(to_text(path));
 }
 
 }  // namespace
 
 void bind_model(nb::module_& module) {
   module.def("read_tensors", read_tensors);
-  module.def("write_safetensors", write_safetensors);
-  module.def("write_text",
-             [](nb::handle path, nb::handle text) { write_durably(path, {to_text(text)}); });
+  module.def("write_arrays", write_arrays);
+  module.def("write_text", write_text);
+  module.def("check_output", check_output);
+  module.def("note_source", [](nb::handle path) { io::note_source(to_text(path)); });
+  module.def("is_source", [](nb::handle path) { return io::is_source(to_text(path)); });
   nb::class_<Model>(module, "Model")
       .def_static("load", load)
-      .def_static(
-          "from_text",
-          [](nb::handle text, nb::handle options, nb::handle entry, const nb::dict& shapes) {
-            return Model::from_text(to_text(text), to_model_options(options, entry, shapes));
-          })
+      .def_static("from_onnx", from_onnx)
+      .def_static("from_text",
+                  [](nb::handle text, nb::handle request) {
+                    return Model::from_text(to_text(text), to_model_options(request));
+                  })
       .def_static(
           "from_graph",
           [](const GraphHandle& graph, nb::handle inputs, nb::handle outputs, nb::handle options) {
@@ -160,7 +201,14 @@ void bind_model(nb::module_& module) {
       .def_static("deserialize", deserialize)
       .def("serialize", serialize)
       .def("notices", [](const Model& model) { return from_names(model.notices()); })
-      .def("inputs", describe_inputs)
+      .def("inputs", [](const Model& model) { return describe_inputs(model.inputs()); })
+      .def("optional_inputs",
+           [](const Model& model) { return describe_inputs(model.optional_inputs()); })
+      .def("with_inputs",
+           [](const Model& model, nb::handle names) { return model.with_inputs(to_names(names)); })
+      .def("output_names", [](const Model& model) { return from_names(model.output_names()); })
+      .def("has_older_numerics",
+           [](const Model& model) { return model.numerics_version() != kNumericsVersion; })
       .def("specialize", specialize)
       .def("stage", stage)
       .def("build", build, nb::arg(), nb::arg(), nb::arg().none() = nb::none());

@@ -90,17 +90,18 @@ class Parser {
   void add_build_options() {
     group_ = "Build options";
     const bool is_run = result_.command == Command::kRun;
-    mode_ = is_run ? CompileOptions::release() : CompileOptions::debug();
-    CLI::Option* debug = flag("--debug", "No optimisation, and checked indices", is_debug_);
-    CLI::Option* release = flag("--release", "Optimised; indices are clamped", is_release_);
-    flag("--release-safe", "Optimised, with checked indices", is_release_safe_)
+    mode_ = is_run ? CompileOptions::release_safe() : CompileOptions::debug();
+    CLI::Option* debug = flag("--debug", "No optimisation, and every check", is_debug_);
+    CLI::Option* release =
+        flag("--release", "Optimised; an integer divided by 0 gives 0", is_release_);
+    flag("--release-safe", "Optimised, with every check", is_release_safe_)
         ->excludes(debug)
         ->excludes(release->excludes(debug));
     count("-O", "Optimisation level, 0 to 3", opt_level_, 0, 3);
     flag("--fast-math", "Faster, but results differ slightly between machines", is_fast_math_);
     add_target_option("The back end");
     add_mlir_option();
-    add_entry_option();
+    add_source_options();
     flag("--time-passes", "Report the time of each phase", result_.time_passes);
     flag("--dump-passes", "Show the graph after each pass", result_.dump_passes);
     if (result_.command == Command::kInspect) return;
@@ -152,7 +153,7 @@ class Parser {
     mode_ = CompileOptions::release();
     add_target_option("A back end to compare with the CPU");
     add_mlir_option();
-    add_entry_option();
+    add_source_options();
     add_input_option();
     add_json_option();
     value("--record", "FILE", "Write the hashes, for another machine", result_.record);
@@ -221,8 +222,10 @@ class Parser {
     count("--mlir-opt", "Compile the fused loops with MLIR at this level, 0 to 3", mlir_opt_, 0, 3);
   }
 
-  void add_entry_option() {
+  void add_source_options() {
     value("--func", "NAME", "The entry function", result_.model_options.entry);
+    repeated("--root", "FOLDER", "Lets the program load and import from there too",
+             result_.model_options.roots);
   }
 
   void add_input_option() {

@@ -50,6 +50,7 @@ struct Arguments {
   std::string against;
 
   bool emits_text() const { return emit >= Emit::kIr; }
+  bool writes_files() const { return !save.empty() || profile.is_any(); }
   // Whether a profile takes the place of the results on standard output.
   bool prints_profile() const {
     return profile.view != ProfileView::kNone && output.empty() && !json && !hash && !benchmark;

@@ -1,13 +1,12 @@
 #include "cli/cli.h"
 
-#include <algorithm>
-
 #include "cli/benchmark.h"
 #include "cli/machine.h"
 #include "cli/session.h"
 #include "cli/shared_library.h"
 #include "cli/standalone.h"
 #include "io/file.h"
+#include "io/outputs.h"
 #include "ir/printer.h"
 #include "mlir/model_module.h"
 #include "mlir/prebuild.h"
@@ -22,26 +21,14 @@ std::string default_output(const std::string& model) {
   return name.substr(0, name.size() - io::extension_of(name).size());
 }
 
-// Imports and loaded tensors are sources too, so their extensions are refused as well.
-void protect_sources(const std::string& model, const std::string& output,
-                     const char* option = "-o") {
-  constexpr std::string_view kSourceExtensions[] = {".mind",        ".onnx", ".npy", ".npz",
-                                                    ".safetensors", ".csv",  ".gz"};
-  const bool is_source =
-      io::is_same_file(model, output) ||
-      (io::file_exists(output) && std::ranges::count(kSourceExtensions, io::extension_of(output)));
-  if (is_source) {
-    throw_error(Code::kFileAccess,
-                cat("the output ", quote(output), " would replace a source file"),
-                cat("name another with ", option));
+void check_text_output(const std::string& path, Emit emit) {
+  io::check_output(path);
+  switch (emit) {
+    case Emit::kDot: return io::check_extension(path, "a drawing", {".dot", ".gv"});
+    case Emit::kCuda: return io::check_extension(path, "CUDA", {".cu"});
+    case Emit::kMlir: return io::check_extension(path, "MLIR", {".mlir"});
+    default: return io::check_extension(path, "text", {});
   }
-}
-
-void run_safely(Session& session, const std::string& model) {
-  for (const auto& [option, path] : profile_files(session.arguments)) {
-    protect_sources(model, path, option);
-  }
-  run(session);
 }
 
 std::string text_of(const Model& model, const Specialization& specialization, Emit emit) {
@@ -51,8 +38,7 @@ std::string text_of(const Model& model, const Specialization& specialization, Em
     case Emit::kDot: return profile::dot_graph(executable);
     case Emit::kCuda: return executable.device_program()->source();
     case Emit::kMlir:
-      return mlir::model_module(executable.graph(), model.inputs(), specialization.output_names,
-                                model.options().check_indices);
+      return mlir::model_module(executable.graph(), model.inputs(), specialization.output_names);
     default: return executable.describe();
   }
 }
@@ -62,7 +48,7 @@ void emit_text(Session& session) {
   const auto specialization = session.specialize(session.inputs(Missing::kPlaceholder));
   const std::string text = text_of(session.model, *specialization, arguments.emit);
   if (arguments.output.empty()) return print_result(text);
-  protect_sources(arguments.model, arguments.output);
+  check_text_output(arguments.output, arguments.emit);
   io::write_file_atomically(arguments.output, {text});
 }
 
@@ -86,12 +72,12 @@ void build(Session& session, const std::string& runner) {
   if (!arguments.model_options.shapes.empty() && is_executable_file(arguments.model)) {
     throw UsageError("--shape needs a source file to build from, and this is a built executable");
   }
-  const bool is_library = arguments.emit == Emit::kShared;
+  const bool is_library = arguments.emit == Emit::kShared ||
+                          (arguments.emit == Emit::kDefault && names_library(arguments.output));
   const std::string name = default_output(arguments.model);
   const std::string output = !arguments.output.empty() ? arguments.output
                              : is_library              ? cat("lib", name, ".so")
                                                        : name;
-  protect_sources(arguments.model, output);
   prebuild_for_any_inputs(session);
   check(session);
   const std::string prebuilt = runner.empty() ? find_runner() : runner;
@@ -119,12 +105,9 @@ int mindc_main(int argc, const char* const* argv, const std::string& runner) {
         // With no inputs, loading has checked everything. The file may hold only definitions.
         if (session.model.inputs().empty() && !session.wants_log()) return;
         return check(session);
-      case Command::kVerify:
-        protect_sources(arguments.model, arguments.record, "--record");
-        prebuild_for_any_inputs(session);
-        return verify_model(session);
+      case Command::kVerify: prebuild_for_any_inputs(session); return verify_model(session);
       case Command::kInspect: return inspect(session);
-      default: return run_safely(session, arguments.model);
+      default: return run(session);
     }
   });
 }
@@ -133,14 +116,15 @@ int runner_main(int argc, const char* const* argv) {
   Reporter reporter;
   return reporter.guard(argc > 0 ? argv[0] : "the program's", [&] {
     const Stopwatch stopwatch;
-    const Model model = read_executable(own_executable());
+    const Model model = open_built_model();
     const double load_microseconds = stopwatch.microseconds();
     const Arguments arguments = parse_runner_arguments(argc, argv, model);
     reporter.as_json = arguments.json_diagnostics;
     if (arguments.command == Command::kShowText) return print_result(arguments.text);
     Session session = adopt_model(model, arguments, reporter);
     session.compile_microseconds = load_microseconds;
-    run_safely(session, own_executable());
+    if (arguments.writes_files()) io::note_source(own_executable());
+    run(session);
   });
 }
 

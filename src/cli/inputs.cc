@@ -4,6 +4,7 @@
 #include <map>
 
 #include "cli/values.h"
+#include "io/outputs.h"
 #include "io/tensor_file.h"
 
 namespace mind::cli {
@@ -35,7 +36,10 @@ const Tensor* find_tensor(const std::vector<NamedTensor>& tensors, std::string_v
 class Binder {
  public:
   Binder(const Model& model, const Reporter& reporter)
-      : inputs_(model.inputs()), reporter_(reporter), values_(inputs_.size()) {}
+      : inputs_(model.inputs()), required_(inputs_.size()), reporter_(reporter) {
+    std::ranges::move(model.optional_inputs(), std::back_inserter(inputs_));
+    values_.resize(inputs_.size());
+  }
 
   // Values with a name go first, so that files without one give only what is left.
   void bind(const std::vector<std::string>& texts) {
@@ -49,6 +53,14 @@ class Binder {
       unnamed.push_back(&text);
     }
     for (const std::string* text : unnamed) bind_unnamed(*text);
+  }
+
+  std::vector<std::string> given_optional_inputs() const {
+    std::vector<std::string> names;
+    for (size_t i = required_; i < inputs_.size(); ++i) {
+      if (values_[i]) names.push_back(inputs_[i].name);
+    }
+    return names;
   }
 
   std::vector<Tensor> finish(const ModelOptions& options, Missing missing) {
@@ -68,6 +80,7 @@ class Binder {
         tensors.push_back(*values_[i]);
         continue;
       }
+      if (i >= required_) continue;
       const InputSpec& input = inputs_[i];
       if (missing == Missing::kIsError || input.decides_shapes) {
         throw_error(Code::kBadInput, cat("input `", input.name, "` (", input, ") is missing"),
@@ -93,6 +106,11 @@ class Binder {
     fail(Code::kBadInput, "the model has no input ", quote(name), "; it has ", list_names(inputs_));
   }
 
+  [[noreturn]] void fail_none_left(const std::string& text) const {
+    fail(Code::kBadInput, "no input is left for ", quote(text), "; the model has ",
+         list_names(inputs_));
+  }
+
   std::optional<size_t> index_of(const std::string& name) const {
     const auto found = std::ranges::find(inputs_, name, &InputSpec::name);
     if (found == inputs_.end()) return std::nullopt;
@@ -109,6 +127,7 @@ class Binder {
       return {{"", parse_literal(text, input)}};
     }
     const auto notice = [&](const std::string& what) { reporter_.notice(cat(text, ": ", what)); };
+    io::note_source(text);
     return io::read_tensors(text, {input.dtype, pattern_of(input), notice});
   }
 
@@ -148,10 +167,7 @@ class Binder {
 
   void bind_unnamed(const std::string& text) {
     const size_t first_open = std::ranges::find_if(values_, std::logical_not()) - values_.begin();
-    if (first_open == inputs_.size()) {
-      fail(Code::kBadInput, "no input is left for ", quote(text), "; the model has ",
-           list_names(inputs_));
-    }
+    if (first_open == inputs_.size()) fail_none_left(text);
     const std::vector<NamedTensor> tensors = read_for(inputs_[first_open], text);
     bool has_match = false;
     for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -162,6 +178,7 @@ class Binder {
       has_match |= found != nullptr;
     }
     if (has_match) return;
+    if (first_open >= required_) fail_none_left(text);
     if (tensors.size() != 1) {
       fail(Code::kBadInput, "no name in ", quote(text), " is an input's: it has ",
            list_names(tensors), ", and the model has ", list_names(inputs_));
@@ -208,17 +225,19 @@ class Binder {
     return shape;
   }
 
-  const std::vector<InputSpec>& inputs_;
+  std::vector<InputSpec> inputs_;
+  size_t required_;  // The others are optional.
   const Reporter& reporter_;
   std::vector<std::optional<Tensor>> values_;
 };
 
 }  // namespace
 
-std::vector<Tensor> gather_inputs(const Model& model, const Arguments& arguments, Missing missing,
+std::vector<Tensor> gather_inputs(Model& model, const Arguments& arguments, Missing missing,
                                   const Reporter& reporter) {
   Binder binder(model, reporter);
   binder.bind(arguments.inputs);
+  model = model.with_inputs(binder.given_optional_inputs());
   return binder.finish(arguments.model_options, missing);
 }
 

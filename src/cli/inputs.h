@@ -10,7 +10,7 @@ namespace mind::cli {
 enum class Missing : uint8_t { kIsError, kRandom, kRandomRows, kPlaceholder };
 
 // One tensor for each of the model's inputs, from --input and --shape.
-std::vector<Tensor> gather_inputs(const Model& model, const Arguments& arguments, Missing missing,
+std::vector<Tensor> gather_inputs(Model& model, const Arguments& arguments, Missing missing,
                                   const Reporter& reporter);
 
 }  // namespace mind::cli

@@ -1,45 +1,82 @@
+#include <algorithm>
+
 #include "cli/session.h"
 #include "cpu/prebuilt_loops.h"
 #include "io/json_text.h"
+#include "model/signature.h"
 
 namespace mind::cli {
 namespace {
 
-// What a model is once its shapes are known.
+// What is known of a model. Its kernels and memory are known only once its shapes are.
 struct Summary {
-  Specialization specialization;
-  int64_t parameters = 0;  // The elements of the constants that it holds.
-  int64_t parameter_bytes = 0;
+  std::optional<Outline> outline;
+  std::shared_ptr<const Executable> executable;
+
+  std::pair<int64_t, int64_t> parameters_and_bytes() const {
+    std::pair<int64_t, int64_t> total;
+    for (const TensorType& weight : outline->weights) {
+      if (weight.shape.empty()) continue;
+      total.first += weight.shape.product();
+      total.second += weight.byte_count();
+    }
+    return total;
+  }
 };
 
 Summary summarize(const Specialization& specialization) {
-  Summary summary{specialization};
-  for (const Tensor& constant : specialization.executable->plan().constants) {
-    if (constant.shape().empty()) continue;
-    summary.parameters += constant.count();
-    summary.parameter_bytes += constant.byte_count();
+  Outline outline;
+  for (const TensorType& type : specialization.executable->output_types()) {
+    const InputSpec output = fixed_input(specialization.output_names[outline.outputs.size()], type);
+    outline.outputs.push_back({output.name, output.dtype, output.shape});
   }
-  return summary;
+  for (const Constant& constant : specialization.executable->plan().constants) {
+    outline.weights.push_back(constant.type());
+  }
+  return {std::move(outline), specialization.executable};
 }
 
-// A model may well not compile for extents that we guessed, and its inputs are still worth showing.
-std::optional<Summary> try_to_summarize(Session& session) {
+// A model may well not compile for extents that we guessed, so a file's own account is preferred.
+Summary summarize(Session& session) {
+  const Model& model = session.model;
+  const bool needs_values = std::ranges::any_of(model.inputs(), &InputSpec::decides_shapes);
   const bool is_guess =
-      !session.model.has_fixed_shapes() && session.arguments.model_options.shapes.empty();
+      !model.has_fixed_shapes() && (session.arguments.model_options.shapes.empty() || needs_values);
+  if (std::optional<Outline> stated = is_guess ? model.outline() : std::nullopt)
+    return {std::move(stated)};
   try {
     return summarize(*session.specialize(session.inputs(Missing::kPlaceholder)));
   } catch (const Error& error) {
     if (!is_guess || error.code == Code::kBackendUnavailable) throw;
     session.reporter.notice(cat("only the inputs are shown: ", error.what()));
-    return std::nullopt;
+    return {};
   }
 }
 
-std::string describe_tensor(std::string_view name, DType dtype, std::string_view shape) {
+Outline::Output as_output(const InputSpec& input) { return {input.name, input.dtype, input.shape}; }
+
+std::string tensor_as_json(const Outline::Output& tensor) {
+  std::vector<std::string> shape;
+  for (const Dimension& dimension : tensor.shape.value_or(std::vector<Dimension>())) {
+    shape.push_back(dimension.is_fixed() ? cat(dimension) : io::json_string(cat(dimension)));
+  }
   return cat(io::JsonObject()
-                 .add_string("name", name)
-                 .add_string("dtype", name_of(dtype))
-                 .add("shape", shape));
+                 .add_string("name", tensor.name)
+                 .add("dtype", tensor.dtype ? io::json_string(name_of(*tensor.dtype)) : "null")
+                 .add("shape", tensor.shape ? io::json_array(shape) : "null"));
+}
+
+std::string inputs_as_json(const std::vector<InputSpec>& inputs) {
+  std::vector<std::string> items;
+  items.reserve(inputs.size());
+  for (const InputSpec& input : inputs) items.push_back(tensor_as_json(as_output(input)));
+  return io::json_array(items);
+}
+
+std::string output_as_text(const Outline::Output& output) {
+  if (!output.dtype) return output.name;
+  if (!output.shape) return cat(output.name, ": ", *output.dtype, " of unstated shape");
+  return cat(output.name, ": ", InputSpec{"", *output.dtype, *output.shape});
 }
 
 bool runs_here(const cpu::PrebuiltLoops& prebuilt) {
@@ -66,69 +103,67 @@ std::string loops_as_text(const cpu::PrebuiltLoops& prebuilt, int level) {
   return text;
 }
 
-std::string as_json(const Model& model, const std::optional<Summary>& summary) {
-  std::vector<std::string> inputs;
-  for (const InputSpec& input : model.inputs()) {
-    std::vector<std::string> shape;
-    shape.reserve(input.shape.size());
-    for (const Dimension& dimension : input.shape) {
-      shape.push_back(dimension.is_fixed() ? cat(dimension) : io::json_string(cat(dimension)));
-    }
-    inputs.push_back(describe_tensor(input.name, input.dtype, io::json_array(shape)));
-  }
+std::string as_json(const Model& model, const Summary& summary) {
   io::JsonObject report;
-  report.add("inputs", io::json_array(inputs))
+  report.add("inputs", inputs_as_json(model.inputs()))
+      .add("optional_inputs", inputs_as_json(model.optional_inputs()))
+      .add("numerics_version", model.numerics_version())
       .add("opt_level", model.options().opt_level)
-      .add("checks_indices", model.options().check_indices ? "true" : "false")
+      .add("checks_indices", "true")
+      .add("checks_divisions", model.options().check_divisions ? "true" : "false")
       .add("fast_math", model.options().fast_math ? "true" : "false")
       .add_string("target", name_of(model.options().device));
   if (const auto& prebuilt = model.options().prebuilt_loops) {
     report.add("mlir", loops_as_json(*prebuilt, *model.options().mlir_opt));
   }
-  if (summary) {
-    const auto& [executable, names] = summary->specialization;
+  if (summary.outline) {
     std::vector<std::string> outputs;
-    for (const TensorType& type : executable->output_types()) {
-      outputs.push_back(describe_tensor(names[outputs.size()], type.dtype, cat(type.shape)));
-    }
+    for (const auto& output : summary.outline->outputs) outputs.push_back(tensor_as_json(output));
+    const auto [parameters, bytes] = summary.parameters_and_bytes();
     report.add("outputs", io::json_array(outputs))
-        .add("parameters", summary->parameters)
-        .add("parameter_bytes", summary->parameter_bytes)
-        .add("kernels", executable->kernel_count())
+        .add("parameters", parameters)
+        .add("parameter_bytes", bytes);
+  }
+  if (const auto& executable = summary.executable) {
+    report.add("kernels", executable->kernel_count())
         .add("arena_bytes", executable->plan().arena_bytes)
         .add("scratch_bytes", executable->scratch_bytes());
   }
   return cat(report, '\n');
 }
 
-std::string as_text(const Model& model, const std::optional<Summary>& summary) {
+std::string as_text(const Model& model, const Summary& summary) {
   std::string text;
   for (const InputSpec& input : model.inputs()) {
     text += labelled("input", cat(input.name, ": ", input));
   }
-  if (summary) {
-    const auto& [executable, names] = summary->specialization;
-    for (size_t i = 0; i < names.size(); ++i) {
-      text += labelled("output", cat(names[i], ": ", executable->output_types()[i]));
-    }
-    text += labelled("parameters",
-                     cat(summary->parameters, " (", format_bytes(summary->parameter_bytes), ')'));
+  for (const InputSpec& input : model.optional_inputs()) {
+    text += labelled("optional", cat(input.name, ": ", input));
+  }
+  if (summary.outline) {
+    for (const auto& output : summary.outline->outputs)
+      text += labelled("output", output_as_text(output));
+    const auto [parameters, bytes] = summary.parameters_and_bytes();
+    text += labelled("parameters", cat(parameters, " (", format_bytes(bytes), ')'));
+  }
+  if (const auto& executable = summary.executable) {
     text += labelled("kernels", cat(executable->kernel_count()));
     text += labelled("arena", format_bytes(executable->plan().arena_bytes));
     text += labelled("scratch", format_bytes(executable->scratch_bytes()));
   }
   const CompileOptions& options = model.options();
+  text += labelled("numerics", cat("version ", model.numerics_version()));
   text += labelled("target", name_of(options.device));
   if (options.prebuilt_loops) text += loops_as_text(*options.prebuilt_loops, *options.mlir_opt);
-  return text + labelled("optimisation", cat("-O", options.opt_level, ", indices ",
-                                             options.check_indices ? "checked" : "clamped",
+  return text + labelled("optimisation", cat("-O", options.opt_level,
+                                             options.check_divisions ? ", divisions checked" : "",
                                              options.fast_math ? ", fast math" : ""));
 }
 
 }  // namespace
 
 void inspect(Session& session) {
-  const std::optional<Summary> summary = try_to_summarize(session);
+  const Summary summary = summarize(session);
   print_result((session.arguments.json ? as_json : as_text)(session.model, summary));
 }
 

@@ -4,6 +4,7 @@
 
 #include "cli/benchmark.h"
 #include "io/file.h"
+#include "io/outputs.h"
 #include "profile/drawings.h"
 #include "profile/json_profile.h"
 #include "profile/report_page.h"
@@ -20,7 +21,18 @@ Profiling::Profiling(const Session& session)
   };
   require(asked_.wants_times(), session.model.options().profile, "--profile");
   require(!asked_.memory_file.empty(), session.model.options().trace_alloc, "--trace-alloc");
-  for (const auto& file : profile_files(session.arguments)) io::check_can_write(file.second);
+}
+
+void Profiling::check_outputs() const {
+  for (const auto& file : profile_files(session_.arguments)) io::check_output(file.second);
+  io::check_extension(asked_.json_file, "a profile", {".json"});
+  io::check_extension(asked_.memory_file, "a memory profile", {".json"});
+  io::check_extension(asked_.page_file, "a report", {".html", ".htm"});
+  const std::string& output = session_.arguments.output;
+  if (asked_.view == ProfileView::kTime) io::check_extension(output, "a table", {});
+  if (asked_.view == ProfileView::kTrace) io::check_extension(output, "a trace", {".json"});
+  if (asked_.view == ProfileView::kFlameGraph)
+    io::check_extension(output, "a flame graph", {".svg"});
 }
 
 void Profiling::begin_first_run() {

@@ -13,6 +13,9 @@ class Profiling {
   explicit Profiling(const Session& session);
 
   // Around making the runner and running it for the first time.
+  // Fails if a profile cannot or must not go where it was asked for.
+  void check_outputs() const;
+
   void begin_first_run();
   void end_first_run();
 

@@ -3,6 +3,7 @@
 #include "cli/session.h"
 #include "io/elements.h"
 #include "io/json_text.h"
+#include "io/outputs.h"
 #include "io/tensor_file.h"
 
 namespace mind::cli {
@@ -51,9 +52,10 @@ void run(Session& session) {
       session.inputs(measures ? Missing::kRandom : Missing::kIsError);
   const auto [executable, names] = *session.specialize(inputs);
   // Before the run, which may take hours.
+  profiling.check_outputs();
   if (!arguments.save.empty()) {
     io::check_writable(arguments.save, executable->output_types());
-    io::check_can_write(arguments.save);
+    io::check_output(arguments.save);
   }
 
   profiling.begin_first_run();

@@ -1,5 +1,6 @@
 #include "cli/session.h"
 
+#include "base/version.h"
 #include "cli/benchmark.h"
 #include "cli/standalone.h"
 
@@ -29,6 +30,22 @@ Session adopt_model(const Model& built, const Arguments& arguments, const Report
   return {arguments, reporter, built.with_options(options), {.keep_graphs = arguments.dump_passes}};
 }
 
+// Whoever made the file chose its machine code, so only `inspect`, which runs none, is given it.
+static Session open_built(const Arguments& arguments, const Reporter& reporter) {
+  const Model built = read_executable(arguments.model);
+  if (const int numerics = built.numerics_version(); numerics != kNumericsVersion) {
+    reporter.notice(cat(arguments.model, " has numerics version ", numerics, " and this mindc has ",
+                        kNumericsVersion,
+                        ", so its bits may differ from those that it gives itself"));
+  }
+  CompileOptions options = built.options();
+  if (arguments.command != Command::kInspect) {
+    options.prebuilt_loops = nullptr;
+    options.mlir_opt.reset();
+  }
+  return adopt_model(built.with_options(options), arguments, reporter);
+}
+
 Session open_session(const Arguments& arguments, const Reporter& reporter) {
   const bool is_built = is_executable_file(arguments.model);
   if (is_built && !arguments.model_options.entry.empty()) {
@@ -36,7 +53,7 @@ Session open_session(const Arguments& arguments, const Reporter& reporter) {
   }
   const Stopwatch stopwatch;
   PassLog log{.keep_graphs = arguments.dump_passes};
-  Session session = is_built ? adopt_model(read_executable(arguments.model), arguments, reporter)
+  Session session = is_built ? open_built(arguments, reporter)
                              : Session{arguments, reporter,
                                        Model::load(arguments.model, arguments.model_options, &log)};
   session.compile_microseconds = stopwatch.microseconds();

@@ -16,7 +16,8 @@ struct Session {
   // Set for --mlir-opt. It is a pointer so that the runner does not link the emitter.
   Model (*prebuild)(const Model&, List<Tensor>, PassLog*) = nullptr;
 
-  std::vector<Tensor> inputs(Missing missing) const {
+  // The model gains the optional inputs that are given.
+  std::vector<Tensor> inputs(Missing missing) {
     return gather_inputs(model, arguments, missing, reporter);
   }
   bool wants_log() const { return arguments.time_passes || arguments.dump_passes; }

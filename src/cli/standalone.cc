@@ -5,8 +5,12 @@
 
 #include <cstdlib>
 
+#include "cli/elf_image.h"
 #include "io/bytes.h"
+#include "io/descriptor.h"
 #include "io/file.h"
+#include "io/outputs.h"
+#include "model/own_model.h"
 
 namespace mind::cli {
 namespace {
@@ -22,11 +26,9 @@ std::string real_path(const char* path) {
   return resolved ? resolved.get() : "";
 }
 
+// `strip` removes the trailer, and a library has none.
 std::string_view find_model(std::string_view bytes) {
-  if (bytes.size() < kTrailerBytes || !bytes.ends_with(kTrailerMagic)) {
-    throw_error(Code::kFileFormat, "it holds no model: it is damaged, or mindc did not build it",
-                "build it again, and do not strip or compress it");
-  }
+  if (bytes.size() < kTrailerBytes || !bytes.ends_with(kTrailerMagic)) return last_segment(bytes);
   const size_t end = bytes.size() - kTrailerBytes;
   io::ByteReader trailer(bytes, end);
   const auto offset = trailer.read<uint64_t>();
@@ -39,6 +41,16 @@ std::string_view find_model(std::string_view bytes) {
     fail(Code::kFileFormat, "it is damaged: the model is not where the trailer says");
   }
   return bytes.substr(offset, size);
+}
+
+Model naming_file(const std::string& path, FunctionRef<Model()> open) {
+  try {
+    return open();
+  } catch (const Error& error) {
+    if (error.code != Code::kFileFormat) throw;
+    throw_error(error.code, cat("cannot load ", quote(real_path(path.c_str())), ": ", error.what()),
+                error.hint);
+  }
 }
 
 }  // namespace
@@ -57,39 +69,44 @@ std::string find_runner() {
 }
 
 void write_executable(const Model& model, const std::string& path, const std::string& cpu_runner) {
+  io::check_output(path);
+  io::check_extension(path, "an executable", {});
   const std::string runner = cpu_runner + (model.options().device == Device::kCuda ? "-cuda" : "");
   if (!io::file_exists(runner)) {
     throw_error(Code::kFileAccess, cat("the runner ", quote(runner), " is missing"),
                 "mindc needs it to build executables: install the two together");
   }
-  const io::FileBytes program = io::read_file(runner);
-  if (!program.bytes.starts_with(kElfMagic)) {
-    fail(Code::kFileFormat, "the runner ", quote(runner), " is damaged");
-  }
   const std::string serialized = model.serialize();
-  const uint64_t offset = round_up(std::ssize(program.bytes), kAlignment);
-  const std::string padding(offset - program.bytes.size(), '\0');
-  const std::string trailer = io::pack(offset, uint64_t{serialized.size()}, kLayoutVersion);
-  io::write_file_atomically(path, {program.bytes, padding, serialized, trailer, kTrailerMagic},
+  std::optional<ElfImage> image;
+  try {
+    image.emplace(io::read_file(runner).bytes).make_room(serialized.size());
+  } catch (const Error& error) {
+    if (error.code != Code::kFileFormat) throw;
+    fail(error.code, "the runner ", quote(runner), " is damaged: ", error.what());
+  }
+  const std::string trailer =
+      io::pack(uint64_t{image->bytes().size()}, uint64_t{serialized.size()}, kLayoutVersion);
+  io::write_file_atomically(path, {image->bytes(), serialized, trailer, kTrailerMagic},
                             /*executable=*/true);
 }
 
 bool is_executable_file(const std::string& path) {
   // Looking into a pipe would use it up.
   struct stat status {};
-  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
-         io::read_file(path).bytes.starts_with(kElfMagic);
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  const io::Descriptor file(path, O_RDONLY);
+  std::string start(kElfMagic.size(), '\0');
+  return read(file.number(), start.data(), start.size()) > 0 && start == kElfMagic;
 }
 
 Model read_executable(const std::string& path) {
+  io::note_source(path);
   const io::FileBytes file = io::read_file(path);
-  try {
-    return Model::deserialize(find_model(file.bytes), file.owner);
-  } catch (const Error& error) {
-    if (error.code != Code::kFileFormat) throw;
-    throw_error(error.code, cat("cannot load ", quote(real_path(path.c_str())), ": ", error.what()),
-                error.hint);
-  }
+  return naming_file(path, [&] { return Model::deserialize(find_model(file.bytes), file.owner); });
+}
+
+Model open_built_model() {
+  return naming_file(own_executable(), [] { return open_own_model(); });
 }
 
 }  // namespace mind::cli

@@ -23,4 +23,7 @@ bool is_executable_file(const std::string& path);
 // The model in a built executable. Its constants stay in the mapped file.
 Model read_executable(const std::string& path);
 
+// The model of the built executable that is running.
+Model open_built_model();
+
 }  // namespace mind::cli

@@ -1,6 +1,7 @@
 #include "cli/session.h"
 #include "io/file.h"
 #include "io/json_text.h"
+#include "io/outputs.h"
 #include "verify/verifier.h"
 
 namespace mind::cli {
@@ -51,9 +52,13 @@ void verify_model(Session& session) {
   if (!arguments.against.empty()) {
     other = verify::parse_record(io::read_file(arguments.against).bytes, arguments.against);
   }
-  if (!arguments.record.empty()) io::check_can_write(arguments.record);
+  const std::vector<Tensor> inputs = session.inputs(Missing::kRandomRows);
+  if (!arguments.record.empty()) {
+    io::check_output(arguments.record);
+    io::check_extension(arguments.record, "a record", {".json"});
+  }
 
-  const verify::Verifier verifier(session.model, session.inputs(Missing::kRandomRows));
+  const verify::Verifier verifier(session.model, inputs);
   std::optional<Check> against;
   if (other) against = verifier.check_against(*other, arguments.against);
 

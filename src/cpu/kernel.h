@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "base/constant.h"
 #include "cpu/isa.h"
 #include "kernel/specs.h"
 
@@ -47,6 +48,9 @@ class Kernel {
   // How many threads it uses: 1 for small work, and never more than the target has.
   virtual int thread_count() const { return 1; }
 
+  // Whether `run` reads a packed copy in place of this argument, which may then be null.
+  virtual bool has_packed(size_t /*argument*/) const { return false; }
+
   // How it goes about the work, in a few words for --emit=plan, such as its tile sizes.
   virtual std::string strategy() const { return {}; }
 };
@@ -61,12 +65,19 @@ std::unique_ptr<Kernel> prepare(const ArgSortSpec& spec, const Target& target);
 std::unique_ptr<Kernel> prepare(const OverlapAddSpec& spec, const Target& target);
 std::unique_ptr<Kernel> prepare(const ConvFilterGradSpec& spec, const Target& target);
 
-// `weights` is the second argument if it is the same in every call, and otherwise null. Such
-// weights are packed once, and kernels that hold the same ones share the packed copy.
-using ConstantWeights = std::shared_ptr<const std::byte>;
+// The second argument of a product, if it is the same in every call. Such weights are packed once,
+// and kernels that hold the same ones share the packed copy.
+struct ConstantWeights {
+  const Constant* constant = nullptr;  // It need only last while the kernel is prepared.
+  int64_t byte_offset = 0;
+
+  explicit operator bool() const { return constant != nullptr; }
+};
+using PackedWeights = std::shared_ptr<const std::byte>;
+
 std::unique_ptr<Kernel> prepare(const MatMulSpec& spec, const Target& target,
-                                const ConstantWeights& weights = nullptr);
+                                const ConstantWeights& weights = {});
 std::unique_ptr<Kernel> prepare(const ConvSpec& spec, const Target& target,
-                                const ConstantWeights& weights = nullptr);
+                                const ConstantWeights& weights = {});
 
 }  // namespace mind::cpu

@@ -58,6 +58,16 @@ class TiledKernel final : public Kernel {
 
   int64_t scratch_bytes() const override { return threads_ * scratch_.size(); }
   int thread_count() const override { return threads_; }
+  bool has_packed(size_t argument) const override {
+    for (const Stage& stage : stages_) {
+      if (argument < stage.argument_count) {
+        return stage.tile->has_packed(argument) &&
+               (stage.last_tile == nullptr || stage.last_tile->has_packed(argument));
+      }
+      argument -= stage.argument_count;
+    }
+    return false;
+  }
   std::string strategy() const override {
     const auto prebuilt = std::ranges::count_if(stages_, [](const Stage& stage) {
       return stage.tile->strategy().ends_with(kRunsPrebuiltLoop);

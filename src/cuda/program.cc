@@ -115,7 +115,7 @@ const Program::Resident& Program::resident(Stream stream) const {
     const plan::Buffer& buffer = plan().buffers[argument.buffer];
     if (buffer.kind != plan::Buffer::Kind::kConstant || buffer.bytes == 0) continue;
     std::shared_ptr<const DeviceBlock>& copy = loaded.constants[buffer.index];
-    if (copy == nullptr) copy = upload_once(plan().constants[buffer.index], stream);
+    if (copy == nullptr) copy = upload_once(plan().constants[buffer.index].tensor(), stream);
   }
   return resident_.emplace(std::move(loaded));
 }

@@ -121,7 +121,7 @@ class Narrower {
   // Whether it is a constant that `dtype` holds exactly, as weights are after folding.
   bool fits(Use operand, DType dtype) {
     if (buffer(operand).kind != Kind::kConstant) return false;
-    const Tensor& wide = plan_.constants[buffer(operand).index];
+    const Tensor wide = plan_.constants[buffer(operand).index].tensor();
     return wide.dtype() == DType::kF32 && std::memcmp(wide.cast(dtype).cast(DType::kF32).data(),
                                                       wide.data(), wide.byte_count()) == 0;
   }
@@ -134,7 +134,8 @@ class Narrower {
       plan::Argument& operand = argument(operands[i]);
       operand.byte_offset /= 2;
       if (!writers[i]) {
-        plan_.constants.push_back(plan_.constants[buffer(operands[i]).index].cast(dtype));
+        plan_.constants.emplace_back(
+            plan_.constants[buffer(operands[i]).index].tensor().cast(dtype));
         plan_.buffers.push_back({Kind::kConstant, static_cast<uint32_t>(plan_.constants.size() - 1),
                                  plan_.constants.back().byte_count()});
         operand.buffer = static_cast<plan::BufferId>(plan_.buffers.size() - 1);

@@ -23,8 +23,8 @@ void write_indices(KernelWriter& out, const StepView& step, const Indexing& inde
       out.number("outer", indexing.split.outer),
       out.number("extent", indexing.split.extent),
       out.size("inner", inner),
-      indexing.checked ? out.fault() : "nullptr",
-      indexing.checked ? out.number("step", static_cast<int64_t>(step.number)) : "0"};
+      out.fault(),
+      out.number("step", static_cast<int64_t>(step.number))};
   out.line("const Indices<", indexing.index_dtype, ", I> indices{");
   for (const std::string& field : fields) out.line("    ", field, ',');
   out.line("};");

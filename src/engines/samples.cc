@@ -84,7 +84,7 @@ int64_t rows_at_once(const Executable& sample, const std::vector<bool>& stacked)
   int64_t row_bytes = sample.plan().arena_bytes + 1;
   int64_t shared_bytes = 0;
   for (const TensorType& type : sample.output_types()) row_bytes += type.byte_count();
-  for (const Tensor& constant : sample.plan().constants) shared_bytes += constant.byte_count();
+  for (const Constant& constant : sample.plan().constants) shared_bytes += constant.byte_count();
   for (size_t i = 0; i < stacked.size(); ++i) {
     (stacked[i] ? row_bytes : shared_bytes) += sample.input_types()[i].byte_count();
   }

@@ -2,6 +2,7 @@
 
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include <atomic>
 #include <climits>
@@ -27,6 +28,13 @@ std::string follow_links(const std::string& path) {
     current = (target[0] == '/' ? "" : folder_of(current)) + std::string(target, length);
   }
   fail_access("write", path, ELOOP);
+}
+
+// As for a single file that a container is given. It cannot be replaced, only written to.
+bool is_mount_point(const std::string& path) {
+  struct statx status {};
+  return statx(AT_FDCWD, path.c_str(), 0, 0, &status) == 0 &&
+         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
 }
 
 // Keeps the signals that end a process waiting while a temporary file has a name.
@@ -77,10 +85,10 @@ class Replacement {
   Replacement(const NewFile& file, HeldSignals& signals) : new_(file), signals_(signals) {
     check_can_write(file.path);
     target_ = follow_links(file.path);
-    struct stat old {};
-    keeps_mode_ = stat(file.path.c_str(), &old) == 0;
-    if (keeps_mode_ && !S_ISREG(old.st_mode)) target_.clear();
-    mode_ = keeps_mode_ ? old.st_mode & 0777 : 0666;
+    if (stat(file.path.c_str(), &old_.emplace()) != 0) old_.reset();
+    if (old_ && !S_ISREG(old_->st_mode)) target_.clear();
+    is_mounted_ = old_ && !target_.empty() && is_mount_point(target_);
+    mode_ = old_ ? old_->st_mode & 0777 : 0666;
     if (file.executable) mode_ |= (mode_ & 0444) >> 2;
   }
   Replacement(const Replacement&) = delete;
@@ -91,7 +99,8 @@ class Replacement {
 
   // A file that has no name until it is whole leaves nothing behind even if we are killed.
   void write() {
-    if (target_.empty()) return write_in_place();
+    if (target_.empty()) return write_to_stream();
+    if (is_mounted_) return;
 #ifdef O_TMPFILE
     if (file_.emplace(folder_of(target_) + '.', O_TMPFILE | O_WRONLY, mode_).is_open()) {
       return fill();
@@ -103,14 +112,22 @@ class Replacement {
   void finish() {
     if (target_.empty()) return;
     signals_.hold();
+    if (is_mounted_) return;
     if (temporary_.empty() && !try_to_name()) write_named();
     if (!file_->close_checked()) refuse();
   }
 
   void commit() {
     if (target_.empty()) return;
-    if (rename(temporary_.c_str(), target_.c_str()) != 0) refuse();
+    if (is_mounted_) return overwrite();
+    if (rename(temporary_.c_str(), target_.c_str()) != 0) {
+      // Before Linux 5.8, this is how a mount point shows.
+      return errno == EBUSY ? overwrite() : refuse();
+    }
     temporary_.clear();
+    // The new name is part of the folder. One that we may not read cannot be flushed.
+    if (const Descriptor folder(folder_of(target_) + '.', O_RDONLY); folder.is_open())
+      flush(folder);
   }
 
  private:
@@ -120,16 +137,50 @@ class Replacement {
     for (const std::string_view part : new_.parts) write_all(file_->number(), part, new_.path);
   }
 
-  void write_in_place() {
+  void write_to_stream() {
     if (!file_.emplace(new_.path, O_WRONLY | O_APPEND).is_open()) refuse();
     write_parts();
     if (!file_->close_checked()) refuse();
   }
 
-  void fill() const {
+  void flush(const Descriptor& file) const {
+    if (fsync(file.number()) != 0 && errno != EINVAL) refuse();
+  }
+
+  // The space is reserved first, so that a full disk leaves the old contents.
+  void overwrite() {
+    if (!file_.emplace(target_, O_WRONLY).is_open()) refuse();
+    off_t size = 0;
+    for (const std::string_view part : new_.parts) size += std::ssize(part);
+    if (size != 0 && fallocate(file_->number(), FALLOC_FL_KEEP_SIZE, 0, size) != 0 &&
+        errno != EOPNOTSUPP) {
+      refuse();
+    }
     write_parts();
-    if (keeps_mode_) fchmod(file_->number(), mode_);
-    if (new_.durable && fsync(file_->number()) != 0 && errno != EINVAL) refuse();
+    if (ftruncate(file_->number(), size) != 0) refuse();
+    if (new_.executable) fchmod(file_->number(), mode_);
+    flush(*file_);
+    if (!file_->close_checked()) refuse();
+  }
+
+  // Where the group cannot be kept, ours gets no more than everybody has.
+  void copy_access(const struct stat& old) const {
+    const int file = file_->number();
+    if (fchown(file, old.st_uid, old.st_gid) != 0 && fchown(file, -1, old.st_gid) != 0) {
+      fchmod(file, mode_ & (0707 | (mode_ & 07) << 3));
+      return;
+    }
+    constexpr char kAccessList[] = "system.posix_acl_access";
+    char list[4096];
+    const ssize_t length = getxattr(target_.c_str(), kAccessList, list, sizeof list);
+    if (length > 0) fsetxattr(file, kAccessList, list, length, 0);
+    fchmod(file, mode_);
+  }
+
+  void fill() const {
+    if (old_) copy_access(*old_);
+    write_parts();
+    flush(*file_);
   }
 
   std::string fresh_name() const {
@@ -164,7 +215,8 @@ class Replacement {
   HeldSignals& signals_;
   std::string target_;  // Empty for a device or a pipe.
   mode_t mode_ = 0;
-  bool keeps_mode_ = false;  // Of the file that is replaced, whatever the umask.
+  std::optional<struct stat> old_;  // The file that is replaced.
+  bool is_mounted_ = false;
   std::optional<Descriptor> file_;
   std::string temporary_;
 };
@@ -179,7 +231,7 @@ void check_can_write(const std::string& path) {
     if (S_ISDIR(old.st_mode)) fail_access("write", path, EISDIR);
     // Renaming would get past a file's own protection.
     if (access(path.c_str(), W_OK) != 0 && errno == EACCES) fail_access("write", path);
-    if (!S_ISREG(old.st_mode)) return;
+    if (!S_ISREG(old.st_mode) || is_mount_point(target)) return;
   }
   if (access((folder_of(target) + '.').c_str(), W_OK) != 0) fail_access("write", path);
 }

@@ -9,7 +9,6 @@ struct NewFile {
   std::string path;
   List<std::string_view> parts;
   bool executable = false;
-  bool durable = false;  // It is on the disk before it takes the old file's place.
 };
 
 // For files that belong together. None is replaced until all are written, and writers of several

@@ -16,57 +16,75 @@
 namespace mind::io {
 namespace {
 
-// Below this, copying is faster than taking page faults.
-constexpr int64_t kSmallestMapped = 256 << 10;
-
-struct Unmap {
-  size_t size;
-  void operator()(void* mapping) const { munmap(mapping, size); }
-};
-
 void check_size(int64_t bytes, int64_t most) {
   if (bytes > most) fail(Code::kLimit, "it is larger than ", most >> 20, " MiB");
 }
 
+int64_t read_some(const Descriptor& file, std::span<char> to, const std::string& path) {
+  while (true) {
+    const ssize_t count = read(file.number(), to.data(), to.size());
+    if (count >= 0) return count;
+    if (errno != EINTR) fail_access("read", path);
+  }
+}
+
+void advise_whole_pages(std::string_view bytes, int advice) {
+  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  const auto start = reinterpret_cast<uintptr_t>(bytes.data());
+  const uintptr_t first = (start + page - 1) / page * page;
+  const uintptr_t last = (start + bytes.size()) / page * page;
+  if (first < last) madvise(reinterpret_cast<void*>(first), last - first, advice);
+}
+
+// To make one, the system would fill the holes that `release_pages` leaves.
+void stop_making_huge_pages(std::string_view bytes) {
+  constexpr size_t kHugePage = 2 << 20;
+  if (bytes.size() >= kHugePage) advise_whole_pages(bytes, MADV_NOHUGEPAGE);
+}
+
+bool has_changed(const Descriptor& file, const struct stat& before) {
+  struct stat now {};
+  return fstat(file.number(), &now) == 0 &&
+         (now.st_size != before.st_size || now.st_mtim.tv_sec != before.st_mtim.tv_sec ||
+          now.st_mtim.tv_nsec != before.st_mtim.tv_nsec);
+}
+
 }  // namespace
 
-FileBytes read_file(const std::string& path, int64_t most_bytes) {
+FileBytes read_file(const std::string& path) {
+  return read_file(path, [](char /*first_byte*/) { return INT64_MAX; });
+}
+
+FileBytes read_file(const std::string& path, FunctionRef<int64_t(char)> limit_for) {
   check_path("read", path);
   const Descriptor file(path, O_RDONLY);
   struct stat status {};
   if (!file.is_open() || fstat(file.number(), &status) != 0) fail_access("read", path);
   const int64_t size = S_ISREG(status.st_mode) ? status.st_size : 0;
   try {
+    char first = 0;
+    if (read_some(file, {&first, 1}, path) == 0) return ByteBuffer(0).finish();
+    const int64_t most_bytes = limit_for(first);
     check_size(size, most_bytes);
-    if (size >= kSmallestMapped) {
-      const auto length = static_cast<size_t>(size);
-      void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE, file.number(), 0);
-      if (start != MAP_FAILED) {
-        return {{static_cast<const char*>(start), length},
-                std::shared_ptr<void>(start, Unmap{length})};
-      }
+    ByteBuffer buffer(size + 1);
+    buffer.spare()[0] = first;
+    for (int64_t count = 1; count != 0; count = read_some(file, buffer.spare(), path)) {
+      buffer.advance(count);
+      check_size(buffer.size(), most_bytes);
     }
-    for (ByteBuffer buffer(size + 1);; check_size(buffer.size(), most_bytes)) {
-      const std::span<char> spare = buffer.spare();
-      const ssize_t count = read(file.number(), spare.data(), spare.size());
-      if (count == 0) return std::move(buffer).finish();
-      if (count < 0 && errno != EINTR) fail_access("read", path);
-      if (count > 0) buffer.advance(count);
+    if (size != 0 && has_changed(file, status)) {
+      fail(Code::kFileAccess, "cannot read ", quote(path), ": it was written to while being read");
     }
+    FileBytes contents = std::move(buffer).finish();
+    stop_making_huge_pages(contents.bytes);
+    return contents;
   } catch (const Error& error) {
     if (error.code == Code::kFileAccess) throw;
     fail(error.code, "cannot read ", quote(path), ": ", error.what());
   }
 }
 
-void release_pages(const FileBytes& part) {
-  if (std::get_deleter<Unmap>(part.owner) == nullptr) return;
-  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-  const auto start = reinterpret_cast<uintptr_t>(part.bytes.data());
-  const uintptr_t first = (start + page - 1) / page * page;
-  const uintptr_t last = (start + part.bytes.size()) / page * page;
-  if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_DONTNEED);
-}
+void release_pages(std::string_view bytes) { advise_whole_pages(bytes, MADV_DONTNEED); }
 
 std::string real_path_of_file(const std::string& path) {
   check_path("read", path);

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/function_ref.h"
 #include "base/list.h"
 
 namespace mind::io {
@@ -18,16 +19,18 @@ struct FileBytes {
 // known in advance.
 inline constexpr int64_t kMaxStreamBytes = int64_t{16} << 30;
 
-// The whole file, 64-byte aligned and private to the caller. A large regular file is mapped, and so
-// must not be cut short while it is in use. A file of over `most_bytes` fails with E4101.
-FileBytes read_file(const std::string& path, int64_t most_bytes = INT64_MAX);
+// The whole file, in 64-byte aligned memory of its own, which nothing that later happens to the
+// file can reach.
+FileBytes read_file(const std::string& path);
+// Fails with E4101 past the most bytes that `limit_for` allows a file with this first byte.
+FileBytes read_file(const std::string& path, FunctionRef<int64_t(char)> limit_for);
 
-// Where `part` is mapped from a file, gives its memory back to the system; it is read again if it
-// is used again. Nothing may have written to it.
-void release_pages(const FileBytes& part);
+// Gives the whole pages of `bytes` back to the system. Nothing may read them afterwards.
+void release_pages(std::string_view bytes);
 
-// Readers see the old file or the whole new one, and a failure leaves nothing behind. A symbolic
-// link is followed, and a device or pipe is written to in place.
+// Readers see the old file or the whole new one, also after a power cut, and a failure leaves
+// nothing behind. A symbolic link is followed. A device, a pipe or a mount point is written to in
+// place.
 void write_file_atomically(const std::string& path, List<std::string_view> parts,
                            bool executable = false);
 

@@ -10,7 +10,7 @@ std::optional<Tensor> try_evaluate(Value value, Evaluator evaluator, int64_t max
   const Node& root = staged[value.id()];
   if (!root.is_constant) return std::nullopt;
   if (root.op == Op::kLiteral) return Tensor::filled({}, root.literal());
-  if (root.op == Op::kConstant) return root.payload->tensor;
+  if (root.op == Op::kConstant) return root.payload->constant.tensor();
 
   // A map, so that the cost follows what the value needs and not all that has been staged.
   std::unordered_map<NodeId, NodeId> copies{{value.id(), kNoNode}};

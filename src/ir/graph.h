@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/constant.h"
 #include "base/scalar_op.h"
-#include "base/tensor.h"
 #include "ir/arena.h"
 #include "ir/op.h"
 #include "ir/site.h"
@@ -22,7 +22,7 @@ using GraphPtr = std::shared_ptr<const Graph>;
 
 // What the few nodes that need more than integers hold. It is shared, and never changed.
 struct Payload : std::enable_shared_from_this<Payload> {
-  Tensor tensor;
+  Constant constant;
   std::vector<GraphPtr> regions;
   std::vector<std::string> texts;
 };

@@ -91,8 +91,13 @@ Value literal(Builder& builder, Scalar value) {
 
 Value constant(Builder& builder, const Tensor& tensor) {
   if (tensor.count() == 1) return reshape(literal(builder, tensor.at(0)), tensor.shape());
+  return constant(builder, Constant(tensor));
+}
+
+Value constant(Builder& builder, const Constant& shared) {
+  if (shared.type().shape.product() == 1) return constant(builder, shared.tensor());
   const auto payload = std::make_shared<Payload>();
-  payload->tensor = tensor;
+  payload->constant = shared;
   return builder.emit(Op::kConstant, {}, {}, payload.get());
 }
 

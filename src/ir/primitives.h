@@ -10,6 +10,8 @@ namespace mind::prim {
 
 Value literal(Builder& builder, Scalar value);
 Value constant(Builder& builder, const Tensor& tensor);
+// All graphs that hold `shared` use one packed copy of it.
+Value constant(Builder& builder, const Constant& shared);
 Value iota(Builder& builder, const Shape& shape);
 
 Value elementwise(ScalarOp op, List<Value> operands);

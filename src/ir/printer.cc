@@ -30,7 +30,7 @@ void append_details(std::string& out, const Node& node) {
   if (!attrs.empty()) out += ']';
   if (node.op == Op::kLiteral) out += cat(' ', node.literal());
   if (node.op == Op::kConstant && node.count() <= kMostConstantElementsShown) {
-    out += cat(' ', node.payload->tensor.reshaped({node.count()}));
+    out += cat(' ', node.payload->constant.tensor().reshaped({node.count()}));
   }
   if (node.payload == nullptr) return;
   for (const std::string& text : node.payload->texts) out += ' ' + quote(text);

@@ -1,6 +1,8 @@
 // What every front end gives to the rest of the compiler.
 #pragma once
 
+#include <optional>
+
 #include "ir/graph.h"
 
 namespace mind {
@@ -29,12 +31,26 @@ struct Program {
   std::vector<std::string> output_names;
 };
 
+// What a file says of its model, with no need to stage it.
+struct Outline {
+  struct Output {
+    std::string name;
+    std::optional<DType> dtype;
+    std::optional<std::vector<Dimension>> shape;
+  };
+  std::vector<Output> outputs;
+  std::vector<TensorType> weights;
+};
+
 // A model whose shapes may still be open. It is immutable, so threads can share it.
 class Source {
  public:
   virtual ~Source() = default;
 
   virtual const std::vector<InputSpec>& inputs() const = 0;
+  // Those that have a default value. They are constants until the source is opened with them.
+  virtual std::vector<InputSpec> optional_inputs() const { return {}; }
+  virtual std::optional<Outline> outline() const { return std::nullopt; }
 
   // The arguments fit `inputs`. Only those that decide shapes need to have elements.
   virtual Program stage(List<Tensor> arguments) const = 0;

@@ -119,7 +119,7 @@ TensorType literal(const Typing& t) {
 
 TensorType constant(const Typing& t) {
   t.require(t.node.payload != nullptr);
-  return t.node.payload->tensor.type();
+  return t.node.payload->constant.type();
 }
 
 TensorType iota(const Typing& t) { return {DType::kI64, Shape(t.node.attrs)}; }

@@ -88,15 +88,14 @@ struct ConvFilterGradSpec {
 };
 
 // Picks from a [batch, outer, extent, inner] table by [batch, index_count] indices of i32 or i64.
-// An index in [-extent, 0) counts from the end. Past either end it is E6001 if `checked`, and is
-// otherwise clamped. `extent` is at least 1.
+// An index in [-extent, 0) counts from the end. Past either end it is E6001.
+// `extent` is at least 1.
 struct Indexing {
   DType dtype = DType::kF32;
   DType index_dtype = DType::kI64;
   int64_t batch = 1;
   AxisSplit split;
   int64_t index_count = 1;
-  bool checked = true;
 };
 
 // Arguments: table, indices, and the [batch, outer, index_count, inner] result.

@@ -37,8 +37,7 @@ class Locations {
 
 class GraphWriter {
  public:
-  GraphWriter(TensorWriter& writer, Locations& locations, bool checks_indices)
-      : w_(writer), locations_(locations), checks_indices_(checks_indices) {}
+  GraphWriter(TensorWriter& writer, Locations& locations) : w_(writer), locations_(locations) {}
 
   Tensors write(const Graph& graph, List<TensorValue> arguments) {
     const std::string outer_location = w_.out.location;
@@ -81,7 +80,7 @@ class GraphWriter {
 
   TensorValue write_tensor(const Graph& graph, const Node& node, const Tensors& in) {
     switch (node.op) {
-      case Op::kConstant: return constant(node.payload->tensor);
+      case Op::kConstant: return constant(node.payload->constant.tensor());
       case Op::kIota:
         return w_.reshape(
             w_.map({DType::kI64, {node.count()}}, {},
@@ -108,8 +107,8 @@ class GraphWriter {
       case Op::kOverlapAdd: return write_overlap_add(w_, node, in[0]);
       case Op::kPad: return write_pad(w_, node, in);
       case Op::kConcat: return write_concat(w_, node, in);
-      case Op::kGather: return write_gather(w_, node, in, checks_indices_);
-      case Op::kScatter: return write_scatter(w_, node, in, checks_indices_);
+      case Op::kGather: return write_gather(w_, node, in);
+      case Op::kScatter: return write_scatter(w_, node, in);
       case Op::kContiguous:
       case Op::kIdentity:
       case Op::kStopGradient: return in[0];
@@ -275,7 +274,6 @@ class GraphWriter {
 
   TensorWriter& w_;
   Locations& locations_;
-  bool checks_indices_;
 };
 
 std::string described(const TensorType& type, std::string_view name) {
@@ -287,7 +285,7 @@ std::string described(const TensorType& type, std::string_view name) {
 }  // namespace
 
 std::string model_module(const Graph& graph, const std::vector<InputSpec>& inputs,
-                         const std::vector<std::string>& output_names, bool checks_indices) {
+                         const std::vector<std::string>& output_names) {
   Writer out(1);
   MathsFunctions functions(/*is_for_llvm=*/false);
   TensorWriter writer(out, functions);
@@ -305,8 +303,7 @@ std::string model_module(const Graph& graph, const std::vector<InputSpec>& input
     results.push_back(described(*graph[id].type, output_names[results.size()]));
   }
   out.open(0, "func.func @main($0) -> ($1)", {parameters, results});
-  writer.hand_over("return",
-                   GraphWriter(writer, locations, checks_indices).write(graph, arguments));
+  writer.hand_over("return", GraphWriter(writer, locations).write(graph, arguments));
   out.close();
   return locations.definitions + "module {\n" + out.text + functions.definitions() + "}\n";
 }

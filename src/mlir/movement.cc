@@ -122,16 +122,16 @@ TensorValue write_concat(TensorWriter& w, const Node& node, const Tensors& in) {
   return whole;
 }
 
-TensorValue write_gather(TensorWriter& w, const Node& node, const Tensors& in, bool is_checked) {
-  if (is_checked) check_indices(w, in[1], in[0].shape()[node.attrs[0]]);
+TensorValue write_gather(TensorWriter& w, const Node& node, const Tensors& in) {
+  check_indices(w, in[1], in[0].shape()[node.attrs[0]]);
   return w.map(*node.type, {}, [&](const Elements& /*in*/) {
     return w.extract(in[0], indexed_position(w, node, in, w.positions(node.shape().size())));
   });
 }
 
-TensorValue write_scatter(TensorWriter& w, const Node& node, const Tensors& in, bool is_checked) {
+TensorValue write_scatter(TensorWriter& w, const Node& node, const Tensors& in) {
   if (in[2].shape().product() == 0) return in[0];
-  if (is_checked) check_indices(w, in[1], in[0].shape()[node.attrs[0]]);
+  check_indices(w, in[1], in[0].shape()[node.attrs[0]]);
   return w.walk(in[2].shape(), in[0], [&](const Indices& at, const TensorValue& table) {
     const Indices target = indexed_position(w, node, in, at);
     Element value = w.extract(in[2], at);

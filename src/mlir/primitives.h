@@ -22,7 +22,7 @@ TensorValue write_windows(TensorWriter& w, const Node& node, const TensorValue& 
 TensorValue write_overlap_add(TensorWriter& w, const Node& node, const TensorValue& x);
 TensorValue write_pad(TensorWriter& w, const Node& node, const Tensors& in);
 TensorValue write_concat(TensorWriter& w, const Node& node, const Tensors& in);
-TensorValue write_gather(TensorWriter& w, const Node& node, const Tensors& in, bool is_checked);
-TensorValue write_scatter(TensorWriter& w, const Node& node, const Tensors& in, bool is_checked);
+TensorValue write_gather(TensorWriter& w, const Node& node, const Tensors& in);
+TensorValue write_scatter(TensorWriter& w, const Node& node, const Tensors& in);
 
 }  // namespace mind::mlir

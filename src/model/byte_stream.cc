@@ -1,9 +1,9 @@
 #include "model/byte_stream.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/memory.h"
+#include "io/loaded_file.h"
 
 namespace mind {
 
@@ -25,9 +25,13 @@ void ByteWriter::integers(std::span<const int64_t> values) {
 }
 
 void ByteWriter::block(std::string_view value) {
-  size(value.size());
-  bytes.resize(round_up(std::ssize(bytes), kAlignment));
-  bytes += value;
+  std::ranges::copy(value, blank_block(value.size()).begin());
+}
+
+std::span<char> ByteWriter::blank_block(size_t length) {
+  size(length);
+  bytes.resize(round_up(std::ssize(bytes), kAlignment) + length);
+  return std::span(bytes).last(length);
 }
 
 void ByteWriter::tensor(const Tensor& value) {
@@ -80,9 +84,9 @@ std::string_view ByteReader::block() {
   return take(length);
 }
 
-Tensor ByteReader::tensor() {
-  const int64_t index = integer_below(std::ssize(tensors_) + 1);
-  if (index < std::ssize(tensors_)) return tensors_[index];
+Constant ByteReader::constant() {
+  const int64_t index = integer_below(std::ssize(constants_) + 1);
+  if (index < std::ssize(constants_)) return constants_[index];
   const auto dtype = dtype_from_name(text());
   require(dtype.has_value());
   const TensorType type{dtype.value_or(DType::kF32), Shape(integers())};
@@ -91,12 +95,7 @@ Tensor ByteReader::tensor() {
   if (type.dtype == DType::kBool) {
     require(std::all_of(elements.begin(), elements.end(), [](uint8_t byte) { return byte <= 1; }));
   }
-  if (reinterpret_cast<uintptr_t>(elements.data()) % size_of(type.dtype) != 0) {
-    std::memcpy(tensors_.emplace_back(type).data(), elements.data(), elements.size());
-    return tensors_.back();
-  }
-  auto* first = reinterpret_cast<std::byte*>(const_cast<char*>(elements.data()));
-  return tensors_.emplace_back(type, std::shared_ptr<std::byte>(owner_, first));
+  return constants_.emplace_back(io::take_tensor(type, {elements, owner_}));
 }
 
 }  // namespace mind

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "base/tensor.h"
+#include "base/constant.h"
 
 namespace mind {
 
@@ -18,6 +18,8 @@ class ByteWriter {
   void integers(std::span<const int64_t> values);
   // Starts on a 64-byte boundary, so that a reader can use it where it lies.
   void block(std::string_view value);
+  // A block for the caller to fill at once.
+  std::span<char> blank_block(size_t length);
   // A tensor that has been written before is only referred to.
   void tensor(const Tensor& value);
 
@@ -28,7 +30,7 @@ class ByteWriter {
   int64_t tensor_count_ = 0;
 };
 
-// Trusts nothing: whatever does not fit is E6104.
+// Trusts nothing: whatever does not fit is E6104. Its constants take over their part of the bytes.
 class ByteReader {
  public:
   ByteReader(std::string_view bytes, size_t position, std::shared_ptr<const void> owner)
@@ -41,7 +43,7 @@ class ByteReader {
   std::string_view text() { return take(count()); }
   std::vector<int64_t> integers();
   std::string_view block();
-  Tensor tensor();
+  Constant constant();
 
   const std::shared_ptr<const void>& owner() const { return owner_; }
   void require(bool condition) const;
@@ -53,7 +55,7 @@ class ByteReader {
   std::string_view bytes_;
   size_t position_;
   std::shared_ptr<const void> owner_;
-  std::vector<Tensor> tensors_;
+  std::vector<Constant> constants_;
 };
 
 }  // namespace mind

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/float_mode.h"
+#include "io/elements.h"
 #include "ir/printer.h"
 #include "model/model_state.h"
 #include "model/signature.h"
@@ -32,37 +33,83 @@ std::vector<int64_t> cache_key(const std::vector<InputSpec>& inputs, List<Tensor
 }  // namespace
 
 Model::Model(const Origin& origin, std::shared_ptr<const Source> source,
-             const ModelOptions& options)
+             const CompileOptions& options)
     : state_(std::make_shared<State>()) {
   state_->origin = origin;
   state_->inputs = source->inputs();
   state_->source = std::move(source);
-  state_->options = options.compile;
-  for (const auto& [name, shape] : options.shapes) fix_shape(state_->inputs, name, shape);
+  state_->options = options;
+}
+
+Model Model::open(const Origin& origin, const std::string& shown_folder,
+                  const ModelOptions& options) {
+  Model model(origin, open_source(origin, shown_folder, options.compile.device), options.compile);
+  model.state_->shown_folder = shown_folder;
+  origin.files->finish_reading();
+  std::vector<std::string> named;
+  for (const InputSpec& input : model.optional_inputs()) {
+    const auto is_for_it = [&](const auto& fixed) { return fixed.first == input.name; };
+    if (std::ranges::any_of(options.shapes, is_for_it)) named.push_back(input.name);
+  }
+  model = model.with_inputs(named);
+  for (const auto& [name, shape] : options.shapes) fix_shape(model.state_->inputs, name, shape);
+  return model;
 }
 
 Model Model::load(const std::string& path, const ModelOptions& options, PassLog* log) {
   const std::string folder = io::folder_of(path);
-  const Origin origin{language_of(path), path.substr(folder.size()), options.entry,
-                      std::make_shared<ProjectFiles>(folder)};
-  timed(log, "read", [&] { return origin.files->read_bytes(origin.path); });
-  return {origin, timed(log, "parse and check", [&] { return open_source(origin, folder); }),
-          options};
+  const std::string name = path.substr(folder.size());
+  const auto files = std::make_shared<ProjectFiles>(folder, options.roots);
+  const auto main = timed(log, "read", [&] { return files->read_main(name); });
+  const Origin origin{language_of(name, main->bytes()), name, options.entry, files};
+  return timed(log, "parse and check", [&] { return open(origin, folder, options); });
 }
 
 Model Model::from_text(std::string text, const ModelOptions& options, const std::string& name) {
-  const Origin origin{"mind", name, options.entry, std::make_shared<ProjectFiles>("")};
-  origin.files->add_text(name, std::move(text));
-  return {origin, open_source(origin, ""), options};
+  const Origin origin{"mind", name, options.entry,
+                      std::make_shared<ProjectFiles>("", options.roots)};
+  origin.files->add_main(name, io::own(std::move(text)));
+  return open(origin, "", options);
+}
+
+Model Model::from_onnx(io::FileBytes contents, const ModelOptions& options) {
+  const Origin origin{"onnx", "<bytes>", options.entry,
+                      std::make_shared<ProjectFiles>("", options.roots)};
+  origin.files->add_main(origin.path, std::move(contents));
+  origin.files->finish_reading();
+  return open(origin, "", options);
 }
 
 Model Model::from_program(Program program, const std::vector<std::string>& input_names,
                           const CompileOptions& options) {
-  return {{"graph"}, staged_source(std::move(program), input_names), {options}};
+  return {{"graph"}, staged_source(std::move(program), input_names), options};
 }
 
 const std::vector<InputSpec>& Model::inputs() const { return state_->inputs; }
 const CompileOptions& Model::options() const { return state_->options; }
+
+std::vector<InputSpec> Model::optional_inputs() const { return state_->source->optional_inputs(); }
+std::optional<Outline> Model::outline() const { return state_->source->outline(); }
+int Model::numerics_version() const { return state_->origin.numerics_version; }
+
+Model Model::with_inputs(const std::vector<std::string>& names) const {
+  if (names.empty()) return *this;
+  Origin origin = state_->origin;
+  origin.given_inputs.insert(origin.given_inputs.end(), names.begin(), names.end());
+  Model model(origin, open_source(origin, state_->shown_folder, options().device), options());
+  model.state_->shown_folder = state_->shown_folder;
+  for (size_t i = 0; i < inputs().size(); ++i) model.state_->inputs.at(i).shape = inputs()[i].shape;
+  return model;
+}
+
+std::vector<std::string> Model::output_names() const {
+  const std::optional<Outline> stated = outline();
+  if (!stated) return stage(placeholders()).output_names;
+  std::vector<std::string> names;
+  names.reserve(stated->outputs.size());
+  for (const Outline::Output& output : stated->outputs) names.push_back(output.name);
+  return names;
+}
 
 std::vector<std::string> Model::notices() const {
   const auto& files = state_->origin.files;
@@ -77,7 +124,8 @@ bool Model::has_fixed_shapes() const {
 }
 
 Model Model::with_options(const CompileOptions& options) const {
-  Model model(state_->origin, state_->source, {options});
+  Model model(state_->origin, state_->source, options);
+  model.state_->shown_folder = state_->shown_folder;
   model.state_->inputs = state_->inputs;
   return model;
 }

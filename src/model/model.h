@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "io/file.h"
 #include "ir/source.h"
 #include "runtime/executable.h"
 
@@ -13,9 +14,11 @@ namespace mind {
 struct Origin;
 
 struct ModelOptions {
-  CompileOptions compile;
-  std::string entry;                                  // The function to run, if not the default.
-  std::vector<std::pair<std::string, Shape>> shapes;  // Inputs whose shapes are fixed.
+  CompileOptions compile = CompileOptions::release_safe();
+  std::string entry;  // The function to run, if not the default.
+  // Inputs whose shapes are fixed. An optional input that is named here becomes an input.
+  std::vector<std::pair<std::string, Shape>> shapes;
+  std::vector<std::string> roots;  // More folders from which a program may load and import.
 };
 
 // A model compiled for one set of input shapes.
@@ -34,16 +37,27 @@ class Model {
   // .mind text. `name` appears in messages, and imports are found in the working directory.
   static Model from_text(std::string text, const ModelOptions& options = {},
                          const std::string& name = "<source>");
+  // An ONNX model that has no external data. It takes over `contents`.
+  static Model from_onnx(io::FileBytes contents, const ModelOptions& options = {});
   static Model from_program(Program program, const std::vector<std::string>& input_names,
                             const CompileOptions& options = {});
 
   // All that the model needs, with a format version and a checksum. The bytes depend on no folder,
   // clock or machine. Of the options, `threads` and `isa` are not stored.
   std::string serialize() const;
-  // Constants point into `bytes`, which should be 64-byte aligned and which `owner` keeps alive.
+  // The model takes over `bytes`, so nothing else may read them afterwards. They should be 64-byte
+  // aligned, and `owner` keeps them alive.
   static Model deserialize(std::string_view bytes, const std::shared_ptr<const void>& owner);
 
   const std::vector<InputSpec>& inputs() const;
+  // Inputs that have a default value. They are constants until `with_inputs` names them.
+  std::vector<InputSpec> optional_inputs() const;
+  // The same model with these optional inputs after its other inputs.
+  Model with_inputs(const std::vector<std::string>& names) const;
+  std::optional<Outline> outline() const;
+  std::vector<std::string> output_names() const;
+  // That of the mindc which first stored it, or else this one's.
+  int numerics_version() const;
   // Where a file that the source loads has two meanings, and one was chosen.
   std::vector<std::string> notices() const;
   bool has_fixed_shapes() const;
@@ -65,7 +79,9 @@ class Model {
 
  private:
   struct State;
-  Model(const Origin& origin, std::shared_ptr<const Source> source, const ModelOptions& options);
+  Model(const Origin& origin, std::shared_ptr<const Source> source, const CompileOptions& options);
+  static Model open(const Origin& origin, const std::string& shown_folder,
+                    const ModelOptions& options);
 
   std::shared_ptr<State> state_;
 };

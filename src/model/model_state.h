@@ -8,6 +8,7 @@ namespace mind {
 
 struct Model::State {
   Origin origin;
+  std::string shown_folder;
   std::shared_ptr<const Source> source;
   std::vector<InputSpec> inputs;  // The source's, with the shapes that the user has fixed.
   CompileOptions options;

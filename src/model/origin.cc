@@ -32,29 +32,31 @@ class StagedSource final : public Source {
 
 }  // namespace
 
-std::string language_of(const std::string& path) {
-  return io::extension_of(path) == ".onnx" ? "onnx" : "mind";
+std::string language_of(const std::string& path, std::string_view contents) {
+  const bool is_onnx = io::extension_of(path) == ".onnx" || contents.starts_with(onnx::kFirstByte);
+  return is_onnx ? "onnx" : "mind";
 }
 
-std::shared_ptr<const Source> open_source(const Origin& origin, const std::string& shown_folder) {
+std::shared_ptr<const Source> open_source(const Origin& origin, const std::string& shown_folder,
+                                          Device device) {
   const DefaultFloatMode float_mode;
   if (origin.language == "onnx") {
     if (!origin.entry.empty()) {
       fail(Code::kInvalidArgument, origin.path, ": an ONNX model has no functions to choose from");
     }
-    const auto read_external = [&](const std::string& path) {
-      return origin.files->read_confined(path, origin.path);
+    const auto read_external = [&](const std::string& path) -> io::LoadedFile& {
+      return origin.files->read_external(path, origin.path);
     };
-    return onnx::open_model(
-        {shown_folder + origin.path, origin.files->read_bytes(origin.path), read_external},
-        evaluate_constants);
+    return onnx::open_model({shown_folder + origin.path, origin.files->read_main(origin.path),
+                             read_external, origin.given_inputs},
+                            evaluate_constants);
   }
   if (origin.language != "mind") {
     fail(Code::kUnsupportedFeature, origin.path, ": this mindc cannot read ", origin.language,
          " models");
   }
-  return lang::open_module(
-      {origin.path, shown_folder, origin.entry, origin.files, evaluate_constants});
+  return lang::open_module({origin.path, shown_folder, origin.entry, origin.files,
+                            evaluate_constants, device == Device::kCuda, origin.language_version});
 }
 
 std::shared_ptr<const Source> staged_source(Program program,

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "base/version.h"
 #include "ir/source.h"
 #include "model/project_files.h"
+#include "runtime/options.h"
 
 namespace mind {
 
@@ -11,13 +13,18 @@ struct Origin {
   std::string path;
   std::string entry;
   std::shared_ptr<ProjectFiles> files;
+  std::vector<std::string> given_inputs;  // The optional inputs that have been made inputs.
+  // A stored model keeps those of the mindc that first stored it.
+  int language_version = lang::kLanguageVersion;
+  int numerics_version = kNumericsVersion;
 };
 
-// By the file's extension.
-std::string language_of(const std::string& path);
+// By the file's extension, or else by how it starts.
+std::string language_of(const std::string& path, std::string_view contents);
 
 // Hands the origin to its front end. `shown_folder` is put before paths in diagnostics.
-std::shared_ptr<const Source> open_source(const Origin& origin, const std::string& shown_folder);
+std::shared_ptr<const Source> open_source(const Origin& origin, const std::string& shown_folder,
+                                          Device device);
 
 std::shared_ptr<const Source> staged_source(Program program,
                                             const std::vector<std::string>& input_names);

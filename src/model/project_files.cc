@@ -4,9 +4,11 @@
 #include <filesystem>
 #include <utility>
 
+#include "io/outputs.h"
 #include "io/tensor_file.h"
 #include "lang/limits.h"
 #include "model/origin.h"
+#include "onnx/remarks.h"
 
 namespace mind {
 namespace {
@@ -30,17 +32,59 @@ Tensor pick_tensor(const std::vector<NamedTensor>& tensors, const std::string& p
       is_unnamed ? "its one tensor has no name, so give only the path" : "it holds " + names);
 }
 
+// With no links in it. The file need not be there, so that a refusal does not say whether it is.
+std::string resolved(const std::string& path) {
+  std::error_code error;
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error).string();
+}
+
+bool replace_all(std::string& text, const std::string& old, const std::string& replacement) {
+  bool is_found = false;
+  for (size_t at = 0; (at = text.find(old, at)) != text.npos; at += replacement.size()) {
+    text.replace(at, old.size(), replacement);
+    is_found = true;
+  }
+  return is_found;
+}
+
+// Gives a tensor file a path that says nothing of this machine, in the programs that load it.
+std::string disguise(const std::string& path, size_t number,
+                     std::map<std::string, std::string>& texts) {
+  const std::string stand_in = cat("/", number, '/', path.substr(io::folder_of(path).size()));
+  bool is_found = false;
+  for (auto& [name, text] : texts) {
+    is_found |= replace_all(text, cat('"', path, '"'), cat('"', stand_in, '"'));
+  }
+  if (!is_found) {
+    throw_error(Code::kFileAccess,
+                cat("the stored model would hold the absolute path ", quote(path)),
+                "give `load` that path as one plain string, or a relative one");
+  }
+  return stand_in;
+}
+
 }  // namespace
 
-ProjectFiles::ProjectFiles(ByteReader& in) {
+ProjectFiles::ProjectFiles(std::string folder, const std::vector<std::string>& roots)
+    : folder_(std::move(folder)), roots_(roots) {
+  for (const std::string& root : roots) {
+    std::error_code unknown;
+    if (!std::filesystem::is_directory(root, unknown)) {
+      fail(Code::kFileAccess, "the root ", quote(root), " is not a folder");
+    }
+  }
+  roots_.insert(roots_.end(), {*folder_ + '.', "."});
+}
+
+ProjectFiles::ProjectFiles(ByteReader& in) : is_stored_(true) {
   for (size_t left = in.count(); left > 0; --left) {
     const std::string path(in.text());
-    files_[path] = {in.block(), in.owner()};
+    files_[path] = std::make_shared<io::LoadedFile>(io::FileBytes{in.block(), in.owner()});
   }
   for (size_t left = in.count(); left > 0; --left) {
     const std::string path(in.text());
     const std::string name(in.text());
-    used_tensors_[{path, name}] = in.tensor();
+    used_tensors_[{path, name}] = in.constant();
   }
 }
 
@@ -49,68 +93,124 @@ std::vector<std::string> ProjectFiles::notices() const {
   return notices_;
 }
 
-void ProjectFiles::write(ByteWriter& out) const {
+void ProjectFiles::write(ByteWriter& out, const std::string& onnx_path) const {
   const std::lock_guard lock(mutex_);
+  std::map<std::string, std::string> texts;
+  std::map<std::string, std::string> stand_ins;
+  if (onnx_path.empty()) {
+    for (const auto& [path, file] : files_) texts.emplace(path, file->bytes());
+  }
+  for (const auto& [key, constant] : used_tensors_) {
+    const std::string& path = key.first;
+    if (!path.starts_with('/') || stand_ins.contains(path)) continue;
+    stand_ins.emplace(path, is_stored_ ? path : disguise(path, stand_ins.size(), texts));
+  }
+
   out.size(files_.size());
   for (const auto& [path, file] : files_) {
     out.text(path);
-    out.block(file.bytes);
+    if (onnx_path.empty()) {
+      out.block(texts.at(path));
+      continue;
+    }
+    const std::span<char> copy = out.blank_block(file->bytes().size());
+    file->copy(0, copy.size(), copy.data());
+    if (path == onnx_path) onnx::erase_remarks(copy);
   }
   out.size(used_tensors_.size());
-  for (const auto& [key, tensor] : used_tensors_) {
-    out.text(key.first);
+  for (const auto& [key, constant] : used_tensors_) {
+    out.text(key.first.starts_with('/') ? stand_ins.at(key.first) : key.first);
     out.text(key.second);
-    out.tensor(tensor);
+    out.tensor(constant.tensor());
   }
+}
+
+void ProjectFiles::finish_reading() {
+  const std::lock_guard lock(mutex_);
+  folder_.reset();
+  tensor_files_.clear();
 }
 
 std::string ProjectFiles::on_disk(const std::string& path) const {
-  if (!folder_) fail(Code::kFileAccess, path, " was not stored with this model");
+  if (!folder_) fail(Code::kFileAccess, quote(path), " was not read when this model was opened");
   return path.starts_with('/') ? path : *folder_ + path;
 }
 
-void ProjectFiles::add_text(const std::string& path, std::string text) {
-  const auto kept = std::make_shared<const std::string>(std::move(text));
-  const std::lock_guard lock(mutex_);
-  files_[path] = {*kept, kept};
-}
-
-io::FileBytes ProjectFiles::read_bytes(const std::string& path) {
-  return read_up_to(path, language_of(path) == "mind" ? int64_t{lang::kMaxSourceBytes} : INT64_MAX);
+std::string ProjectFiles::within_roots(const std::string& path) const {
+  std::string found = on_disk(path);
+  const std::string real = resolved(found);
+  const auto holds_it = [&](const std::string& root) {
+    const std::string folder = resolved(root);
+    return !folder.empty() && real.starts_with(folder.ends_with('/') ? folder : folder + '/');
+  };
+  if (!std::ranges::any_of(roots_, holds_it)) {
+    throw_error(Code::kFileAccess,
+                cat(quote(path), " is outside the program's folder and the working folder"),
+                "allow its folder with --root FOLDER, or with root= in Python");
+  }
+  return found;
 }
 
 // Files are read with no lock held, because a pipe may keep its reader waiting.
-io::FileBytes ProjectFiles::read_up_to(const std::string& path, int64_t most_bytes) {
+std::shared_ptr<io::LoadedFile> ProjectFiles::read_once(const std::string& path,
+                                                        FunctionRef<io::FileBytes()> read) {
   std::unique_lock lock(mutex_);
   if (const auto known = files_.find(path); known != files_.end()) return known->second;
   lock.unlock();
-  io::FileBytes file = io::read_file(on_disk(path), most_bytes);
+  auto file = std::make_shared<io::LoadedFile>(read());
   lock.lock();
   return files_.emplace(path, std::move(file)).first->second;
 }
 
-io::FileBytes ProjectFiles::read_confined(const std::string& path, const std::string& model_path) {
-  const std::filesystem::path given(path);
-  bool is_inside = given.is_relative() && std::count(given.begin(), given.end(), "..") == 0;
-  if (is_inside && folder_) {
+std::shared_ptr<io::LoadedFile> ProjectFiles::read_main(const std::string& path) {
+  return read_once(path, [&] {
+    const std::string found = on_disk(path);
+    io::note_source(found);
+    return io::read_file(found, [&](char first_byte) {
+      const bool is_onnx = language_of(path, {&first_byte, 1}) == "onnx";
+      return is_onnx ? INT64_MAX : int64_t{lang::kMaxSourceBytes};
+    });
+  });
+}
+
+void ProjectFiles::add_main(const std::string& path, io::FileBytes contents) {
+  read_once(path, [&] { return std::move(contents); });
+}
+
+io::LoadedFile& ProjectFiles::read_external(const std::string& path,
+                                            const std::string& model_path) {
+  const auto refuse = [&](std::string_view why) {
+    fail(Code::kFileAccess, "the external data ", quote(path), ' ', why);
+  };
+  return *read_once(path, [&] {
+    if (!folder_) refuse("needs the model to be loaded from a file");
+    const std::filesystem::path given(path);
+    if (!given.is_relative() || std::count(given.begin(), given.end(), "..") != 0) {
+      refuse("is outside the model's folder");
+    }
     // A download cache links both files into one other folder, which then counts as the model's.
     const std::string real = io::real_path_of_file(on_disk(path));
     std::error_code unknown;
     const auto folder = std::filesystem::canonical(*folder_ + '.', unknown) / "";
-    is_inside = (!unknown && real.starts_with(folder.string())) ||
-                io::folder_of(real) == io::folder_of(io::real_path_of_file(on_disk(model_path)));
-  }
-  if (!is_inside) {
-    fail(Code::kFileAccess, "the external data ", quote(path), " is outside the model's folder");
-  }
-  return read_up_to(path, INT64_MAX);
+    if ((unknown || !real.starts_with(folder.string())) &&
+        io::folder_of(real) != io::folder_of(io::real_path_of_file(on_disk(model_path)))) {
+      refuse("is outside the model's folder");
+    }
+    io::note_source(real);
+    return io::read_file(real);
+  });
 }
 
 std::string ProjectFiles::read_text(const std::string& path) {
-  return std::string(read_bytes(path).bytes);
+  const auto read = [&] {
+    const std::string found = within_roots(path);
+    io::note_source(found);
+    return io::read_file(found, [](char /*first_byte*/) { return int64_t{lang::kMaxSourceBytes}; });
+  };
+  return std::string(read_once(path, read)->bytes());
 }
 
-Tensor ProjectFiles::load_tensor(const std::string& path, const std::string& name) {
+Constant ProjectFiles::load_tensor(const std::string& path, const std::string& name) {
   std::unique_lock lock(mutex_);
   if (const auto used = used_tensors_.find({path, name}); used != used_tensors_.end()) {
     return used->second;
@@ -122,11 +222,13 @@ Tensor ProjectFiles::load_tensor(const std::string& path, const std::string& nam
       const std::lock_guard briefly(mutex_);
       notices_.push_back(cat(path, ": ", notice));
     };
-    std::vector<NamedTensor> tensors = io::read_tensors(on_disk(path), {.on_notice = note});
+    const std::string found = within_roots(path);
+    io::note_source(found);
+    std::vector<NamedTensor> tensors = io::read_tensors(found, {.on_notice = note});
     lock.lock();
     file = tensor_files_.emplace(path, std::move(tensors)).first;
   }
-  return used_tensors_[{path, name}] = pick_tensor(file->second, path, name);
+  return used_tensors_[{path, name}] = Constant(pick_tensor(file->second, path, name));
 }
 
 }  // namespace mind

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/fork.h"
-#include "io/file.h"
+#include "io/loaded_file.h"
 #include "lang/module.h"
 #include "model/byte_stream.h"
 
@@ -14,30 +14,41 @@ namespace mind {
 // see the same contents, and so that a model with open shapes can be stored with all that it needs.
 class ProjectFiles final : public lang::Files {
  public:
-  // Reads from this folder, which is empty or ends in a slash.
-  explicit ProjectFiles(std::string folder) : folder_(std::move(folder)) {}
+  // Reads from `folder`, which is empty or ends in a slash. A program may name files that lie under
+  // that folder, the working folder or one of `roots`.
+  ProjectFiles(std::string folder, const std::vector<std::string>& roots);
   // Knows only what `write` stored.
   explicit ProjectFiles(ByteReader& in);
 
-  void add_text(const std::string& path, std::string text);
-  io::FileBytes read_bytes(const std::string& path);
-  // A file that the model at `model_path` names. It must lie inside that model's folder.
-  io::FileBytes read_confined(const std::string& path, const std::string& model_path);
+  // The file that the user has named, wherever it lies.
+  std::shared_ptr<io::LoadedFile> read_main(const std::string& path);
+  void add_main(const std::string& path, io::FileBytes contents);
+
+  // A data file that the ONNX model at `model_path` names. It must lie inside that model's folder.
+  io::LoadedFile& read_external(const std::string& path, const std::string& model_path);
   std::string read_text(const std::string& path) override;
-  Tensor load_tensor(const std::string& path, const std::string& name) override;
+  Constant load_tensor(const std::string& path, const std::string& name) override;
+
+  // Lets go of the tensors that were not asked for. No file is read afterwards.
+  void finish_reading();
 
   std::vector<std::string> notices() const;
-  void write(ByteWriter& out) const;
+  // Without any absolute path. `onnx_path` is the main file if that is ONNX, and otherwise empty.
+  void write(ByteWriter& out, const std::string& onnx_path) const;
 
  private:
-  io::FileBytes read_up_to(const std::string& path, int64_t most_bytes);
+  std::shared_ptr<io::LoadedFile> read_once(const std::string& path,
+                                            FunctionRef<io::FileBytes()> read);
   std::string on_disk(const std::string& path) const;
+  std::string within_roots(const std::string& path) const;
 
   std::optional<std::string> folder_;
+  std::vector<std::string> roots_;
+  bool is_stored_ = false;
   mutable Mutex mutex_;
-  std::map<std::string, io::FileBytes> files_;
+  std::map<std::string, std::shared_ptr<io::LoadedFile>> files_;
   std::map<std::string, std::vector<NamedTensor>> tensor_files_;
-  std::map<std::pair<std::string, std::string>, Tensor> used_tensors_;
+  std::map<std::pair<std::string, std::string>, Constant> used_tensors_;
   std::vector<std::string> notices_;
 };
 

@@ -39,7 +39,7 @@ void write_nodes(ByteWriter& out, const Graph& graph) {
     for (const NodeId operand : node.operands) out.integer(id - operand - 1);
     out.integers(node.attrs);
     if (node.op == Op::kConstant) {
-      out.tensor(node.payload->tensor);
+      out.tensor(node.payload->constant.tensor());
     } else if (has_regions(node.op)) {
       for (const GraphPtr& region : node.payload->regions) write_nodes(out, *region);
     } else if (!gives_tensor(node.op)) {
@@ -133,7 +133,7 @@ class GraphReader {
     if (gives_tensor(op) && op != Op::kConstant) return nullptr;
     auto payload = std::make_shared<Payload>();
     if (op == Op::kConstant) {
-      payload->tensor = in_.tensor();
+      payload->constant = in_.constant();
     } else if (has_regions(op)) {
       payload->regions.resize(op == Op::kIf ? 2 : 1);
       for (GraphPtr& region : payload->regions) region = read_nodes(depth + 1);
@@ -159,7 +159,13 @@ void write_graph(ByteWriter& out, const Graph& graph) {
   }
   const SiteTable& table = *graph.sites();
   out.size(table.names.size());
-  for (const std::string& name : table.names) out.text(name);
+  std::vector<std::string_view> names(table.names.begin(), table.names.end());
+  for (const Site& site : table.sites) {
+    // A traced function's file would name the folders of the machine that built it.
+    std::string_view& file = names[site.file];
+    if (file.starts_with('/')) file.remove_prefix(file.rfind('/') + 1);
+  }
+  for (const std::string_view name : names) out.text(name);
   out.size(table.sites.size());
   for (const Site& site : table.sites) {
     for (const uint32_t field : {site.file, site.function, site.line, site.column, site.caller}) {

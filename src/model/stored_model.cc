@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::string_view kMagic = "MINDMODL";
 constexpr uint32_t kFormatVersion = 1;
+constexpr std::string_view kGivenInput = "input ";  // The start of a setting's name.
 
 struct Header {
   char magic[8];
@@ -63,13 +64,16 @@ std::shared_ptr<const cpu::PrebuiltLoops> read_loops(ByteReader& in) {
 }
 
 // By name, so that a later release can add one and still read this one's.
-void write_settings(ByteWriter& out, const CompileOptions& options) {
-  std::vector<std::pair<std::string_view, int64_t>> settings = {
-      {"numerics", kNumericsVersion},
+void write_settings(ByteWriter& out, const CompileOptions& options, const Origin& origin) {
+  std::vector<std::pair<std::string, int64_t>> settings = {
+      {"numerics", origin.numerics_version},
+      {"language", origin.language_version},
       {"level", options.opt_level},
       {"fusion", options.enable_fusion},
-      {"index checks", options.check_indices},
+      {"division checks", options.check_divisions},
   };
+  for (const std::string& name : origin.given_inputs)
+    settings.emplace_back(cat(kGivenInput, name), 1);
   if (options.profile) settings.emplace_back("profile", 1);
   if (options.trace_alloc) settings.emplace_back("trace alloc", 1);
   if (options.fast_math) settings.emplace_back("fast math", 1);
@@ -83,12 +87,27 @@ void write_settings(ByteWriter& out, const CompileOptions& options) {
   if (options.prebuilt_loops) write_loops(out, *options.prebuilt_loops);
 }
 
-CompileOptions read_settings(ByteReader& in) {
+int known_version(std::string_view what, int version, int ours) {
+  if (version > ours) {
+    fail(Code::kFileFormat, "the stored model has ", what, " version ", version,
+         ", but this mindc has version ", ours);
+  }
+  return version;
+}
+
+CompileOptions read_settings(ByteReader& in, Origin& origin) {
   CompileOptions options;
+  origin.language_version = 1;  // It had no setting.
   for (size_t left = in.count(); left > 0; --left) {
     const std::string_view name = in.text();
     const auto value = static_cast<int>(in.integer_below(INT32_MAX));
-    if (name == "level") {
+    if (name == "numerics") {
+      origin.numerics_version = known_version(name, value, kNumericsVersion);
+    } else if (name == "language") {
+      origin.language_version = known_version(name, value, lang::kLanguageVersion);
+    } else if (name.starts_with(kGivenInput)) {
+      origin.given_inputs.emplace_back(name.substr(kGivenInput.size()));
+    } else if (name == "level") {
       options.opt_level = value;
     } else if (name == "profile") {
       options.profile = value != 0;
@@ -96,15 +115,15 @@ CompileOptions read_settings(ByteReader& in) {
       options.trace_alloc = value != 0;
     } else if (name == "fusion") {
       options.enable_fusion = value != 0;
-    } else if (name == "index checks") {
-      options.check_indices = value != 0;
+    } else if (name == "division checks") {
+      options.check_divisions = value != 0;
     } else if (name == "fast math") {
       options.fast_math = value != 0;
     } else if (name == "cuda target") {
       options.device = value != 0 ? Device::kCuda : Device::kCpu;
     } else if (name == "mlir loops") {
       options.mlir_opt = value;
-    } else if (name != "numerics") {
+    } else if (name != "index checks") {  // They cannot be turned off.
       fail(Code::kFileFormat, "the stored model needs a newer mindc for its ", quote(name));
     }
   }
@@ -120,21 +139,21 @@ std::vector<std::string> read_names(ByteReader& in, size_t count) {
 
 }  // namespace
 
-// With fixed shapes the graph is all that is needed. Otherwise each new shape needs the source.
+// With fixed inputs the graph is all that is needed. Otherwise each new shape needs the source.
 std::string Model::serialize() const {
   ByteWriter out;
   out.bytes.resize(sizeof(Header));
-  write_settings(out, options());
-  if (has_fixed_shapes()) {
+  const Origin& origin = state_->origin;
+  write_settings(out, options(), origin);
+  if (has_fixed_shapes() && optional_inputs().empty()) {
     const Program program = stage(placeholders());
     out.text("graph");
     write_graph(out, *program.graph);
     for (const InputSpec& input : inputs()) out.text(input.name);
     for (const std::string& name : program.output_names) out.text(name);
   } else {
-    const Origin& origin = state_->origin;
     for (const std::string* text : {&origin.language, &origin.path, &origin.entry}) out.text(*text);
-    origin.files->write(out);
+    origin.files->write(out, origin.language == "onnx" ? origin.path : "");
     for (const InputSpec& input : inputs()) {
       for (const Dimension& dimension : input.shape) out.integer(dimension.extent);
     }
@@ -151,19 +170,20 @@ std::string Model::serialize() const {
 Model Model::deserialize(std::string_view bytes, const std::shared_ptr<const void>& owner) {
   check_header(bytes);
   ByteReader in(bytes, sizeof(Header), owner);
-  const CompileOptions options = read_settings(in);
-  Origin origin{std::string(in.text())};
+  Origin origin;
+  const CompileOptions options = read_settings(in, origin);
+  origin.language = in.text();
   if (origin.language == "graph") {
     const GraphPtr graph = read_graph(in);
     const std::vector<std::string> input_names = read_names(in, graph->params().size());
     Program program{graph, read_names(in, graph->outputs().size())};
     in.expect_end();
-    return from_program(std::move(program), input_names, options);
+    return {origin, staged_source(std::move(program), input_names), options};
   }
   origin.path = in.text();
   origin.entry = in.text();
   origin.files = std::make_shared<ProjectFiles>(in);
-  Model model(origin, open_source(origin, ""), {options});
+  Model model(origin, open_source(origin, "", options.device), options);
   for (InputSpec& input : model.state_->inputs) {
     for (Dimension& dimension : input.shape) {
       const int64_t extent = in.integer();

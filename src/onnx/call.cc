@@ -183,19 +183,16 @@ Values Call::converted(List<size_t> inputs, FunctionRef<Values(List<Value>)> con
   if (std::ranges::count_if(inputs, varies) != 0) return convert_in(stager_);
   const std::lock_guard lock(network.conversion_mutex);
   if (step_.converted.empty()) {
-    Stager scratch(network, Stager::Weights::kReadOnce);
-    std::vector<std::optional<Tensor>> tensors;
+    Stager scratch(network);
+    std::vector<std::optional<Constant>> tensors;
     for (const Value value : convert_in(scratch)) {
-      tensors.push_back(value ? scratch.try_evaluate(value, kMaxElements) : std::nullopt);
+      tensors.push_back(value ? scratch.try_fold(value, kMaxElements) : std::nullopt);
       MIND_CHECK(!value || tensors.back());
     }
     step_.converted = std::move(tensors);
-    for (const size_t i : inputs) {
-      if (has(i)) network.weights[step_.inputs[i]]->release_pages();
-    }
   }
   Values values;
-  for (const std::optional<Tensor>& tensor : step_.converted) {
+  for (const std::optional<Constant>& tensor : step_.converted) {
     values.push_back(tensor ? prim::constant(builder(), *tensor) : Value());
   }
   return values;

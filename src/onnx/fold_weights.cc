@@ -55,25 +55,23 @@ class Folder {
       limit = std::min(limit + network_.weights[slot]->type().shape.product(), kMaxElements);
     }
     limit = std::min(std::max(limit, kAlwaysFolded), budget_);
-    std::vector<std::shared_ptr<const Weight>> results(step.outputs.size());
+    std::vector<std::shared_ptr<const Constant>> results(step.outputs.size());
     try {
-      Stager stager(network_, Stager::Weights::kReadOnce);
+      Stager stager(network_);
       const Values values = stager.stage(step);
       for (size_t i = 0; i < results.size(); ++i) {
         if (step.outputs[i] == kAbsent) continue;
-        const std::optional<Tensor> tensor = stager.try_evaluate(values[i], limit);
-        if (!tensor) return false;
-        budget_ -= tensor->count();
-        results[i] = std::make_shared<Weight>(*tensor);
+        const std::optional<Constant> folded = stager.try_fold(values[i], limit);
+        if (!folded) return false;
+        budget_ -= folded->type().shape.product();
+        results[i] = std::make_shared<Constant>(*folded);
       }
     } catch (const Error&) {
       // It is an error only if a specialisation reaches this node.
       return false;
     }
     for (const Slot slot : step.inputs) {
-      if (slot == kAbsent) continue;
-      network_.weights[slot]->release_pages();
-      if (--readers_[slot] == 0) network_.weights[slot] = nullptr;
+      if (slot != kAbsent && --readers_[slot] == 0) network_.weights[slot] = nullptr;
     }
     for (size_t i = 0; i < results.size(); ++i) {
       if (results[i]) network_.weights[step.outputs[i]] = results[i];

@@ -21,16 +21,31 @@ class ImportedModel final : public Source {
     network_.file_name = file.name;
     network_.file = file.contents;
     network_.evaluator = evaluator;
-    network_.model = proto::parse_model(file.contents.bytes);
+    network_.model = proto::parse_model(file.contents->bytes());
     Refusals refusals;
-    link(network_, file.read_external, refusals);
+    link(network_, file.read_external, file.given_inputs, refusals);
     find_shape_inputs(network_, refusals);
     refusals.throw_if_any();
     fold_weights(network_);
-    io::release_pages(file.contents);
   }
 
   const std::vector<InputSpec>& inputs() const override { return network_.inputs; }
+
+  std::vector<InputSpec> optional_inputs() const override { return network_.optional_inputs; }
+
+  std::optional<Outline> outline() const override {
+    Outline outline;
+    for (const proto::ValueInfo& output : network_.model.graph.outputs) {
+      const bool is_tensor = output.kind == "tensor";
+      outline.outputs.push_back({std::string(output.name),
+                                 is_tensor ? dtype_of_element(output.element_type) : std::nullopt,
+                                 is_tensor ? output.shape : std::nullopt});
+    }
+    for (const auto& weight : network_.weights) {
+      if (weight != nullptr) outline.weights.push_back(weight->type());
+    }
+    return outline;
+  }
 
   Program stage(List<Tensor> arguments) const override {
     Stager stager(network_);

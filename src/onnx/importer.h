@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "io/file.h"
+#include "io/loaded_file.h"
 #include "ir/evaluate.h"
 #include "ir/source.h"
 
@@ -11,10 +11,14 @@ namespace mind::onnx {
 
 struct ModelFile {
   std::string name;  // For messages.
-  io::FileBytes contents;
-  // Gives a file of external data, by its path from the model's folder.
-  std::function<io::FileBytes(const std::string& path)> read_external;
+  std::shared_ptr<io::LoadedFile> contents;
+  // Gives a file of external data, by its path from the model's folder, and keeps it.
+  std::function<io::LoadedFile&(const std::string& path)> read_external;
+  std::vector<std::string> given_inputs;  // The optional inputs that are to be inputs.
 };
+
+// Every writer starts a model with its `ir_version`, whose tag cannot start a program's text.
+inline constexpr char kFirstByte = 8;
 
 // Reads and checks the model, and refuses at once everything in it that is not supported.
 std::shared_ptr<const Source> open_model(const ModelFile& file, Evaluator evaluator);

@@ -64,18 +64,28 @@ class Linker {
     }
   }
 
-  void run() {
+  void run(List<std::string> given_inputs) {
     const proto::Graph& graph = network_.model.graph;
     const Attributes none;
     Scope scope{graph, nullptr, network_.model.opsets, none, 0};
     define_initializers(scope);
     const size_t first_input = network_.weights.size();
+    std::vector<InputSpec>& optional = network_.optional_inputs;
     for (const proto::ValueInfo& input : graph.inputs) {
-      // Older exporters list the initializers among the inputs.
       const auto known = scope.slots.find(input.name);
-      if (known != scope.slots.end() && known->second < first_input) continue;
-      network_.inputs.push_back(input_spec(input));
-      network_.main.inputs.push_back(define_new(scope, input.name));
+      if (known == scope.slots.end() || known->second >= first_input) {
+        network_.inputs.push_back(input_spec(input));
+        network_.main.inputs.push_back(define_new(scope, input.name));
+      } else if (const auto& weight = network_.weights[known->second]) {
+        optional.push_back(optional_input_spec(input, weight->type()));
+      }
+    }
+    for (const std::string& name : given_inputs) {
+      const auto input = std::ranges::find(optional, name, &InputSpec::name);
+      if (input == optional.end()) fail(Code::kBadInput, "the model has no input ", quote(name));
+      network_.inputs.push_back(*input);
+      network_.main.inputs.push_back(scope.slots.at(name) = new_slot());
+      optional.erase(input);
     }
     network_.main.outputs = link_nodes(scope, network_.main.steps);
     for (const proto::ValueInfo& output : graph.outputs) {
@@ -84,7 +94,7 @@ class Linker {
   }
 
  private:
-  Slot new_slot(std::shared_ptr<const Weight> weight = nullptr) {
+  Slot new_slot(std::shared_ptr<const Constant> weight = nullptr) {
     spend(1);
     network_.weights.push_back(std::move(weight));
     return static_cast<Slot>(network_.weights.size() - 1);
@@ -122,6 +132,13 @@ class Linker {
     return spec;
   }
 
+  static InputSpec optional_input_spec(const proto::ValueInfo& input, const TensorType& initial) {
+    InputSpec spec{std::string(input.name), initial.dtype};
+    spec.shape.resize(initial.shape.size());
+    if (input.shape && input.shape->size() == spec.shape.size()) spec.shape = *input.shape;
+    return spec;
+  }
+
   // A constant in a function's body is made once, however often the function is called.
   template <class Make>
   Slot weight_slot(const void* origin, const Make& make) {
@@ -131,9 +148,9 @@ class Linker {
   }
 
   Slot tensor_slot(const proto::TensorData& data, std::string_view name) {
-    return weight_slot(&data, [&]() -> std::shared_ptr<const Weight> {
+    return weight_slot(&data, [&]() -> std::shared_ptr<const Constant> {
       if (!accepts(data.element_type, "tensors", name)) return nullptr;
-      return std::make_shared<Weight>(data, network_.file, external_);
+      return std::make_shared<Constant>(read_weight(data, *network_.file, external_));
     });
   }
 
@@ -154,8 +171,8 @@ class Linker {
     }
     const proto::Attribute& value = *step.attributes[0].second;
     if (value.tensor) return tensor_slot(*value.tensor, step.name);
-    return weight_slot(&value, [&]() -> std::shared_ptr<const Weight> {
-      const auto weight = [](const Tensor& tensor) { return std::make_shared<Weight>(tensor); };
+    return weight_slot(&value, [&]() -> std::shared_ptr<const Constant> {
+      const auto weight = [](const Tensor& tensor) { return std::make_shared<Constant>(tensor); };
       switch (value.kind) {
         case kFloat: return weight(Tensor::of<float>({}, value.floats));
         case kInt: return weight(Tensor::of<int64_t>({}, value.integers));
@@ -311,8 +328,9 @@ class Linker {
 
 }  // namespace
 
-void link(Network& network, const ReadExternal& external, Refusals& refusals) {
-  Linker(network, external, refusals).run();
+void link(Network& network, const ReadExternal& external, List<std::string> given_inputs,
+          Refusals& refusals) {
+  Linker(network, external, refusals).run(given_inputs);
 }
 
 }  // namespace mind::onnx

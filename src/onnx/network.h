@@ -31,7 +31,7 @@ struct Step {
   std::vector<std::pair<std::string_view, const proto::Attribute*>> attributes;
   std::vector<Block> blocks;
   // What the operator has made from its weights. `Network::conversion_mutex` guards it.
-  mutable std::vector<std::optional<Tensor>> converted;
+  mutable std::vector<std::optional<Constant>> converted;
 
   const proto::Attribute* find(std::string_view attribute) const;
   bool is(std::string_view type) const;
@@ -50,14 +50,15 @@ class Refusals {
 
 struct Network {
   std::string file_name;
-  io::FileBytes file;
+  std::shared_ptr<io::LoadedFile> file;
   proto::Model model;
   Evaluator evaluator = nullptr;
 
   Block main;
   std::vector<InputSpec> inputs;
+  std::vector<InputSpec> optional_inputs;
   std::vector<std::string> output_names;
-  std::vector<std::shared_ptr<const Weight>> weights;  // For each slot; null if it is computed.
+  std::vector<std::shared_ptr<const Constant>> weights;  // For each slot; null if it is computed.
   mutable Mutex conversion_mutex;
 
   bool is_weight(Slot slot) const { return slot != kAbsent && weights[slot] != nullptr; }
@@ -65,8 +66,10 @@ struct Network {
 
 // The stages of opening a model, in order.
 
-// Fills in `main`, `inputs`, `output_names` and `weights` from `model`.
-void link(Network& network, const ReadExternal& external, Refusals& refusals);
+// Fills in `main`, the inputs, `output_names` and `weights` from `model`. Of the inputs that have
+// initializers, those in `given_inputs` follow the other inputs, and the rest are optional.
+void link(Network& network, const ReadExternal& external, List<std::string> given_inputs,
+          Refusals& refusals);
 // Sets `decides_shapes` on each input whose value reaches a place where a constant is needed.
 void find_shape_inputs(Network& network, Refusals& refusals);
 // Turns what depends only on weights into weights, so that all specialisations share it, and

@@ -16,10 +16,7 @@ constexpr int64_t kMostEvaluation = 10'000'000;
 Value Stager::value(Slot slot) {
   if (slot == kAbsent) return {};
   // A new node for each use, because one made inside a branch or a loop ends with it.
-  if (const auto& weight = network.weights[slot]) {
-    return prim::constant(builder,
-                          weights_ == Weights::kShared ? weight->shared() : weight->read_once());
-  }
+  if (const auto& weight = network.weights[slot]) return prim::constant(builder, *weight);
   return values_[slot];
 }
 
@@ -31,6 +28,13 @@ std::optional<Tensor> Stager::try_evaluate(Value value, int64_t max_elements) {
   }
   const std::optional<Tensor> tensor = mind::try_evaluate(whole, network.evaluator, max_elements);
   return tensor ? std::optional(tensor->reshaped(value.shape())) : std::nullopt;
+}
+
+std::optional<Constant> Stager::try_fold(Value value, int64_t max_elements) {
+  const Node& whole = (value.node().op == Op::kReshape ? value.operand(0) : value).node();
+  if (whole.op == Op::kConstant) return whole.payload->constant.reshaped(value.shape());
+  const std::optional<Tensor> tensor = try_evaluate(value, max_elements);
+  return tensor ? std::optional(Constant(*tensor)) : std::nullopt;
 }
 
 Values Stager::run(const Block& block, List<Value> arguments) {

@@ -9,10 +9,7 @@ namespace mind::onnx {
 // Turns a network's steps into a graph, for one set of shapes.
 class Stager {
  public:
-  enum class Weights : uint8_t { kShared, kReadOnce };
-
-  explicit Stager(const Network& of, Weights weights = Weights::kShared)
-      : network(of), weights_(weights) {}
+  explicit Stager(const Network& of) : network(of) {}
 
   Values run(const Block& block, List<Value> arguments);
   // One value for each of the step's outputs. Errors name the node.
@@ -22,6 +19,8 @@ class Stager {
   Value value(Slot slot);
   // The value, if it is known already and needs no tensor of over `max_elements`.
   std::optional<Tensor> try_evaluate(Value value, int64_t max_elements = 1 << 16);
+  // The same. A weight, or a reshape of one, is that very constant.
+  std::optional<Constant> try_fold(Value value, int64_t max_elements);
 
   const Network& network;
   Builder builder;
@@ -29,9 +28,9 @@ class Stager {
  private:
   Values dispatch(const Step& step);
 
-  Weights weights_;
   std::unordered_map<Slot, Value> values_;
-  NameId file_ = builder.sites().add_name(network.file_name);
+  NameId file_ =
+      builder.sites().add_name(network.file_name.substr(io::folder_of(network.file_name).size()));
   size_t staged_steps_ = 0;
   int64_t evaluation_cost_ = 0;
 };

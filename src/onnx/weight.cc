@@ -63,20 +63,26 @@ size_t byte_number(const proto::TensorData& data, std::string_view text, size_t 
   return number;
 }
 
-io::FileBytes external_bytes(const proto::TensorData& data, size_t expected,
-                             const ReadExternal& external) {
+// A tensor's elements, and the file that they are a part of.
+struct Stored {
+  io::LoadedFile* file;
+  std::string_view bytes;
+};
+
+Stored external_bytes(const proto::TensorData& data, size_t expected,
+                      const ReadExternal& external) {
   if (data.location.empty()) fail_tensor(data, "is in an external file, but does not name one");
-  const io::FileBytes file = external(std::string(data.location));
-  if (file.bytes.starts_with("version https://git-lfs")) {
+  io::LoadedFile& file = external(std::string(data.location));
+  if (file.bytes().starts_with("version https://git-lfs")) {
     fail_tensor(data, "is in ", quote(data.location), ", which is only a Git LFS pointer");
   }
   const size_t offset = byte_number(data, data.offset, 0);
   const size_t length = byte_number(data, data.length, expected);
-  if (offset > file.bytes.size() || length > file.bytes.size() - offset) {
+  if (offset > file.bytes().size() || length > file.bytes().size() - offset) {
     fail_tensor(data, "needs ", length, " bytes from offset ", offset, " of ", quote(data.location),
-                ", which has only ", file.bytes.size());
+                ", which has only ", file.bytes().size());
   }
-  return {file.bytes.substr(offset, length), file.owner};
+  return {&file, file.bytes().substr(offset, length)};
 }
 
 // The elements of the typed fields, laid out as in `raw_data`.
@@ -94,7 +100,7 @@ io::FileBytes joined_bytes(const proto::TensorData& data, DType dtype) {
 
 }  // namespace
 
-std::optional<DType> dtype_of_element(int64_t element_type) {
+std::optional<DType> dtypeof_element(int64_t element_type) {
   return is_listed(element_type) ? kElements[element_type].dtype : std::nullopt;
 }
 
@@ -103,49 +109,38 @@ std::string name_of_element(int64_t element_type) {
                                  : cat("element type ", element_type);
 }
 
-Weight::Weight(const proto::TensorData& data, const io::FileBytes& model,
-               const ReadExternal& external) {
-  const std::optional<DType> dtype = dtype_of_element(data.element_type);
+Constant read_weight(const proto::TensorData& data, io::LoadedFile& model,
+                     const ReadExternal& external) {
+  const std::optional<DType> dtype = dtypeof_element(data.element_type);
   if (!dtype) {
     fail(Code::kUnsupportedFeature, "tensors of ", name_of_element(data.element_type),
          " are not supported");
   }
+  TensorType type;
   try {
-    type_ = {*dtype, Shape(data.dims)};
-    element_count(type_.shape);
+    type = {*dtype, Shape(data.dims)};
+    element_count(type.shape);
   } catch (const Error& error) {
     fail_tensor(data, "has a bad shape: ", error.what());
   }
-  const auto expected = static_cast<size_t>(type_.byte_count());
+  const auto expected = static_cast<size_t>(type.byte_count());
+  std::optional<io::LoadedFile> joined;
+  Stored stored{&model};
   if (data.is_external) {
-    stored_ = external_bytes(data, expected, external);
+    stored = external_bytes(data, expected, external);
   } else if (data.raw) {
-    stored_ = {*data.raw, model.owner};
+    stored.bytes = *data.raw;
   } else if (data.float_runs.size() == 1 && (dtype == DType::kF32 || dtype == DType::kF64)) {
-    stored_ = {data.float_runs[0], model.owner};
+    stored.bytes = data.float_runs[0];
   } else {
-    stored_ = joined_bytes(data, *dtype);
+    stored.file = &joined.emplace(joined_bytes(data, *dtype));
+    stored.bytes = stored.file->bytes();
   }
-  if (stored_.bytes.size() != expected) {
-    fail_tensor(data, "is ", type_, ", which takes ", expected, " bytes, but it has ",
-                stored_.bytes.size());
+  if (stored.bytes.size() != expected) {
+    fail_tensor(data, "is ", type, ", which takes ", expected, " bytes, but it has ",
+                stored.bytes.size());
   }
+  return stored.file->take(type, stored.bytes);
 }
-
-Tensor Weight::shared() const {
-  const std::lock_guard lock(mutex_);
-  if (!kept_) {
-    kept_ = io::tensor_from_bytes(type_, stored_);
-    if (reinterpret_cast<const char*>(kept_->data()) != stored_.bytes.data()) release_pages();
-  }
-  return *kept_;
-}
-
-Tensor Weight::read_once() const {
-  const std::lock_guard lock(mutex_);
-  return kept_ ? *kept_ : io::tensor_from_bytes(type_, stored_);
-}
-
-void Weight::release_pages() const { io::release_pages(stored_); }
 
 }  // namespace mind::onnx

@@ -17,6 +17,10 @@ struct Context {
 // Runs the passes of this level in order. pipeline.cc lists them.
 GraphPtr optimize(GraphPtr graph, const Context& context, PassLog* log = nullptr);
 
+// Asserts that no integer is divided by 0. It comes before the other passes, so that every level
+// checks the same divisions.
+GraphPtr check_divisions(const GraphPtr& graph, const Context& context);
+
 // Short counted loops become straight code, so that fusion reaches across their iterations.
 GraphPtr unroll_loops(const GraphPtr& graph, const Context& context);
 

@@ -9,7 +9,7 @@ namespace mind::passes {
 namespace {
 
 const void* storage_of(const Node& node) {
-  return node.op == Op::kConstant ? node.payload->tensor.data() : nullptr;
+  return node.op == Op::kConstant ? node.payload->constant.identity() : nullptr;
 }
 
 uint64_t hash_of(const Node& node) {

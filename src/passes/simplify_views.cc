@@ -42,7 +42,7 @@ class SimplifyViews final : public Rewriter {
     return prim::transpose(x.operand(0), permutation);
   }
 
-  // An index that is out of range is left to fail or be clamped when it is run.
+  // An index that is out of range is left to fail when it is run.
   Value slice_at_known_index(const Node& node, List<Value> operands) {
     const Node index = operands[1].node();
     if (index.op != Op::kLiteral) return copy(node, operands);

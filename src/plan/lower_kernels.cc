@@ -196,12 +196,9 @@ Indexing Lowering::indexing_of(const Node& node) const {
   const Shape& table = graph_[node.operands[0]].shape();
   const Node& indices = graph_[node.operands[1]];
   const auto batch_axes = static_cast<int>(node.attrs[1]);
-  return {node.dtype(),
-          indices.dtype(),
-          table.product(0, batch_axes),
+  return {node.dtype(), indices.dtype(), table.product(0, batch_axes),
           split_at(table.from(batch_axes), node.attrs[0] - batch_axes),
-          indices.shape().from(batch_axes).product(),
-          writer_.options.check_indices};
+          indices.shape().from(batch_axes).product()};
 }
 
 void Lowering::lower_scatter(NodeId id) {

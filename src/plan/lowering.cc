@@ -96,7 +96,7 @@ const View& Lowering::view_of(NodeId id) {
     if (node.op == Op::kLiteral) {
       set_view(base, writer_.literal(node.literal()));
     } else if (node.op == Op::kConstant) {
-      set_view(base, writer_.constant(node.payload->tensor));
+      set_view(base, writer_.constant(node.payload->constant));
     } else {
       MIND_CHECK(node.op == Op::kIota);
       lower_iota(occupy(base, writer_.temporary(*node.type).buffer));

@@ -81,7 +81,7 @@ struct Plan {
   std::vector<std::unique_ptr<Action>> actions;
   LargeVector<Argument> arguments;
   LargeVector<Buffer> buffers;
-  std::vector<Tensor> constants;
+  std::vector<Constant> constants;
   std::vector<const Node*> nodes;  // They live as long as the graph that was planned.
   int64_t arena_bytes = 0;
 
@@ -95,7 +95,6 @@ struct Plan {
 
 struct PlanOptions {
   bool fuse = true;
-  bool check_indices = true;
 };
 
 Plan make_plan(const Graph& graph, const PlanOptions& options);

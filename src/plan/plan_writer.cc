@@ -26,11 +26,10 @@ View PlanWriter::temporary(const TensorType& type) {
   return View::dense(add_buffer(Buffer::Kind::kArena, 0, type.byte_count()), type);
 }
 
-View PlanWriter::constant(const Tensor& tensor) {
-  plan_.constants.push_back(tensor);
+View PlanWriter::constant(const Constant& value) {
+  plan_.constants.push_back(value);
   const size_t index = plan_.constants.size() - 1;
-  return View::dense(add_buffer(Buffer::Kind::kConstant, index, tensor.byte_count()),
-                     tensor.type());
+  return View::dense(add_buffer(Buffer::Kind::kConstant, index, value.byte_count()), value.type());
 }
 
 // All literals share one constant, eight bytes each, which `finish` fills in.
@@ -74,7 +73,8 @@ void PlanWriter::close_loop(uint32_t first_step) {
 Plan PlanWriter::finish() && {
   if (literal_buffer_ != kNoBuffer) {
     Buffer& pool = plan_.buffers[literal_buffer_];
-    plan_.constants[pool.index] = Tensor::of<uint64_t>({std::ssize(literals_)}, literals_);
+    plan_.constants[pool.index] =
+        Constant(Tensor::of<uint64_t>({std::ssize(literals_)}, literals_));
     pool.bytes = plan_.constants[pool.index].byte_count();
   }
   plan_.arena_bytes = lay_out_arena(plan_.buffers);

@@ -13,7 +13,7 @@ class PlanWriter {
   const Buffer& buffer(BufferId id) const { return plan_.buffers[id]; }
   BufferId add_buffer(Buffer::Kind kind, size_t index, int64_t bytes);
   View temporary(const TensorType& type);
-  View constant(const Tensor& tensor);
+  View constant(const Constant& value);
   View literal(Scalar value);
 
   // Gives the step's number.

@@ -17,7 +17,7 @@ std::string shown(const ConvShapes& shapes) {
 
 std::string shown(const Indexing& indexing) {
   return cat(indexing.dtype, ' ', indexing.batch * indexing.index_count, " of ",
-             shown(indexing.split), indexing.checked ? " checked" : " clamped");
+             shown(indexing.split));
 }
 
 std::string shown(const MapSpec& spec) {

@@ -48,10 +48,11 @@ double measure_gflops(const cpu::Target& target) {
   const MatMulSpec spec{DType::kF32, {}, rows, kSide, kSide, {kSide, 1}, {kSide, 1}};
   const AlignedBytes left = zeroed(rows * kSide * 4);
   const AlignedBytes result = zeroed(rows * kSide * 4);
-  const std::shared_ptr<std::byte> right(zeroed(kSide * kSide * 4).release(), FreeAligned{});
+  const Tensor right = Tensor::filled({kSide, kSide}, Scalar::of(DType::kF32, 0));
+  const Constant weights(right);
   return 2.0 * static_cast<double>(rows * kSide * kSide) /
-         best_nanoseconds(*cpu::prepare(spec, target, right),
-                          {left.get(), right.get(), result.get()}, kBudget);
+         best_nanoseconds(*cpu::prepare(spec, target, {&weights}),
+                          {left.get(), right.data(), result.get()}, kBudget);
 }
 
 // The faster of reading alone, and of reading one half while writing the other.

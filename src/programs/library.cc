@@ -1,47 +1,22 @@
 // The prebuilt library behind `--emit=shared`. cli/shared_library.cc gives a copy of it a model and
 // names, and cli/c_header.cc declares these functions to its users.
-#include <link.h>
-#include <sys/mman.h>
-
-#include <cerrno>
-
 #include "capi/handles.h"
+#include "model/own_model.h"
 
 // The padding is the room for a library's own name.
 #define EXPORTED(name) \
   room_for_the_name_that_mindc_gives_to_each_library_that_it_builds##_engine_##name
 
-extern "C" [[gnu::visibility("hidden")]] const ElfW(Ehdr) __ehdr_start;
-
 namespace {
 
 using namespace mind;
-
-// cmake/model_segment.ld gives this a segment of its own, after all the others.
-[[gnu::section(".mind_model"), gnu::used]] const char kNoModelYet[] = "no model";
-
-std::string_view own_model() {
-  const auto* const base = reinterpret_cast<const char*>(&__ehdr_start);
-  const auto* const segments = reinterpret_cast<const ElfW(Phdr)*>(base + __ehdr_start.e_phoff);
-  std::string_view last;
-  for (const ElfW(Phdr) & segment : std::span(segments, __ehdr_start.e_phnum)) {
-    if (segment.p_type == PT_LOAD) last = {base + segment.p_vaddr, segment.p_filesz};
-  }
-  // Reading past the end of a file that was cut short would kill the host. Linux 5.14 can tell.
-  constexpr int kPopulateRead = 22;
-  if (madvise(const_cast<char*>(last.data()), last.size(), kPopulateRead) != 0 && errno == EFAULT) {
-    fail(Code::kFileFormat, "the library is damaged: its model is cut short");
-  }
-  return last;
-}
 
 // Never destroyed, so that a thread may use it while the process exits. Threads race to open it,
 // because a fork could leave a guarded static locked.
 const Model& model() {
   static constinit std::atomic<const Model*> loaded = nullptr;
   if (loaded == nullptr) {
-    auto opened =
-        std::make_unique<const Model>(Model::deserialize(own_model(), std::make_shared<char>()));
+    auto opened = std::make_unique<const Model>(open_own_model());
     const Model* none = nullptr;
     if (loaded.compare_exchange_strong(none, opened.get())) return *opened.release();
   }

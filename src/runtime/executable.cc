@@ -95,13 +95,12 @@ Executable::Executable(GraphPtr graph, const CompileOptions& options, PassLog* l
   const bool is_on_device = options.device != Device::kCpu;
   const bool has_fma =
       is_on_device || (target_.isa != cpu::Isa::kScalar && target_.isa != cpu::Isa::kSse4);
-  graph_ = passes::optimize(
-      std::move(graph), {options.opt_level, evaluate_constants, options.fast_math, has_fma}, log);
+  const passes::Context context{options.opt_level, evaluate_constants, options.fast_math, has_fma};
+  if (options.check_divisions) graph = passes::check_divisions(graph, context);
+  graph_ = passes::optimize(std::move(graph), context, log);
   input_types_ = types_at(*graph_, graph_->params());
   output_types_ = types_at(*graph_, graph_->outputs());
-  plan_ = timed(log, "fuse and plan", [&] {
-    return plan::make_plan(*graph_, {fuses(options), options.check_indices});
-  });
+  plan_ = timed(log, "fuse and plan", [&] { return plan::make_plan(*graph_, {fuses(options)}); });
   if (is_on_device) {
     device_program_ =
         timed(log, "generate CUDA", [&] { return cuda_back_end().compile(plan_, options); });

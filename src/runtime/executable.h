@@ -103,6 +103,7 @@ class Runner {
 
  private:
   void adopt(const KernelTable& kernels);
+  void bind_constants();
   void list_calls();
   void run_on_host(size_t& step);
   void run_observed(size_t& step);

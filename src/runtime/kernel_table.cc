@@ -11,9 +11,8 @@ namespace {
 
 cpu::ConstantWeights constant_weights(const plan::Plan& plan, const plan::Argument& argument) {
   const plan::Buffer& buffer = plan.buffers[argument.buffer];
-  if (buffer.kind != plan::Buffer::Kind::kConstant) return nullptr;
-  const Tensor& tensor = plan.constants[buffer.index];
-  return {tensor.storage(), tensor.data() + argument.byte_offset};
+  if (buffer.kind != plan::Buffer::Kind::kConstant) return {};
+  return {&plan.constants[buffer.index], argument.byte_offset};
 }
 
 bool packs_weights(const plan::Plan& plan, const plan::Step& step) {
@@ -26,7 +25,7 @@ std::unique_ptr<cpu::Kernel> prepare_step(const plan::Plan& plan, const plan::St
                                           const cpu::Target& target) {
   return std::visit(
       [&](const auto& spec) -> std::unique_ptr<cpu::Kernel> {
-        if constexpr (requires { cpu::prepare(spec, target, nullptr); }) {
+        if constexpr (requires { cpu::prepare(spec, target, cpu::ConstantWeights{}); }) {
           return cpu::prepare(spec, target, constant_weights(plan, plan.arguments_of(step)[1]));
         } else if constexpr (requires { cpu::prepare(spec, target); }) {
           return cpu::prepare(spec, target);
@@ -42,7 +41,8 @@ std::unique_ptr<cpu::Kernel> prepare_run(const plan::Plan& plan, size_t first_st
   std::vector<cpu::ConstantWeights> weights;
   for (const plan::Step& step : std::span(plan.steps).subspan(first_step, spec.stages.size())) {
     const auto arguments = plan.arguments_of(step);
-    weights.push_back(arguments.size() > 1 ? constant_weights(plan, arguments[1]) : nullptr);
+    weights.push_back(arguments.size() > 1 ? constant_weights(plan, arguments[1])
+                                           : cpu::ConstantWeights{});
   }
   return cpu::prepare_tiled(spec, target, weights);
 }
@@ -66,7 +66,7 @@ const MapSpec* elementwise_part(const plan::Step& step) {
 
 KernelTable::KernelTable(const plan::Plan& plan, const cpu::Target& target, int64_t cache_bytes,
                          const KernelTable* first)
-    : entries_(plan.steps.size()), tier_(target.tier) {
+    : entries_(plan.steps.size()), constants_(plan.constants.size()), tier_(target.tier) {
   owned_.reserve(plan.actions.size());
   std::vector<const cpu::Kernel*> of_action(plan.actions.size());
   const std::optional<plan::Tiler> tiler = tiler_for(plan, target, cache_bytes);
@@ -90,9 +90,25 @@ KernelTable::KernelTable(const plan::Plan& plan, const cpu::Target& target, int6
                          : owned_.emplace_back(prepare_step(plan, step, target)).get();
       if (is_shared) known = entry.kernel;
     }
+    hold_constants(plan, index);
     if (entry.kernel == nullptr) continue;
     scratch_bytes_ = std::max(scratch_bytes_, entry.kernel->scratch_bytes());
     thread_count_ = std::max(thread_count_, entry.kernel->thread_count());
+  }
+}
+
+void KernelTable::hold_constants(const plan::Plan& plan, size_t first_step) {
+  const Entry& entry = entries_[first_step];
+  size_t position = 0;
+  for (const plan::Step& step : std::span(plan.steps).subspan(first_step, entry.steps)) {
+    for (const plan::Argument& argument : plan.arguments_of(step)) {
+      const plan::Buffer& buffer = plan.buffers[argument.buffer];
+      if (buffer.kind == plan::Buffer::Kind::kConstant && constants_[buffer.index] == nullptr &&
+          (entry.kernel == nullptr || !entry.kernel->has_packed(position))) {
+        constants_[buffer.index] = plan.constants[buffer.index].tensor().storage();
+      }
+      ++position;
+    }
   }
 }
 

@@ -21,12 +21,17 @@ class KernelTable {
   explicit KernelTable(std::vector<std::unique_ptr<cpu::Kernel>> kernels);
 
   const Entry& operator[](size_t step) const { return entries_[step]; }
+  // The elements of one of the plan's constants. Null if these kernels read only packed copies.
+  std::byte* constant(size_t index) const { return constants_[index].get(); }
   int tier() const { return tier_; }
   int64_t scratch_bytes() const { return scratch_bytes_; }
   int thread_count() const { return thread_count_; }  // The most that any kernel uses.
 
  private:
+  void hold_constants(const plan::Plan& plan, size_t first_step);
+
   std::vector<Entry> entries_;
+  std::vector<std::shared_ptr<std::byte>> constants_;
   std::vector<std::unique_ptr<cpu::Kernel>> owned_;
   int tier_;
   int thread_count_ = 1;

@@ -20,7 +20,7 @@ struct CompileOptions {
   // inlines and unrolls short loops.
   int opt_level = 2;
   bool enable_fusion = true;
-  bool check_indices = true;  // If false, an index that is out of range is clamped.
+  bool check_divisions = false;  // If true, an integer divided by 0 is an error, and not 0.
 
   int threads = 0;              // 0 stands for MIND_THREADS, or else all that the process may use.
   std::optional<cpu::Isa> isa;  // By default MIND_ISA, or else the fastest.
@@ -39,9 +39,9 @@ struct CompileOptions {
   std::optional<int> mlir_opt;
   std::shared_ptr<const cpu::PrebuiltLoops> prebuilt_loops;
 
-  static CompileOptions debug() { return {.opt_level = 0}; }
-  static CompileOptions release() { return {.check_indices = false}; }
-  static CompileOptions release_safe() { return {}; }
+  static CompileOptions debug() { return {.opt_level = 0, .check_divisions = true}; }
+  static CompileOptions release() { return {}; }
+  static CompileOptions release_safe() { return {.check_divisions = true}; }
 };
 
 }  // namespace mind

@@ -108,7 +108,7 @@ Runner::Runner(std::shared_ptr<const Executable> executable)
     switch (buffer.kind) {
       using enum plan::Buffer::Kind;
       case kArena: arguments_[i] = arena_.get() + buffer.offset + offset; break;
-      case kConstant: arguments_[i] = plan.constants[buffer.index].data() + offset; break;
+      case kConstant: break;
       case kInput: input_bindings_.push_back({i, buffer.index, offset}); break;
       case kOutput: output_bindings_.push_back({i, buffer.index, offset}); break;
     }
@@ -124,8 +124,20 @@ void Runner::adopt(const KernelTable& kernels) {
   if (kernels.thread_count() > 1) threads::reserve(kernels.thread_count());
   calls_.reserve(std::min(executable_->plan().steps.size(), kMostListedSteps));
   kernels_ = &kernels;
+  bind_constants();
   is_in_final_tier_ = kernels.tier() == executable_->final_tier();
   list_calls();
+}
+
+// Each tier holds the constants that its own kernels read.
+void Runner::bind_constants() {
+  const plan::Plan& plan = executable_->plan();
+  for (size_t i = 0; i < arguments_.size(); ++i) {
+    const auto [id, offset] = plan.arguments[i];
+    if (plan.buffers[id].kind != plan::Buffer::Kind::kConstant) continue;
+    std::byte* const elements = kernels_->constant(plan.buffers[id].index);
+    arguments_[i] = elements != nullptr ? elements + offset : nullptr;
+  }
 }
 
 void Runner::list_calls() {

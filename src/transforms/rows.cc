@@ -68,15 +68,16 @@ int through(const Graph& graph, const Node& node, size_t operand, int axis, int 
   }
 }
 
-bool same_elements(const Tensor& a, const Tensor& b) {
-  return a.type() == b.type() && (a.data() == b.data() || a.count() == 0 ||
-                                  std::memcmp(a.data(), b.data(), a.byte_count()) == 0);
+bool same_elements(const Constant& a, const Constant& b) {
+  return a.type() == b.type() &&
+         (a.identity() == b.identity() || a.byte_count() == 0 ||
+          std::memcmp(a.tensor().data(), b.tensor().data(), a.byte_count()) == 0);
 }
 
 // Whether the attributes agree, apart from those that only spell out the shape.
 bool same_attributes(const Node& a, const Node& b, int axis) {
   if (a.op == Op::kParam || a.op == Op::kReshape || a.op == Op::kBroadcast) return true;
-  if (a.op == Op::kConstant) return same_elements(a.payload->tensor, b.payload->tensor);
+  if (a.op == Op::kConstant) return same_elements(a.payload->constant, b.payload->constant);
   if (a.attrs.size() != b.attrs.size()) return false;
   for (int i = 0; i < std::ssize(a.attrs); ++i) {
     const bool counts_rows = a.op == Op::kSlice && i == 3 * axis + 1;

@@ -36,6 +36,17 @@ Value emit_aligned(const Batch& batch, const Node& node, const RowsList& operand
   return batch.builder.emit_like(node, values);
 }
 
+// A row that a branch or a loop has left out must not fail the check for division by zero.
+Value elementwise_rule(const Batch& batch, const Node& node, const RowsList& operands) {
+  const bool divides =
+      (node.is(ScalarOp::kDiv) || node.is(ScalarOp::kRem)) && !is_float(node.dtype());
+  if (!divides || !batch.live) return emit_aligned(batch, node, operands);
+  const Value divisor = batch.stacked(operands[1]);
+  return emit_aligned(
+      batch, node,
+      {operands[0], {choose_rows(batch.live, divisor, zeros_like(divisor) + 1), true}});
+}
+
 // A shared matrix meets all the rows in one product.
 Value matmul_rule(const Batch& batch, const Node& node, const RowsList& operands) {
   const auto [a, a_batched] = operands[0];
@@ -112,7 +123,7 @@ Value batch_node(const Batch& batch, const Node& node, const RowsList& operands)
     return batch.builder.emit(node.op, all_stacked(batch, operands), attrs);
   };
   switch (node.op) {
-    case Op::kElementwise: return emit_aligned(batch, node, operands);
+    case Op::kElementwise: return elementwise_rule(batch, node, operands);
     case Op::kReduce: return emit(with_axes_shifted(node, 1, 3));
     case Op::kCumSum:
     case Op::kArgSort:

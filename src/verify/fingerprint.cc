@@ -32,7 +32,7 @@ size_t ordered_operands(const Node& node) {
 std::string expression_of(const Node& node, const Keys& keys) {
   // By their values, since the bits of a NaN depend on the machine that made it.
   if (node.op == Op::kLiteral) return hash_of({Tensor::filled({}, node.literal())});
-  if (node.op == Op::kConstant) return hash_of({node.payload->tensor});
+  if (node.op == Op::kConstant) return hash_of({node.payload->constant.tensor()});
 
   std::string text = cat(label_of(node), ' ', *node.type);
   // The label and the type stand for the attributes that are enumerators.

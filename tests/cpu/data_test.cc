@@ -97,24 +97,17 @@ struct Picks {
 Picks random_picks(Random& random, int seed, DType dtype) {
   const AxisSplit split = random_split(random, seed);
   const auto [outer, extent, inner] = split;
-  const Indexing indexing = {dtype,
-                             random.one_in(2) ? DType::kI32 : DType::kI64,
-                             random.between(1, 2),
-                             split,
-                             random.between(1, extent + 3),
-                             random.one_in(2)};
+  const Indexing indexing = {dtype, random.one_in(2) ? DType::kI32 : DType::kI64,
+                             random.between(1, 2), split, random.between(1, extent + 3)};
   Picks picks = {indexing, random.array(dtype, indexing.batch * count_of(split)),
                  random.array(indexing.index_dtype, indexing.batch * indexing.index_count)};
   for (int64_t i = 0; i < picks.indices.count(); ++i) {
-    if (!indexing.checked && random.one_in(8)) continue;  // Stays far out of range.
-    const int64_t slack = indexing.checked ? 0 : 2;
-    picks.indices.set(
-        i, Scalar::of(indexing.index_dtype, random.between(-extent - slack, extent - 1 + slack)));
+    picks.indices.set(i, Scalar::of(indexing.index_dtype, random.between(-extent, extent - 1)));
   }
   for (int64_t slab = 0; slab < indexing.batch * outer; ++slab) {
     for (int64_t i = 0; i < indexing.index_count; ++i) {
       const auto index = picks.indices.get(slab / outer * indexing.index_count + i).as<int64_t>();
-      const int64_t row = std::clamp<int64_t>(index < 0 ? index + extent : index, 0, extent - 1);
+      const int64_t row = index < 0 ? index + extent : index;
       for (int64_t j = 0; j < inner; ++j)
         picks.positions.push_back((slab * extent + row) * inner + j);
     }

@@ -12,8 +12,7 @@ class Golden : public CudaTest, public ::testing::WithParamInterface<int> {};
 
 TEST_P(Golden, CasesHaveTheCpusBits) {
   if (!kIsFull) GTEST_SKIP() << "set MIND_FULL_TESTS=1";
-  CompileOptions options = CompileOptions::release();
-  options.check_indices = false;
+  const CompileOptions options = CompileOptions::release();
   const std::vector<golden::Case> cases = golden::all_cases();
   for (size_t i = GetParam(); i < cases.size(); i += kSlices) {
     if (cases[i].is_long && !kIsRealGpu) continue;

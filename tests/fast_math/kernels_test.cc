@@ -103,7 +103,7 @@ class FastKernels : public testing::Test {
         // Not drawn, or later operands would depend on how many instruction sets the CPU has.
         const bool constant = (target.threads + tile / 2) % 2 == 0;
         const auto kernel =
-            prepare_winograd(spec, target, constant ? filter.constant() : nullptr, tile);
+            prepare_winograd(spec, target, constant ? filter.constant() : ConstantWeights(), tile);
         expect_close(*kernel, image, filter, bias, expected, 9 * inputs, tile == 2 ? 10 : 30);
       }
     });

@@ -79,14 +79,14 @@ void compile_and_run(const std::vector<InputSpec>& inputs, FunctionRef<Program(L
   const GraphPtr graph = stage(arguments).graph;
 
   CompileOptions optimised{.opt_level = dice.one_in(2) ? 2 : 3, .threads = 1};
-  optimised.check_indices = dice.one_in(2);
+  optimised.check_divisions = dice.one_in(2);
   optimised.tier = dice.one_in(4) ? 1 : 2;
   optimised.cache_bytes = dice.one_in(2) ? 4096 : 0;
   optimised.fast_math = dice.one_in(8);
   const Results actual = run(graph, arguments, optimised);
   if (!actual || optimised.fast_math) return;
 
-  CompileOptions plain{.opt_level = 0, .check_indices = optimised.check_indices, .threads = 1};
+  CompileOptions plain{.opt_level = 0, .check_divisions = optimised.check_divisions, .threads = 1};
   if (dice.one_in(2)) plain.isa = cpu::Isa::kScalar;
   const Results expected = run(graph, arguments, plain);
   for (size_t i = 0; expected && i < expected->size(); ++i) {

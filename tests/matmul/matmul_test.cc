@@ -243,15 +243,52 @@ TEST_F(MatMuls, ASumThatUnderflowsKeepsItsSign) {
   }
 }
 
-TEST_F(MatMuls, KernelsShareAndReleasePackedWeights) {
-  const ConstantWeights weights = random_values<float>(64 * 64).constant();
-  auto first = prepare(dense(7, 64, 64), {default_isa(), 1}, weights);
-  auto second = prepare(dense(50, 64, 64), {default_isa(), 2}, weights);
-  EXPECT_EQ(weights.use_count(), 2);  // Ours, and that of the one packed copy.
-  auto flipped = prepare(dense(1, 64, 64, false, true), {default_isa(), 1}, weights);
-  EXPECT_EQ(weights.use_count(), 3);
-  for (auto* kernel : {&first, &second, &flipped}) kernel->reset();
-  EXPECT_EQ(weights.use_count(), 1);
+TEST_F(MatMuls, ConstantsShareAndReleasePackedForms) {
+  const Constant constant(Tensor::filled({64}, Scalar::of(DType::kF32, 1)));
+  int packs = 0;
+  const auto packed = [&](int64_t recipe) {
+    return constant.packed({{recipe}, 64, [&](const std::byte*, std::byte*) { ++packs; }});
+  };
+  PackedWeights first = packed(1);
+  EXPECT_EQ(packed(1), first);
+  EXPECT_NE(packed(2), first);
+  EXPECT_EQ(packs, 2);
+  first.reset();
+  packed(1);
+  EXPECT_EQ(packs, 3);
+}
+
+TEST_F(MatMuls, PackedWeightsAreHeldOnceAndComeBackWithTheSameBits) {
+  std::mt19937 bits(1);
+  for (const Isa isa : supported_isas()) {
+    for (int round = 0; round < 8; ++round) {
+      const int64_t k = 130 + bits() % 500;
+      const int64_t n = 130 + bits() % 100;
+      MatMulSpec spec = dense(40, n, k, false, round % 2 == 1);
+      spec.dtype = round % 4 < 2 ? DType::kF32 : DType::kF64;
+      Tensor tensor({spec.dtype, {k * n}});
+      std::generate_n(tensor.data(), tensor.byte_count(), [&] { return std::byte(bits()); });
+      const std::vector<std::byte> expected(tensor.data(), tensor.data() + tensor.byte_count());
+      const std::weak_ptr<std::byte> plain = tensor.storage();
+      const Constant constant(std::exchange(tensor, {}));
+
+      EXPECT_TRUE(prepare(spec, {isa, 1}, {&constant})->has_packed(1));
+      EXPECT_TRUE(plain.expired());
+      const Tensor again = constant.tensor();
+      EXPECT_TRUE(std::equal(expected.begin(), expected.end(), again.data())) << k << " by " << n;
+    }
+  }
+}
+
+TEST_F(MatMuls, WeightsThatArePackedInPartAreKept) {
+  const Constant constant(Tensor::filled({300, 200}, Scalar::of(DType::kF32, 1)));
+  const std::weak_ptr<std::byte> plain = constant.tensor().storage();
+  MatMulSpec overlapping = dense(40, 200, 300);
+  overlapping.b_strides = {100, 1};
+  for (const MatMulSpec& spec : {dense(40, 200, 299), overlapping}) {
+    EXPECT_TRUE(prepare(spec, {default_isa(), 1}, {&constant})->has_packed(1));
+    EXPECT_FALSE(plain.expired());
+  }
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ TEST(OnnxImporter, EveryShapeReadsTheSameWeights) {
     const Executable second = compile(5);
     ASSERT_EQ(first.plan().constants.size(), 1U) << op;
     ASSERT_EQ(second.plan().constants.size(), 1U) << op;
-    EXPECT_EQ(first.plan().constants[0].data(), second.plan().constants[0].data()) << op;
+    EXPECT_EQ(first.plan().constants[0].identity(), second.plan().constants[0].identity()) << op;
   }
 }
 

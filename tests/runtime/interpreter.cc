@@ -279,7 +279,7 @@ Tensors run_loop(const Node& node, const Tensors& in, std::string& printed) {
 
 Tensors results_of(const Node& node, const Tensors& in, std::string& printed) {
   switch (node.op) {
-    case Op::kConstant: return {node.payload->tensor};
+    case Op::kConstant: return {node.payload->constant.tensor()};
     case Op::kReduce: return {reduce_node(node, in[0])};
     case Op::kCumSum: return {cumsum_node(node, in[0])};
     case Op::kArgSort: return {argsort_node(node, in[0])};

@@ -133,7 +133,7 @@ TEST_F(Planning, RunTimeErrorsNameTheirPlace) {
   const std::vector<Tensor> inputs{Tensor::of<float>({2}, {5, 6}), Tensor::of<int32_t>({}, {9})};
   EXPECT_ERROR(run_graph(graph, inputs, CompileOptions::debug()), "m.mind:7: error[E6001]");
   EXPECT_ERROR(run_graph(graph, inputs, CompileOptions::release_safe()), "m.mind:7: error[E6001]");
-  EXPECT_EQ(run_graph(graph, inputs, CompileOptions::release())[0].elements<float>()[0], 6);
+  EXPECT_ERROR(run_graph(graph, inputs, CompileOptions::release()), "m.mind:7: error[E6001]");
 }
 
 TEST_F(Planning, TheCallersRoundingModeChangesNothingAndIsKept) {
@@ -151,8 +151,7 @@ TEST(Runner, AllocatesNothing) {
   for (uint64_t seed = 0; seed < 300; ++seed) {
     const RandomGraph sample = random_graph(seed);
     if (sample.graph->has_effects()) continue;
-    Runner runner(std::make_shared<Executable>(
-        sample.graph, CompileOptions{.check_indices = false, .threads = 2}));
+    Runner runner(std::make_shared<Executable>(sample.graph, CompileOptions{.threads = 2}));
     std::vector<const void*> inputs;
     std::vector<void*> outputs;
     std::vector<Tensor> results;

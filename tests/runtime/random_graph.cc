@@ -248,7 +248,13 @@ class Generator {
     const int batch_axes = chance(30) ? static_cast<int>(below(axis + 1)) : 0;
     Shape shape = table.shape().range(0, batch_axes);
     for (int64_t left = below(3); left > 0; --left) shape.push_back(1 + below(4));
-    const Value indices = value_of({chance(50) ? DType::kI32 : DType::kI64, shape});
+    const Value numbers = value_of({chance(50) ? DType::kI32 : DType::kI64, shape});
+    const auto bound = [&](int64_t end) {
+      return prim::literal(builder_, Scalar::of(numbers.dtype(), end));
+    };
+    const int64_t extent = table.shape()[axis];
+    const Value indices = prim::elementwise(
+        kMin, {prim::elementwise(kMax, {numbers, bound(-extent)}), bound(extent - 1)});
     const Value picked = prim::gather(table, indices, axis, batch_axes);
     if (!must_update && chance(50)) return picked;
     const Value updates = chance(30) ? picked : value_of(picked.type());

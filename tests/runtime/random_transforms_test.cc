@@ -33,7 +33,7 @@ GraphPtr without_effects(const RandomGraph& sample) {
 }
 
 std::vector<Tensor> run(const GraphPtr& graph, const std::vector<Tensor>& inputs, int level = 2) {
-  return run_graph(graph, inputs, {.opt_level = level, .check_indices = false, .threads = 1});
+  return run_graph(graph, inputs, {.opt_level = level, .threads = 1});
 }
 
 Tensor row_of(const Tensor& batch, int64_t row) {
@@ -107,7 +107,8 @@ class Widen final : public passes::Rewriter {
     if (node.op == Op::kLiteral) {
       return prim::constant(builder, moderated(Tensor::filled({}, node.literal())));
     }
-    if (node.op == Op::kConstant) return prim::constant(builder, moderated(node.payload->tensor));
+    if (node.op == Op::kConstant)
+      return prim::constant(builder, moderated(node.payload->constant.tensor()));
     if (node.op == Op::kStopGradient) return operands[0];
     if (node.is(ScalarOp::kCast)) return ops::cast(operands[0], dtype);
     if (node.is(ScalarOp::kFastExp)) return ops::exp(operands[0]);

@@ -21,10 +21,13 @@ class Guarded {
     mprotect(start + page, size - 2 * page, PROT_READ | PROT_WRITE);
     owner_.reset(start, [size](std::byte* block) { munmap(block, size); });
     values = {reinterpret_cast<T*>(start + size - page) - count, static_cast<size_t>(count)};
+    auto* const first = reinterpret_cast<std::byte*>(values.data());
+    constant_ =
+        Constant(Tensor({dtype_of<T>(), {count}}, std::shared_ptr<std::byte>(owner_, first)));
   }
 
   std::byte* bytes() const { return reinterpret_cast<std::byte*>(values.data() + origin); }
-  ConstantWeights constant() const { return {owner_, bytes()}; }
+  ConstantWeights constant() const { return {&constant_, origin * int64_t{sizeof(T)}}; }
   T operator[](int64_t index) const { return values[origin + index]; }
 
   std::span<T> values;
@@ -32,6 +35,7 @@ class Guarded {
 
  private:
   std::shared_ptr<std::byte> owner_;
+  Constant constant_;
 };
 
 }  // namespace mind::cpu

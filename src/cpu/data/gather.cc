@@ -42,7 +42,7 @@ class GatherKernel final : public Kernel {
           row_bytes_, [&](auto copy) { return gather_range<Index>(call, first, last, copy); });
       if (any) strayed.store(true, std::memory_order_relaxed);
     });
-    if (indexing_.checked && strayed.load(std::memory_order_relaxed)) {
+    if (strayed.load(std::memory_order_relaxed)) {
       check_indices(indexing_, call.argument<Index>(1));
     }
   }

@@ -64,7 +64,7 @@ class ScatterKernel final : public Kernel {
   template <class Index>
   void scatter(const Call& call) const {
     // Checking first leaves the table as it was when an index is bad.
-    if (indexing_.checked) check_indices(indexing_, call.argument<Index>(0));
+    check_indices(indexing_, call.argument<Index>(0));
     const int64_t width = indexing_.split.inner;
     for_ranges(
         threads_, slabs_ * indexing_.split.extent, grain_, [&](int64_t first, int64_t last, int) {

@@ -80,6 +80,7 @@ class Conv final : public Kernel {
            (packs_first_ ? round_up(products_.groups * group_filter_bytes_, kAlignment) : 0);
   }
   int thread_count() const override { return threads_; }
+  bool has_packed(size_t argument) const override { return argument == 1 && packed_; }
   std::string strategy() const override {
     return cat(products_.loops.form == Form::kLanewise ? "depthwise" : "direct", ", bands of ",
                grid_.cell_rows(), " pixels, ", product_.describe());
@@ -125,7 +126,7 @@ class Conv final : public Kernel {
 
   ConvProducts products_;
   Epilogue epilogue_;
-  ConstantWeights packed_;
+  PackedWeights packed_;
   int64_t group_filter_bytes_ = 0;
   bool packs_first_ = false;  // A filter that is not constant is packed once for all bands.
   int64_t image_bytes_ = 0;   // Or 0, if the image is not prefetched.
@@ -148,7 +149,8 @@ std::unique_ptr<Kernel> prepare(const ConvSpec& spec, const Target& target,
     return prepare(MatMulSpec{shapes.dtype, {}, pixels, n, k, {k, 1}, {n, 1}, spec.epilogue},
                    target, weights);
   }
-  if (const int tile = target.fast_math ? winograd_tile(shapes, target, weights != nullptr) : 0) {
+  if (const int tile =
+          target.fast_math ? winograd_tile(shapes, target, static_cast<bool>(weights)) : 0) {
     return prepare_winograd(spec, target, weights, tile);
   }
   if (auto sparse = prepare_sparse_conv(spec, target, weights)) return sparse;

@@ -44,15 +44,22 @@ class SparseConv final : public Kernel {
 
     const int64_t depth = shapes_.filter.product(0, 3);
     const int64_t row_bytes = loops_.columns * int64_t{sizeof(float)};
-    packed_ = share_packed(weights, {-loops_.columns, depth, panels_}, depth * panels_ * row_bytes,
-                           [&](std::byte* to) {
-                             for (int64_t row = 0; row < depth * panels_; ++row) {
-                               const int64_t place = row % panels_ * depth + row / panels_;
-                               std::memcpy(to + place * row_bytes, weights.get() + row * row_bytes,
-                                           row_bytes);
-                             }
-                           });
+    const auto pack = [depth, row_bytes, panels = panels_](const std::byte* from, std::byte* to) {
+      for (int64_t row = 0; row < depth * panels; ++row) {
+        const int64_t place = row % panels * depth + row / panels;
+        std::memcpy(to + place * row_bytes, from + row * row_bytes, row_bytes);
+      }
+    };
+    const int64_t bytes = depth * panels_ * row_bytes;
+    packed_ = share_packed(
+        weights,
+        {{-loops_.columns, depth, panels_}, bytes, pack, bytes == weights.constant->byte_count()});
   }
+
+  bool has_finite_weights() const {
+    return are_finite(packed_.get(), {1, shapes_.filter.product(), 0, sizeof(float)});
+  }
+  bool has_packed(size_t argument) const override { return argument == 1; }
 
   void run(const Call& call) const override {
     auto* nonzero = reinterpret_cast<uint64_t*>(call.scratch + threads_ * worker_scratch());
@@ -182,7 +189,7 @@ class SparseConv final : public Kernel {
   int threads_;
   int64_t band_;
   int64_t tasks_;
-  ConstantWeights packed_;
+  PackedWeights packed_;
 };
 
 }  // namespace
@@ -196,11 +203,10 @@ std::unique_ptr<Kernel> prepare_sparse_conv(const ConvSpec& spec, const Target& 
                      shapes.image.product(0, 3) < INT32_MAX;
   if (!suits || !loads_keep_up(target.isa)) return nullptr;
   const SparseLoops loops = dispatch(target.isa, []<Isa kIsa> { return sparse_loops<kIsa>(); });
-  if (!loops.multiply || shapes.output[3] % loops.columns != 0 ||
-      !are_finite(weights.get(), {1, shapes.filter.product(), 0, 4})) {
-    return nullptr;
-  }
-  return std::make_unique<SparseConv>(spec, loops, target, weights);
+  if (!loops.multiply || shapes.output[3] % loops.columns != 0) return nullptr;
+  auto kernel = std::make_unique<SparseConv>(spec, loops, target, weights);
+  if (!kernel->has_finite_weights()) return nullptr;
+  return kernel;
 }
 
 }  // namespace mind::cpu::gemm

@@ -168,6 +168,7 @@ class MatMul final : public Kernel {
     return threads_ * worker_scratch_ + split_.scratch_bytes();
   }
   int thread_count() const override { return threads_; }
+  bool has_packed(size_t argument) const override { return argument == 1 && packed_; }
   std::string strategy() const override {
     return cat(product_.describe(), transposed_ ? ", transposed" : "",
                split_.is_useful() ? ", k split" : "");
@@ -261,7 +262,7 @@ class MatMul final : public Kernel {
   Problem problem_;
   Product product_;
   std::optional<Product::Whole> whole_;
-  ConstantWeights packed_;
+  PackedWeights packed_;
   bool add_bias_;
   bool relu_;
   bool transposed_ = false;

@@ -27,25 +27,25 @@ struct RowProduct {
   int32_t last_offset;
   int16_t lanes;
   bool adds_bias;
-  ConstantWeights packed;
+  PackedWeights packed;
 };
 
 // Each group is one stream, so that the prefetcher runs past only one end of it.
-ConstantWeights pack_groups(const Loops& loops, const ConstantWeights& weights,
-                            const RightShape& right) {
+PackedWeights pack_groups(const Loops& loops, const ConstantWeights& weights,
+                          const RightShape& right) {
   const int64_t width = kShortRowVectors * loops.lanes;
-  const auto pack = [&](std::byte* to) {
+  const auto pack = [=](const std::byte* from, std::byte* to) {
     for (int64_t first = 0; first < right.n; first += width) {
       const int64_t columns = std::min(width, right.n - first);
-      loops.copy(
-          {weights.get() + first * right.column_stride, right.step_stride, right.column_stride},
-          right.k, columns, {to, packed_bytes(loops, 1, columns)}, RowEnd::kPadded);
+      loops.copy({from + first * right.column_stride, right.step_stride, right.column_stride},
+                 right.k, columns, {to, packed_bytes(loops, 1, columns)}, RowEnd::kPadded);
       to += packed_bytes(loops, right.k, columns);
     }
   };
   return share_packed(weights,
-                      {-1, width, right.k, right.n, right.step_stride, right.column_stride},
-                      packed_bytes(loops, right.k, right.n), pack);
+                      {{-1, width, right.k, right.n, right.step_stride, right.column_stride},
+                       packed_bytes(loops, right.k, right.n),
+                       pack});
 }
 
 std::optional<RowProduct> row_product(const MatMulSpec& spec, const Target& target,
@@ -61,11 +61,12 @@ std::optional<RowProduct> row_product(const MatMulSpec& spec, const Target& targ
   const RightShape right = {spec.k, spec.n, spec.b_strides[rank] * kSize,
                             spec.b_strides[rank + 1] * kSize};
   const bool skips_zeros =
-      spec.a_has_zeros && spec.k >= kLeastSkipping && are_finite(weights.get(), right);
+      spec.a_has_zeros && spec.k >= kLeastSkipping &&
+      are_finite(weights.constant->tensor().data() + weights.byte_offset, right);
   const auto widths =
       dispatch(target.isa, [&]<Isa kIsa> { return short_row_loops<kIsa>(skips_zeros); });
   if (widths[0] == nullptr) return {};
-  ConstantWeights packed = pack_groups(loops, weights, right);
+  PackedWeights packed = pack_groups(loops, weights, right);
   const int64_t last_column = (spec.n - 1) % (kShortRowVectors * loops.lanes);
   const int64_t last_offset = (spec.n - 1 - last_column) * kSize;
   const ShortRow last = {packed.get() + spec.k * last_offset, spec.k, last_column % loops.lanes + 1,

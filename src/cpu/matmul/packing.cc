@@ -2,39 +2,24 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
-#include <vector>
-
-#include "base/error.h"
-#include "base/fork.h"
-#include "base/memory.h"
+#include <utility>
 
 namespace mind::cpu::gemm {
 namespace {
 
-// The weights' address and everything that decides the packed bytes.
-using Key = std::vector<int64_t>;
-
-struct Packed {
-  ConstantWeights source;  // Held so that no other weights can come to have its address.
-  AlignedBytes bytes;
-};
-
-// Never destroyed, because kernels may outlive static objects.
-Mutex registry_mutex;
-std::map<Key, std::weak_ptr<Packed>>* registry = nullptr;
-
-std::shared_ptr<Packed> find_packed(const Key& key) {
-  const std::lock_guard lock(registry_mutex);
-  if (registry == nullptr) registry = new std::map<Key, std::weak_ptr<Packed>>;
-  const auto entry = registry->find(key);
-  return entry == registry->end() ? nullptr : entry->second.lock();
-}
-
-void forget_if_unused(const Key& key) {
-  const std::lock_guard lock(registry_mutex);
-  const auto entry = registry->find(key);
-  if (entry != registry->end() && entry->second.expired()) registry->erase(entry);
+// Whether the walk, whose strides are in bytes, meets each element of the constant once.
+bool covers_once(const Constant& constant, const Layout& walk) {
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (int axis = 0; axis < walk.shape.size(); ++axis) {
+    if (walk.shape[axis] != 1) axes.emplace_back(walk.strides[axis], walk.shape[axis]);
+  }
+  std::ranges::sort(axes);
+  int64_t covered = size_of(constant.type().dtype);
+  for (const auto& [stride, extent] : axes) {
+    if (stride != covered) return false;
+    covered *= extent;
+  }
+  return covered == constant.byte_count();
 }
 
 }  // namespace
@@ -64,37 +49,34 @@ void pack_matrix(const Loops& loops, const std::byte* from, const RightShape& sh
   }
 }
 
-ConstantWeights share_packed(const ConstantWeights& weights, std::vector<int64_t> recipe,
-                             int64_t bytes, FunctionRef<void(std::byte*)> pack) {
-  Key key = std::move(recipe);
-  key.push_back(reinterpret_cast<intptr_t>(weights.get()));
-  std::shared_ptr<Packed> packed = find_packed(key);
-  if (!packed) {
-    packed.reset(new Packed{weights, allocate_aligned(bytes)}, [key](Packed* unused) {
-      forget_if_unused(key);
-      delete unused;
-    });
-    pack(packed->bytes.get());
-    const std::lock_guard lock(registry_mutex);
-    (*registry)[key] = packed;
+PackedWeights share_packed(const ConstantWeights& weights, Packing packing) {
+  packing.recipe.push_back(weights.byte_offset);
+  if (weights.byte_offset != 0) {
+    packing.pack = [pack = std::move(packing.pack), offset = weights.byte_offset](
+                       const std::byte* elements, std::byte* to) { pack(elements + offset, to); };
   }
-  return {packed, packed->bytes.get()};
+  return weights.constant->packed(std::move(packing));
 }
 
-ConstantWeights pack_shared(const Loops& loops, const ConstantWeights& weights,
-                            const RightShape& shape, const Layout& batch) {
-  Key recipe = {loops.element_size, loops.lanes,        loops.panel_columns, shape.k, shape.n,
-                shape.step_stride,  shape.column_stride};
+PackedWeights pack_shared(const Loops& loops, const ConstantWeights& weights,
+                          const RightShape& shape, const Layout& batch) {
+  std::vector<int64_t> recipe = {
+      loops.element_size, loops.lanes,        loops.panel_columns, shape.k, shape.n,
+      shape.step_stride,  shape.column_stride};
   recipe.insert(recipe.end(), batch.shape.begin(), batch.shape.end());
   recipe.insert(recipe.end(), batch.strides.begin(), batch.strides.end());
   const int64_t count = batch.shape.product();
   const int64_t each = packed_bytes(loops, shape.k, shape.n);
-  return share_packed(weights, std::move(recipe), each * count, [&](std::byte* to) {
+  const auto pack = [=](const std::byte* from, std::byte* to) {
     for (int64_t index = 0; index < count; ++index) {
-      pack_matrix(loops, weights.get() + offset_of(batch.shape, batch.strides, index), shape,
+      pack_matrix(loops, from + offset_of(batch.shape, batch.strides, index), shape,
                   to + index * each);
     }
-  });
+  };
+  const Layout walk = {Dims(batch.shape).append(Dims{shape.k, shape.n}),
+                       Dims(batch.strides).append(Dims{shape.step_stride, shape.column_stride})};
+  return share_packed(
+      weights, {std::move(recipe), each * count, pack, covers_once(*weights.constant, walk)});
 }
 
 bool are_finite(const std::byte* weights, const RightShape& shape) {

@@ -5,7 +5,6 @@
 #include <memory>
 #include <vector>
 
-#include "base/function_ref.h"
 #include "cpu/kernel.h"
 #include "cpu/offset_of.h"
 #include "cpu/simd/gemm.h"
@@ -31,15 +30,13 @@ void pack_block(const Loops& loops, const Source& from, int64_t depth, int64_t c
 
 void pack_matrix(const Loops& loops, const std::byte* from, const RightShape& shape, std::byte* to);
 
-// The `bytes` that `pack` makes of the weights. While the result lives, asking again with the same
-// `recipe`, which holds all else that decides those bytes, returns it.
-ConstantWeights share_packed(const ConstantWeights& weights, std::vector<int64_t> recipe,
-                             int64_t bytes, FunctionRef<void(std::byte*)> pack);
+// `Constant::packed`, for a `pack` that is given the weights' own first element.
+PackedWeights share_packed(const ConstantWeights& weights, Packing packing);
 
 // Packs a matrix for each offset of `batch`, whose strides are in bytes, one after another. The
 // result is shared.
-ConstantWeights pack_shared(const Loops& loops, const ConstantWeights& weights,
-                            const RightShape& shape, const Layout& batch);
+PackedWeights pack_shared(const Loops& loops, const ConstantWeights& weights,
+                          const RightShape& shape, const Layout& batch);
 
 // For f32. Only then may the zeros of the other operand be skipped.
 bool are_finite(const std::byte* weights, const RightShape& shape);

@@ -80,7 +80,7 @@ class Winograd final : public Kernel {
         inputs_(shapes_.filter[2]),
         outputs_(shapes_.filter[3]),
         filter_stride_(odd_lines(inputs_ * round_up(outputs_, loops_.panel_columns))) {
-    const double cycles = winograd_cycles(loops_, shapes_, tiling_, weights != nullptr);
+    const double cycles = winograd_cycles(loops_, shapes_, tiling_, static_cast<bool>(weights));
     threads_ = threads_for(cycles, target);
     const int64_t tile_bytes = tiling_.points * std::max(inputs_, outputs_) * kSize;
     const bool cached = filter_bytes() <= kCachedFilterBytes;
@@ -99,11 +99,12 @@ class Winograd final : public Kernel {
     slot_length_ = odd_lines(grid_.cell_rows() * row_length_);
     threads::reserve(threads_);
     if (!weights) return;
-    filter_ = share_packed(weights, {tile, loops_.panel_columns, inputs_, outputs_}, filter_bytes(),
-                           [&](std::byte* to) {
-                             const AlignedBytes spare = allocate_aligned(spare_length() * kSize);
-                             transform_filter(weights.get(), {0, inputs_}, to, floats(spare.get()));
-                           });
+    const auto transform = [&](const std::byte* from, std::byte* to) {
+      const AlignedBytes spare = allocate_aligned(spare_length() * kSize);
+      transform_filter(from, {0, inputs_}, to, floats(spare.get()));
+    };
+    filter_ = share_packed(
+        weights, {{tile, loops_.panel_columns, inputs_, outputs_}, filter_bytes(), transform});
   }
 
   void run(const Call& call) const override {
@@ -276,7 +277,7 @@ class Winograd final : public Kernel {
   int64_t slot_length_ = 0;
   int threads_ = 1;
   Grid grid_;
-  ConstantWeights filter_;
+  PackedWeights filter_;
 };
 
 }  // namespace

@@ -14,7 +14,7 @@ struct Indices {
   I outer;
   I extent;
   I inner;
-  Fault* fault;  // Null if they are only clamped.
+  Fault* fault;
   i64 step;
 
   __forceinline__ bool is_valid(i64 index) const { return index >= -extent && index < extent; }
@@ -23,7 +23,7 @@ struct Indices {
   __forceinline__ I row(I slab, I place) const {
     const i64 index = values[quotient(slab, outer) * length + place];
     if (is_valid(index)) return I(index < 0 ? index + extent : index);
-    if (fault != nullptr) report();
+    report();
     return index < 0 ? 0 : extent - 1;
   }
 

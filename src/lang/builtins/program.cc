@@ -35,9 +35,10 @@ Object compile_error(Call& call) {
 }
 
 Object load(Call& call) {
-  const Tensor stored = call.interpreter.load(call.text("path"), call.text("name"));
-  return result(
-      prim::constant(call.builder, call.has("dtype") ? stored.cast(call.dtype()) : stored));
+  const Constant stored = call.interpreter.load(call.text("path"), call.text("name"));
+  const bool converts = call.has("dtype") && call.dtype() != stored.type().dtype;
+  return result(prim::constant(call.builder,
+                               converts ? Constant(stored.tensor().cast(call.dtype())) : stored));
 }
 
 Object range(Call& call) {

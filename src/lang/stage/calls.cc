@@ -259,7 +259,7 @@ Value Interpreter::next_random_key() {
   return key;
 }
 
-Tensor Interpreter::load(std::string_view path, std::string_view name) {
+Constant Interpreter::load(std::string_view path, std::string_view name) {
   return job_.request.files->load_tensor(path_beside(tree_.files[current_->span.file]->path, path),
                                          std::string(name));
 }

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "base/tensor.h"
+
+namespace mind {
+
+// How a kernel lays out a constant's elements for itself.
+struct Packing {
+  std::vector<int64_t> recipe;  // Everything but the elements that decides the packed bytes.
+  int64_t bytes = 0;
+  std::function<void(const std::byte* elements, std::byte* packed)> pack;
+  // `pack` copies every element and pads with zeros, whatever their bits. It must then be safe to
+  // call for as long as the constant lives.
+  bool is_reversible = false;
+};
+
+// A tensor that never changes, with the packed forms that kernels have made of it. Copies share
+// all of those. A large constant is held once: when it has a packed form that can be reversed, its
+// plain elements last only while somebody holds them. Any thread may call any method.
+class Constant {
+ public:
+  Constant() = default;
+  explicit Constant(const Tensor& tensor);
+
+  const TensorType& type() const { return type_; }
+  int64_t byte_count() const { return type_.byte_count(); }
+  // The same for copies and reshapes of one constant.
+  const void* identity() const { return store_.get(); }
+  Constant reshaped(const Shape& shape) const;
+
+  // Unpacks the elements, if nobody holds them.
+  Tensor tensor() const;
+  // While the result lives, the same recipe gives it again.
+  std::shared_ptr<const std::byte> packed(Packing packing) const;
+
+ private:
+  struct Store;
+
+  TensorType type_{DType::kF32, {0}};
+  std::shared_ptr<Store> store_;
+};
+
+}  // namespace mind

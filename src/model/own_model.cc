@@ -1,0 +1,30 @@
+#include "model/own_model.h"
+
+#include <link.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+
+extern "C" [[gnu::visibility("hidden")]] const ElfW(Ehdr) __ehdr_start;
+
+namespace mind {
+
+Model open_own_model() {
+  const auto* const base = reinterpret_cast<const char*>(&__ehdr_start);
+  const auto* const segments = reinterpret_cast<const ElfW(Phdr)*>(base + __ehdr_start.e_phoff);
+  const ElfW(Phdr)* first = nullptr;
+  std::string_view last;
+  for (const ElfW(Phdr) & segment : std::span(segments, __ehdr_start.e_phnum)) {
+    if (segment.p_type != PT_LOAD) continue;
+    if (first == nullptr) first = &segment;
+    last = {base + (segment.p_vaddr - first->p_vaddr), segment.p_filesz};
+  }
+  // Reading past the end of a file that was cut short would kill the host. Linux 5.14 can tell.
+  constexpr int kPopulateRead = 22;
+  if (madvise(const_cast<char*>(last.data()), last.size(), kPopulateRead) != 0 && errno == EFAULT) {
+    fail(Code::kFileFormat, "the stored model is damaged: it is cut short");
+  }
+  return Model::deserialize(last, std::make_shared<char>());
+}
+
+}  // namespace mind
