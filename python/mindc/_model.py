@@ -255,8 +255,6 @@ def _opened(opener: Any, source: str | bytes, request: _Request) -> Model:
         error = CompileError(*cause.args)
         error.code = cause.code
         raise error from None
-    for notice in model.notices():
-        warnings.warn(notice, stacklevel=3)
     return Model(model, request.options)
 
 

@@ -137,16 +137,32 @@ void build(const Model& model, nb::handle path, nb::handle runner, nb::handle ml
   });
 }
 
-// The tensors by name, and the notices.
-nb::tuple read_tensors(nb::handle path) {
+// Options come as the reader spells them, and its hints go back as Python does.
+io::TensorFile open_tensor_file(nb::handle path, nb::handle dtype, const nb::dict& choices) {
+  io::ReadOptions options;
+  for (const auto [option, value] : choices) options.table.set(to_text(option), to_text(value));
+  if (!dtype.is_none()) options.table.dtype = to_dtype(dtype);
+  options.respell = [](const std::string& choice) {
+    constexpr std::pair<std::string_view, std::string_view> kValues[] = {{"true", "True"},
+                                                                         {"false", "False"},
+                                                                         {"f64", "float64"},
+                                                                         {"i64", "int64"},
+                                                                         {"u64", "uint64"}};
+    const std::string_view option = std::string_view(choice).substr(0, choice.find('=') + 1);
+    std::string_view value = std::string_view(choice).substr(option.size());
+    for (const auto& [ours, pythons] : kValues) value = value == ours ? pythons : value;
+    return cat("read_array(..., ", option, option == "dtype=" ? quote(value) : cat(value), ')');
+  };
   const std::string file = to_text(path);
-  std::vector<NamedTensor> tensors;
-  std::vector<std::string> notices;
-  const auto note = [&](const std::string& notice) { notices.push_back(notice); };
-  without_gil([&] { tensors = io::read_tensors(file, {.on_notice = note}); });
-  nb::dict named;
-  for (const auto& [name, tensor] : tensors) named[from_text(name)] = from_tensor(tensor);
-  return nb::make_tuple(named, from_names(notices));
+  std::optional<io::TensorFile> opened;
+  without_gil([&] { opened.emplace(file, options); });
+  return std::move(*opened);
+}
+
+nb::object read_tensor(io::TensorFile& file, size_t index) {
+  Tensor tensor;
+  without_gil([&] { tensor = file.tensor(index); });
+  return from_tensor(tensor);
 }
 
 void write_text(nb::handle path, nb::handle text) {
@@ -179,7 +195,10 @@ void check_output(nb::handle path, nb::handle what, nb::handle extensions) {
 }  // namespace
 
 void bind_model(nb::module_& module) {
-  module.def("read_tensors", read_tensors);
+  nb::class_<io::TensorFile>(module, "TensorFile")
+      .def_static("open", open_tensor_file, nb::arg(), nb::arg().none(), nb::arg())
+      .def("names", [](const io::TensorFile& file) { return from_names(file.names()); })
+      .def("tensor", read_tensor);
   module.def("write_arrays", write_arrays);
   module.def("write_text", write_text);
   module.def("check_output", check_output);
@@ -200,7 +219,6 @@ void bind_model(nb::module_& module) {
           })
       .def_static("deserialize", deserialize)
       .def("serialize", serialize)
-      .def("notices", [](const Model& model) { return from_names(model.notices()); })
       .def("inputs", [](const Model& model) { return describe_inputs(model.inputs()); })
       .def("optional_inputs",
            [](const Model& model) { return describe_inputs(model.optional_inputs()); })

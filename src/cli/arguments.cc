@@ -7,6 +7,7 @@
 
 #include "base/version.h"
 #include "io/file.h"
+#include "io/read_options.h"
 #include "threads/pool.h"
 
 namespace mind::cli {
@@ -69,6 +70,23 @@ std::pair<std::string, Shape> parse_shape(const std::string& text) {
     start = end + 1;
   }
   return {text.substr(0, equals), shape};
+}
+
+TableChoice parse_table_choice(const std::string& text) {
+  const size_t equals = text.rfind('=');
+  if (equals == std::string::npos) {
+    throw UsageError(
+        cat("--csv takes [NAME:]OPTION=VALUE, such as header=true, not ", quote(text)));
+  }
+  const size_t start = text.rfind(':', equals) + 1;
+  TableChoice choice{text.substr(0, start > 0 ? start - 1 : 0), text.substr(start, equals - start),
+                     text.substr(equals + 1)};
+  try {
+    io::TableOptions().set(choice.option, choice.value);
+  } catch (const Error& error) {
+    throw UsageError(cat("--csv: ", error.what()));
+  }
+  return choice;
 }
 
 class Parser {
@@ -232,6 +250,13 @@ class Parser {
     repeated("--input", "[NAME=]VALUE",
              "An npy, npz, safetensors, CSV or IDX file, or a literal such as [1,2]",
              result_.inputs);
+    option("--csv", "[NAME:]OPTION=VALUE",
+           "For a table with two meanings: header, row_labels, decimal, skip_rows, skip_empty, "
+           "allow_missing or dtype",
+           [this](const std::string& text) {
+             result_.table_choices.push_back(parse_table_choice(text));
+           })
+        ->take_all();
   }
 
   CLI::Option* flag(const char* name, const char* help, bool& target) {

@@ -22,6 +22,13 @@ struct ProfileArguments {
   bool is_any() const { return wants_times() || !memory_file.empty(); }
 };
 
+// One --csv option.
+struct TableChoice {
+  std::string input;  // Empty for every input.
+  std::string option;
+  std::string value;
+};
+
 struct Arguments {
   Command command = Command::kRun;
   std::string text;  // The help or the version, for kShowText.
@@ -37,6 +44,7 @@ struct Arguments {
   bool json_diagnostics = false;
 
   std::vector<std::string> inputs;
+  std::vector<TableChoice> table_choices;
   std::string save;
   bool json = false;
   bool hash = false;

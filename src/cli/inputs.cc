@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "cli/values.h"
 #include "io/outputs.h"
@@ -10,12 +11,16 @@
 namespace mind::cli {
 namespace {
 
+const std::string& name_of(const std::string& name) { return name; }
+const std::string& name_of(const InputSpec& input) { return input.name; }
+
 template <class Items>
 std::string list_names(const Items& items) {
   constexpr size_t kMostListed = 12;
   std::string text;
   for (size_t i = 0; i < std::min(items.size(), kMostListed); ++i) {
-    text += cat(i == 0 ? "" : ", ", items[i].name.empty() ? "one unnamed" : quote(items[i].name));
+    const std::string& name = name_of(items[i]);
+    text += cat(i == 0 ? "" : ", ", name.empty() ? "one unnamed" : quote(name));
   }
   if (items.size() > kMostListed) text += cat(" and ", items.size() - kMostListed, " more");
   return items.empty() ? "none" : text;
@@ -28,17 +33,19 @@ bool is_field_of(std::string_view name, std::string_view whole) {
 // "w1" for "net.w1".
 std::string_view without_owner(std::string_view name) { return name.substr(name.find('.') + 1); }
 
-const Tensor* find_tensor(const std::vector<NamedTensor>& tensors, std::string_view name) {
-  const auto found = std::ranges::find(tensors, name, &NamedTensor::name);
-  return found != tensors.end() ? &found->tensor : nullptr;
+bool gives_literal(const std::string& text) {
+  return is_literal(text) && !(text.starts_with('[') && io::file_exists(text));
 }
 
 class Binder {
  public:
-  Binder(const Model& model, const Reporter& reporter)
-      : inputs_(model.inputs()), required_(inputs_.size()), reporter_(reporter) {
+  Binder(const Model& model, List<TableChoice> table_choices, const Reporter& reporter)
+      : inputs_(model.inputs()), required_(inputs_.size()), table_choices_(table_choices), reporter_(reporter) {
     std::ranges::move(model.optional_inputs(), std::back_inserter(inputs_));
     values_.resize(inputs_.size());
+    for (const TableChoice& choice : table_choices) {
+      if (!choice.input.empty() && !index_of(choice.input)) fail_unknown(choice.input);
+    }
   }
 
   // Values with a name go first, so that files without one give only what is left.
@@ -64,15 +71,8 @@ class Binder {
   }
 
   std::vector<Tensor> finish(const ModelOptions& options, Missing missing) {
-    std::vector<std::optional<Shape>> shapes = known_shapes(options);
-    std::map<std::string, int64_t> symbols;
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      if (!shapes[i] || shapes[i]->size() != std::ssize(inputs_[i].shape)) continue;
-      for (int axis = 0; axis < shapes[i]->size(); ++axis) {
-        const std::string& symbol = inputs_[i].shape[axis].symbol;
-        if (!symbol.empty()) symbols.emplace(symbol, (*shapes[i])[axis]);
-      }
-    }
+    const std::vector<std::optional<Shape>> shapes = known_shapes(options);
+    const std::map<std::string, int64_t> symbols = bound_symbols(shapes);
     std::vector<Tensor> tensors;
     std::vector<InputSpec> made_up;
     for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -122,68 +122,81 @@ class Binder {
     values_[index] = convert_for(inputs_[index], tensor, reporter_);
   }
 
-  std::vector<NamedTensor> read_for(const InputSpec& input, const std::string& text) const {
-    if (is_literal(text) && !(text.starts_with('[') && io::file_exists(text))) {
-      return {{"", parse_literal(text, input)}};
+  io::TensorFile open_for(const InputSpec& input, const std::string& path) const {
+    io::ReadOptions options{.text_shape = pattern_with(input, bound_symbols(known_shapes({})))};
+    // A choice for this input goes over one for every input.
+    for (const std::string& scope : {std::string(), input.name}) {
+      for (const TableChoice& choice : table_choices_) {
+        if (choice.input == scope) options.table.set(choice.option, choice.value);
+      }
     }
-    const auto notice = [&](const std::string& what) { reporter_.notice(cat(text, ": ", what)); };
-    io::note_source(text);
-    return io::read_tensors(text, {input.dtype, pattern_of(input), notice});
+    options.text_dtype = std::exchange(options.table.dtype, std::nullopt).value_or(input.dtype);
+    const std::string prefix = inputs_.size() > 1 ? cat("--csv ", input.name, ':') : "--csv ";
+    options.respell = [prefix](const std::string& choice) { return prefix + choice; };
+    io::note_source(path);
+    return io::TensorFile(path, options);
   }
 
   // By the input's whole name, or else by `field`, perhaps stored under another struct's name.
-  static const Tensor& pick(const std::vector<NamedTensor>& tensors, const InputSpec& input,
-                            std::string_view field, const std::string& path) {
+  static Tensor pick(io::TensorFile& file, const InputSpec& input, std::string_view field,
+                     const std::string& path) {
     for (const std::string_view name : {std::string_view(input.name), field}) {
-      if (const Tensor* found = find_tensor(tensors, name)) return *found;
+      if (const std::optional<size_t> found = file.find(name)) return file.tensor(*found);
     }
-    const auto is_field = [&](const NamedTensor& item) {
-      return without_owner(item.name) == field;
-    };
-    if (std::ranges::count_if(tensors, is_field) != 1) {
+    const std::vector<std::string>& names = file.names();
+    if (std::ranges::count(names, field, without_owner) != 1) {
       fail(Code::kBadInput, quote(path), " has no tensor for input `", input.name, "`; it has ",
-           list_names(tensors));
+           list_names(names));
     }
-    return std::ranges::find_if(tensors, is_field)->tensor;
+    return file.tensor(std::ranges::find(names, field, without_owner) - names.begin());
   }
 
   // False if no input has that name, or is a field of that name.
   bool bind_named(const std::string& name, const std::string& text) {
     if (const std::optional<size_t> index = index_of(name)) {
       const InputSpec& input = inputs_[*index];
-      const std::vector<NamedTensor> tensors = read_for(input, text);
-      set(*index, tensors.size() == 1 ? tensors[0].tensor
-                                      : pick(tensors, input, without_owner(name), text));
+      if (gives_literal(text)) {
+        set(*index, parse_literal(text, input));
+        return true;
+      }
+      io::TensorFile file = open_for(input, text);
+      set(*index,
+          file.names().size() == 1 ? file.tensor(0) : pick(file, input, without_owner(name), text));
       return true;
     }
-    std::optional<std::vector<NamedTensor>> tensors;
+    std::optional<io::TensorFile> file;
     for (size_t i = 0; i < inputs_.size(); ++i) {
       if (!is_field_of(inputs_[i].name, name)) continue;
-      if (!tensors) tensors = read_for(inputs_[i], text);
-      set(i, pick(*tensors, inputs_[i], inputs_[i].name.substr(name.size() + 1), text));
+      if (gives_literal(text)) {
+        fail(Code::kBadInput, quote(text), " has no tensor for input `", inputs_[i].name,
+             "`; a struct takes a file with named tensors");
+      }
+      if (!file) file.emplace(open_for(inputs_[i], text));
+      set(i, pick(*file, inputs_[i], inputs_[i].name.substr(name.size() + 1), text));
     }
-    return tensors.has_value();
+    return file.has_value();
   }
 
   void bind_unnamed(const std::string& text) {
     const size_t first_open = std::ranges::find_if(values_, std::logical_not()) - values_.begin();
-    if (first_open == inputs_.size()) fail_none_left(text);
-    const std::vector<NamedTensor> tensors = read_for(inputs_[first_open], text);
+    if (first_open == inputs_.size() || (first_open >= required_ && gives_literal(text))) fail_none_left(text);
+    if (gives_literal(text)) return set(first_open, parse_literal(text, inputs_[first_open]));
+    io::TensorFile file = open_for(inputs_[first_open], text);
     bool has_match = false;
     for (size_t i = 0; i < inputs_.size(); ++i) {
-      const Tensor* found = find_tensor(tensors, inputs_[i].name);
+      std::optional<size_t> found = file.find(inputs_[i].name);
       const std::string_view field = without_owner(inputs_[i].name);
-      if (found == nullptr && is_unique_field(field)) found = find_tensor(tensors, field);
-      if (found != nullptr && !values_[i]) set(i, *found);
-      has_match |= found != nullptr;
+      if (!found && is_unique_field(field)) found = file.find(field);
+      if (found && !values_[i]) set(i, file.tensor(*found));
+      has_match |= found.has_value();
     }
     if (has_match) return;
     if (first_open >= required_) fail_none_left(text);
-    if (tensors.size() != 1) {
+    if (file.names().size() != 1) {
       fail(Code::kBadInput, "no name in ", quote(text), " is an input's: it has ",
-           list_names(tensors), ", and the model has ", list_names(inputs_));
+           list_names(file.names()), ", and the model has ", list_names(inputs_));
     }
-    set(first_open, tensors[0].tensor);
+    set(first_open, file.tensor(0));
   }
 
   bool is_unique_field(std::string_view field) const {
@@ -208,16 +221,32 @@ class Binder {
     return shapes;
   }
 
+  std::map<std::string, int64_t> bound_symbols(List<std::optional<Shape>> shapes) const {
+    std::map<std::string, int64_t> symbols;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (!shapes[i] || shapes[i]->size() != std::ssize(inputs_[i].shape)) continue;
+      for (int axis = 0; axis < shapes[i]->size(); ++axis) {
+        const std::string& symbol = inputs_[i].shape[axis].symbol;
+        if (!symbol.empty()) symbols.emplace(symbol, (*shapes[i])[axis]);
+      }
+    }
+    return symbols;
+  }
+
+  static Shape pattern_with(const InputSpec& input, const std::map<std::string, int64_t>& symbols) {
+    Shape shape = pattern_of(input);
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      const auto bound = symbols.find(input.shape[axis].symbol);
+      if (shape[axis] < 0 && bound != symbols.end()) shape[axis] = bound->second;
+    }
+    return shape;
+  }
+
   Shape guess_shape(const InputSpec& input, const std::map<std::string, int64_t>& symbols,
                     int64_t open_extent) const {
-    Shape shape = pattern_of(input);
-    bool is_guessed = false;
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      if (shape[axis] >= 0) continue;
-      const auto bound = symbols.find(input.shape[axis].symbol);
-      is_guessed |= bound == symbols.end();
-      shape[axis] = bound != symbols.end() ? bound->second : open_extent;
-    }
+    Shape shape = pattern_with(input, symbols);
+    const bool is_guessed = std::ranges::count(shape, -1) > 0;
+    std::ranges::replace(shape, -1, open_extent);
     if (is_guessed) {
       reporter_.notice(cat("input `", input.name, "` (", input, ") is taken to be ", shape,
                            "; --shape chooses another shape"));
@@ -227,6 +256,7 @@ class Binder {
 
   std::vector<InputSpec> inputs_;
   size_t required_;  // The others are optional.
+  std::span<const TableChoice> table_choices_;
   const Reporter& reporter_;
   std::vector<std::optional<Tensor>> values_;
 };
@@ -235,7 +265,7 @@ class Binder {
 
 std::vector<Tensor> gather_inputs(Model& model, const Arguments& arguments, Missing missing,
                                   const Reporter& reporter) {
-  Binder binder(model, reporter);
+  Binder binder(model, arguments.table_choices, reporter);
   binder.bind(arguments.inputs);
   model = model.with_inputs(binder.given_optional_inputs());
   return binder.finish(arguments.model_options, missing);

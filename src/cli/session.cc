@@ -58,7 +58,6 @@ Session open_session(const Arguments& arguments, const Reporter& reporter) {
                                        Model::load(arguments.model, arguments.model_options, &log)};
   session.compile_microseconds = stopwatch.microseconds();
   session.log = std::move(log);
-  for (const std::string& notice : session.model.notices()) reporter.notice(notice);
   return session;
 }
 

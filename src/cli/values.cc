@@ -95,7 +95,8 @@ Tensor convert_for(const InputSpec& input, const Tensor& tensor, const Reporter&
   int64_t rounded = 0;
   for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
     if (io::is_same_number(tensor.at(i), converted.at(i))) continue;
-    if (!is_float(input.dtype) || std::isinf(converted.at(i).as<double>())) {
+    if (!is_float(tensor.dtype()) || !is_float(input.dtype) ||
+        std::isinf(converted.at(i).as<double>())) {
       fail(Code::kBadInput, "input `", input.name, "` is ", input.dtype, ", which cannot hold ",
            tensor.at(i), " (element ", i, " of the ", tensor.type(), " given)");
     }

@@ -14,7 +14,7 @@ bool is_literal(std::string_view text);
 // A number, or nested lists of them. A lone number fills an input whose shape is fixed.
 Tensor parse_literal(std::string_view text, const InputSpec& input);
 
-// Rounding to a float dtype gets a notice, and any other change of a value is an error.
+// Rounding floats to a narrower float gets a notice, and any other change of a value is an error.
 Tensor convert_for(const InputSpec& input, const Tensor& tensor, const Reporter& reporter);
 
 // Seeded. Floats are uniform in [-1, 1), and other dtypes are 0 or 1, which suits most indices.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "io/elements.h"
-#include "io/tensor_file.h"
+#include "io/read_options.h"
 
 namespace mind::io {
 

@@ -1,42 +1,42 @@
 #include "io/csv_rows.h"
 
 #include <algorithm>
+#include <locale>
 
 #include "io/elements.h"
+#include "io/number_text.h"
 
 namespace mind::io {
 namespace {
 
 constexpr std::string_view kLineEnds = "\r\n";
+constexpr char kNoDelimiter = '\0';
 
-// Only cells that are numbers matter, so a surrogate pair may stay two characters.
-std::string from_utf16(std::string_view bytes, bool is_big_endian) {
+// The C++ library does this, since iconv loads modules that a built executable cannot count on.
+FileBytes from_utf16(std::string_view bytes, std::endian order) {
   if (bytes.size() % 2 != 0) fail(Code::kFileFormat, "its UTF-16 text is cut short");
-  std::string text;
-  for (size_t i = 0; i < bytes.size(); i += 2) {
-    const int unit = static_cast<uint8_t>(bytes[i + (is_big_endian ? 0 : 1)]) << 8 |
-                     static_cast<uint8_t>(bytes[i + (is_big_endian ? 1 : 0)]);
-    if (unit < 0x80) {
-      text += static_cast<char>(unit);
-      continue;
-    }
-    if (unit >= 0x800) text += static_cast<char>(0xe0 | unit >> 12);
-    text += static_cast<char>(unit >= 0x800 ? 0x80 | (unit >> 6 & 0x3f) : 0xc0 | unit >> 6);
-    text += static_cast<char>(0x80 | (unit & 0x3f));
-  }
-  return text;
+  const Tensor units = tensor_from_bytes({DType::kU16, {std::ssize(bytes) / 2}}, {bytes}, order);
+  const auto* in = reinterpret_cast<const char16_t*>(units.data());
+  const char16_t* const end = in + units.count();
+  std::string text(3 * units.count(), '\0');
+  auto* const start = reinterpret_cast<char8_t*>(text.data());
+  char8_t* out = start;
+  std::mbstate_t state{};
+  std::use_facet<std::codecvt<char16_t, char8_t, std::mbstate_t>>(std::locale::classic())
+      .out(state, in, end, in, start, start + text.size(), out);
+  if (in != end) fail(Code::kFileFormat, "its UTF-16 text is damaged");
+  text.resize(out - start);
+  return own(std::move(text));
 }
 
+// Only a byte-order mark says that text is UTF-16.
 FileBytes decode(FileBytes file) {
-  const std::string_view bytes = file.bytes;
-  if (bytes.size() >= 2) {
-    const bool is_big_endian = bytes.starts_with("\xfe\xff") || bytes[0] == 0;
-    if (is_big_endian || bytes.starts_with("\xff\xfe") || bytes[1] == 0) {
-      file = own(from_utf16(bytes, is_big_endian));
-    }
-  }
-  if (file.bytes.find('\0') != bytes.npos) {
-    fail(Code::kFileFormat, "it is not npy, npz, safetensors or IDX, nor CSV in UTF-8 or UTF-16");
+  if (file.bytes.starts_with("\xff\xfe")) file = from_utf16(file.bytes, std::endian::little);
+  if (file.bytes.starts_with("\xfe\xff")) file = from_utf16(file.bytes, std::endian::big);
+  if (file.bytes.find('\0') != file.bytes.npos) {
+    fail(Code::kFileFormat,
+         "it is not npy, npz, safetensors or IDX, nor CSV in UTF-8 or in UTF-16 with a byte-order "
+         "mark");
   }
   if (file.bytes.starts_with("\ufeff")) file.bytes.remove_prefix(3);
   if (file.bytes.ends_with('\x1a')) file.bytes.remove_suffix(1);  // The end mark of DOS.
@@ -46,37 +46,64 @@ FileBytes decode(FileBytes file) {
 std::string_view trim(std::string_view text) {
   for (size_t before = 0; before != text.size();) {
     before = text.size();
-    for (const std::string_view space : {" ", "\t", "\u00a0"}) {
-      if (text.starts_with(space)) text.remove_prefix(space.size());
-      if (text.ends_with(space)) text.remove_suffix(space.size());
+    for (const char space : {' ', '\t'}) {
+      if (text.starts_with(space)) text.remove_prefix(1);
+      if (text.ends_with(space)) text.remove_suffix(1);
     }
+    constexpr std::string_view kNoBreakSpace = "\u00a0";
+    if (text.starts_with(kNoBreakSpace)) text.remove_prefix(kNoBreakSpace.size());
+    if (text.ends_with(kNoBreakSpace)) text.remove_suffix(kNoBreakSpace.size());
   }
   return text;
 }
 
-// Spreadsheets write their errors with the same mark, as in #N/A and #DIV/0!.
-bool starts_with_comment(std::string_view text) {
-  const bool is_error_value = text.size() > 1 && text[1] >= 'A' && text[1] <= 'Z';
-  return text.starts_with('#') && !is_error_value;
+std::string_view first_line(std::string_view text) {
+  return text.substr(0, text.find_first_of(kLineEnds));
+}
+
+// Python's csv module ends rows with CR CR LF on Windows, unless it is told otherwise.
+void remove_line_end(std::string_view& text) {
+  const size_t size = text.starts_with("\r\r\n") ? 3 : text.starts_with("\r\n") ? 2 : 1;
+  text.remove_prefix(std::min(size, text.size()));
+}
+
+// A row may start with the same mark: #3,4 has numbers, and #N/A is a spreadsheet's error value.
+bool starts_with_comment(std::string_view text, char delimiter) {
+  if (!text.starts_with('#')) return false;
+  std::string_view line = first_line(text).substr(1);
+  if (line.empty() || line[0] == ' ') return true;
+  if (line[0] >= 'A' && line[0] <= 'Z') return false;
+  if (line[0] >= '0' && line[0] <= '9') return false;
+  if (delimiter == ' ') line = line.substr(0, line.find(' '));
+  for (size_t start = 0; start < line.size();) {
+    const size_t end = std::min(line.find(delimiter, start), line.size());
+    if (is_number(trim(line.substr(start, end - start)))) return false;
+    start = end + 1;
+  }
+  return true;
 }
 
 // Goes by the first lines that start as a number does, since a title may hold any character. A
-// comma may be a decimal mark, so it delimits only if nothing stronger does.
-char guess_delimiter(std::string_view text) {
+// comma may be a decimal mark, so it delimits only if nothing stronger does. Where it is known to
+// be one, it delimits only beside quotes.
+char guess_delimiter(std::string_view text, bool has_decimal_commas) {
   constexpr std::string_view kByStrength = ";|\t, ";
   size_t best = kByStrength.size();
   size_t in_last_line = best;
   int sampled = 0;
   while (!text.empty() && sampled < 100) {
-    const std::string_view line = trim(text.substr(0, text.find_first_of(kLineEnds)));
-    text.remove_prefix(std::min(text.find_first_of(kLineEnds), text.size() - 1) + 1);
-    if (line.empty() || starts_with_comment(line)) continue;
+    const std::string_view line = trim(first_line(text));
+    text.remove_prefix(first_line(text).size());
+    remove_line_end(text);
+    if (line.empty() || line.starts_with('#')) continue;
+    const bool skips_commas = has_decimal_commas && line.find('"') == line.npos;
     size_t strongest = kByStrength.size();
     bool is_quoted = false;
     for (size_t i = 0; i < line.size(); ++i) {
       is_quoted ^= line[i] == '"';
       const bool pads_a_comma = i > 0 && line[i] == '\t' && line[i - 1] == ',';
-      if (!is_quoted && !pads_a_comma) strongest = std::min(strongest, kByStrength.find(line[i]));
+      if (is_quoted || pads_a_comma || (skips_commas && line[i] == ',')) continue;
+      strongest = std::min(strongest, kByStrength.find(line[i]));
     }
     if (line.find_first_of("0123456789+-.") == line.find_first_not_of('"')) {
       best = std::min(best, strongest);
@@ -85,61 +112,77 @@ char guess_delimiter(std::string_view text) {
     in_last_line = strongest;
   }
   if (sampled == 0) best = in_last_line;
-  return best < kByStrength.size() ? kByStrength[best] : ',';
+  return best < kByStrength.size() ? kByStrength[best] : has_decimal_commas ? kNoDelimiter : ',';
 }
 
 }  // namespace
 
-CsvRows::CsvRows(FileBytes file) : text_(decode(std::move(file))), rest_(text_.bytes) {
-  // Excel's way to name the delimiter. What is left of that line is a blank row.
-  if (rest_.starts_with("sep=") && rest_.find_first_of(kLineEnds) == 5) {
-    delimiter_ = rest_[4];
-    rest_.remove_prefix(5);
-  } else {
-    delimiter_ = guess_delimiter(rest_);
+std::string Cell::describe() const {
+  constexpr size_t kLongestShown = 40;
+  return cat("row ", row, ", column ", column,
+             text.empty() ? "" : cat(" (", quote(text.substr(0, kLongestShown)), ')'));
+}
+
+void Cell::refuse(std::string_view why, std::string hint) const {
+  throw_error(Code::kFileFormat, cat(describe(), ' ', why), std::move(hint));
+}
+
+CsvRows::CsvRows(FileBytes file, const TableOptions& options)
+    : text_(decode(std::move(file))), at_{text_.bytes} {
+  // Excel's way to name the delimiter.
+  const bool names_delimiter = at_.rest.starts_with("sep=") && first_line(at_.rest).size() == 5;
+  if (names_delimiter) delimiter_ = take_line().back();
+  while (at_.row < options.skip_rows && !at_.rest.empty()) take_line();
+  if (!names_delimiter) delimiter_ = guess_delimiter(at_.rest, options.decimal == ',');
+  // Blank lines that set off an opening comment stand for no value.
+  while (starts_with_comment(at_.rest, delimiter_)) {
+    do take_line();
+    while (!at_.rest.empty() && trim(first_line(at_.rest)).empty());
   }
 }
 
-std::string_view CsvRows::take_cell() {
-  size_t end = std::min(rest_.find_first_not_of(' '), rest_.size());
-  if (end < rest_.size() && rest_[end] == '"') {
-    // A doubled quote closes the text and opens it again.
-    while (end < rest_.size() && rest_[end] == '"') {
-      end = rest_.find('"', end + 1);
-      if (end == rest_.npos) fail(Code::kFileFormat, "a quote in row ", number_, " is not closed");
-      ++end;
-    }
+std::string_view CsvRows::take_line() {
+  const std::string_view line = first_line(at_.rest);
+  at_.rest.remove_prefix(line.size());
+  remove_line_end(at_.rest);
+  ++at_.row;
+  return line;
+}
+
+void CsvRows::take_cell() {
+  std::string_view& rest = at_.rest;
+  size_t end = 0;
+  while (end < rest.size() && rest[end] == ' ') ++end;
+  // A doubled quote closes the text and opens it again.
+  while (end < rest.size() && rest[end] == '"') {
+    end = rest.find('"', end + 1);
+    if (end == rest.npos) fail(Code::kFileFormat, "a quote in row ", at_.row, " is not closed");
+    ++end;
   }
   const auto ends_cell = [&](char c) { return c == delimiter_ || c == '\n' || c == '\r'; };
-  while (end < rest_.size() && !ends_cell(rest_[end])) ++end;
-  const std::string_view cell = trim(rest_.substr(0, end));
-  rest_.remove_prefix(end);
-  const bool is_quoted = cell.size() >= 2 && cell.front() == '"' && cell.back() == '"';
-  return is_quoted ? trim(cell.substr(1, cell.size() - 2)) : cell;
+  while (end < rest.size() && !ends_cell(rest[end])) ++end;
+  std::string_view text = trim(rest.substr(0, end));
+  rest.remove_prefix(end);
+  const bool is_quoted = text.size() >= 2 && text.front() == '"' && text.back() == '"';
+  if (is_quoted) text = trim(text.substr(1, text.size() - 2));
+  const bool is_padding = delimiter_ == ' ' && text.empty() && !is_quoted && !cells_.empty();
+  if (!is_padding) cells_.push_back({text, is_quoted, at_.row, std::ssize(cells_) + 1});
+  if (!text.empty()) filled_width_ = std::ssize(cells_);
 }
 
 bool CsvRows::next() {
+  while (starts_with_comment(at_.rest, delimiter_)) take_line();
+  if (at_.rest.empty()) return false;
   cells_.clear();
-  blank_row_ = 0;
-  while (cells_.empty() && !rest_.empty()) {
-    ++number_;
-    // pandas writes a missing value in a single column so. It is not a blank row.
-    const bool is_lone_empty_cell = rest_.starts_with("\"\"\n") || rest_.starts_with("\"\"\r");
-    const bool is_comment = starts_with_comment(rest_);
-    if (is_comment) {
-      rest_.remove_prefix(std::min(rest_.find_first_of(kLineEnds), rest_.size()));
-    }
-    cells_.push_back(take_cell());
-    while (rest_.starts_with(delimiter_)) {
-      rest_.remove_prefix(1);
-      cells_.push_back(take_cell());
-    }
-    if (!rest_.empty()) rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : 1);
-    padded_width_ = cells_.size();
-    while (!is_lone_empty_cell && !cells_.empty() && cells_.back().empty()) cells_.pop_back();
-    if (cells_.empty() && !is_comment) blank_row_ = number_;
+  filled_width_ = 0;
+  ++at_.row;
+  take_cell();
+  while (at_.rest.starts_with(delimiter_)) {
+    at_.rest.remove_prefix(1);
+    take_cell();
   }
-  return !cells_.empty();
+  remove_line_end(at_.rest);
+  return true;
 }
 
 }  // namespace mind::io

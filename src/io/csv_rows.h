@@ -1,40 +1,60 @@
-// Splits delimited text into rows of cells, whatever its encoding, delimiter and line ends.
+// Splits delimited text into rows of cells, whatever its delimiter and line ends.
 #pragma once
 
 #include <string_view>
 #include <vector>
 
 #include "io/file.h"
+#include "io/read_options.h"
 
 namespace mind::io {
 
+struct Cell {
+  std::string_view text;  // Without quotes or surrounding spaces.
+  bool is_quoted = false;
+  // Both count from 1, blank rows and comments included, as a spreadsheet would show them.
+  int64_t row = 0;
+  int64_t column = 0;
+
+  explicit operator bool() const { return row != 0; }
+  std::string describe() const;
+  [[noreturn]] void refuse(std::string_view why, std::string hint = {}) const;
+};
+
 class CsvRows {
  public:
-  explicit CsvRows(FileBytes file);
+  struct Position {
+    std::string_view rest;
+    int64_t row = 0;
+  };
 
-  // Moves to the next row that is neither blank nor a comment. False at the end.
+  // Starts after the rows that the options skip.
+  CsvRows(FileBytes file, const TableOptions& options);
+
+  // Moves to the next row that is no comment. False at the end.
   bool next();
 
-  // Without quotes or surrounding spaces, and without the empty cells that end the row.
-  const std::vector<std::string_view>& cells() const { return cells_; }
-  // As `cells().size()`, but with those empty cells.
-  size_t padded_width() const { return padded_width_; }
-  // Counted from 1, blank rows included, as a spreadsheet would show it.
-  int64_t number() const { return number_; }
-  // The number of a blank row that the last `next` has passed, or 0.
-  int64_t blank_row() const { return blank_row_; }
+  // At least one.
+  const std::vector<Cell>& cells() const { return cells_; }
+  // The number of cells without the empty ones that end the row.
+  int64_t filled_width() const { return filled_width_; }
+  // Whether the row has no text, no quotes and no delimiter.
+  bool is_blank() const { return filled_width_ == 0 && cells_.size() == 1 && !cells_[0].is_quoted; }
   char delimiter() const { return delimiter_; }
 
+  // Where the next row starts.
+  Position position() const { return at_; }
+  void move_to(Position position) { at_ = position; }
+
  private:
-  std::string_view take_cell();
+  void take_cell();
+  std::string_view take_line();
 
   FileBytes text_;
-  std::string_view rest_;
+  Position at_;
   char delimiter_ = ',';
-  std::vector<std::string_view> cells_;
-  size_t padded_width_ = 0;
-  int64_t number_ = 0;
-  int64_t blank_row_ = 0;
+  std::vector<Cell> cells_;
+  int64_t filled_width_ = 0;
 };
 
 }  // namespace mind::io

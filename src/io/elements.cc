@@ -1,6 +1,9 @@
 #include "io/elements.h"
 
 #include <algorithm>
+#include <cmath>
+
+#include "io/number_text.h"
 
 namespace mind::io {
 namespace {
@@ -70,6 +73,19 @@ Tensor tensor_from_bytes(const TensorType& type, const FileBytes& elements, std:
     if (type.dtype == DType::kBool && *at != std::byte{0}) *at = std::byte{1};
   }
   return tensor;
+}
+
+Tensor convert_checked(const Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype) return tensor;
+  Tensor converted = tensor.cast(dtype);
+  const bool may_round = is_float(tensor.dtype()) && is_float(dtype);
+  for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
+    if (may_round && !std::isinf(converted.at(i).as<double>())) continue;
+    if (is_same_number(tensor.at(i), converted.at(i))) continue;
+    fail(Code::kBadInput, dtype, " cannot hold ", tensor.at(i), " (element ", i, " of the ",
+         tensor.type(), " given)");
+  }
+  return converted;
 }
 
 FileBytes canonical_bytes(const Tensor& tensor) {

@@ -19,6 +19,9 @@ FileBytes own(std::string bytes);
 Tensor tensor_from_bytes(const TensorType& type, const FileBytes& elements,
                          std::endian order = std::endian::little);
 
+// Floats are rounded to a narrower float, and any other change of a value is an error.
+Tensor convert_checked(const Tensor& tensor, DType dtype);
+
 // The elements, with every NaN replaced by the positive quiet one that has no payload.
 FileBytes canonical_bytes(const Tensor& tensor);
 

@@ -83,6 +83,10 @@ class HeaderParser {
       throw_error(Code::kFileFormat, "it holds pickled Python objects, which are never loaded",
                   "save a numeric array, as in np.save(path, np.asarray(x, dtype=np.float32))");
     }
+    if (code.starts_with('U') || code.starts_with('S')) {
+      fail(Code::kFileFormat, "its dtype ", quote(description.substr(0, 40)),
+           " is not supported: it holds strings");
+    }
     const auto* known = std::ranges::find(kTypeCodes, code);
     if (code.empty() || known == std::end(kTypeCodes)) {
       fail(Code::kFileFormat, "its dtype ", quote(description.substr(0, 40)), " is not supported");
@@ -144,17 +148,18 @@ Tensor read_npy(const FileBytes& file) {
   return header.is_column_major ? from_column_major(stored) : stored;
 }
 
-std::vector<NamedTensor> read_npz(const FileBytes& file) {
-  std::vector<NamedTensor> tensors;
-  for (auto& [name, contents] : read_zip(file)) {
+std::vector<Member> list_npz(const FileBytes& file) {
+  std::vector<Member> members;
+  for (const PackedMember& member : read_zip(file)) {
+    std::string name = member.name;
+    // Folders, and what macOS puts beside each file, hold no array.
+    if (name.ends_with('/') || name.starts_with("__MACOSX/")) continue;
     if (name.ends_with(kMemberSuffix)) name.resize(name.size() - kMemberSuffix.size());
-    try {
-      tensors.push_back({name, read_npy(contents.front())});
-    } catch (const Error& error) {
-      throw_error(error.code, cat("member ", quote(name), ": ", error.what()), error.hint);
-    }
+    members.push_back({name, member.packed, [member](const FileBytes& /*stored*/) {
+                         return read_npy(member.unpack());
+                       }});
   }
-  return tensors;
+  return members;
 }
 
 Pieces write_npy(const Tensor& tensor) {

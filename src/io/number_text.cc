@@ -3,15 +3,14 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <functional>
 
 #include "base/text.h"
 
 namespace mind::io {
 namespace {
 
-bool is_word(std::string_view text, std::string_view lower_case) {
-  return std::ranges::equal(text, lower_case, [](char a, char b) { return (a | 0x20) == b; });
-}
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
 // Rewrites the spellings that from_chars does not take.
 std::string_view plain_form(std::string_view text) {
@@ -45,6 +44,40 @@ std::optional<Scalar> parse_float(std::string_view text, DType dtype) {
   return rounded;
 }
 
+// The digits from the first to the last that is not zero.
+std::string significant_digits(std::string_view text) {
+  std::string digits(text.substr(0, text.find_first_of("eE")));
+  std::erase_if(digits, std::not_fn(is_digit));
+  digits.erase(digits.find_last_not_of('0') + 1);
+  return digits.erase(0, digits.find_first_not_of('0'));
+}
+
+// Plain digits must be kept exactly. With a point or an exponent, as savetxt writes integers, a
+// whole number may be a float that was rounded for printing, so its significant digits must be
+// kept.
+bool rounds_integer(std::string_view text, Scalar value) {
+  constexpr double kExactInEveryFloat = 256;
+  double kept = std::abs(value.as<double>());
+  if (kept < kExactInEveryFloat || !std::isfinite(kept)) return false;
+  char printed[320];  // The largest double has 309 digits.
+  const auto differs = [&](std::chars_format format, size_t precision) {
+    const char* end =
+        std::to_chars(printed, std::end(printed), kept, format, static_cast<int>(precision)).ptr;
+    return significant_digits({printed, end}) != significant_digits(text);
+  };
+  const bool is_small = kept < (value.dtype == DType::kF64 ? 0x1p53 : 0x1p24);
+  if (is_digits(text.substr(text.starts_with('-')))) {
+    return !(is_small && size_of(value.dtype) >= 4) && differs(std::chars_format::fixed, 0);
+  }
+  double written = 0;
+  if (is_small || parse_all(text, written) != std::errc() || std::abs(written) > 0x1p63)
+    return false;
+  if (value.dtype != DType::kF64) kept = std::abs(static_cast<float>(written));
+  const std::string digits = significant_digits(text);
+  const bool is_whole = digits.size() <= cat(static_cast<uint64_t>(std::abs(written))).size();
+  return is_whole && differs(std::chars_format::scientific, digits.size() - 1);
+}
+
 std::optional<Scalar> parse_exact(std::string_view text) {
   if (int64_t value = 0; parse_all(text, value) == std::errc()) {
     return Scalar::of(DType::kI64, value);
@@ -61,13 +94,27 @@ std::optional<Scalar> parse_exact(std::string_view text) {
 
 }  // namespace
 
+bool is_digits(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, is_digit);
+}
+
+bool is_word(std::string_view text, std::string_view lower_case) {
+  const auto lower = [](char letter) {
+    return letter >= 'A' && letter <= 'Z' ? letter | 0x20 : letter;
+  };
+  return std::ranges::equal(text, lower_case, {}, lower);
+}
+
 bool is_number(std::string_view text) {
   double value = 0;
   return parse_all(plain_form(text), value) != std::errc::invalid_argument;
 }
 
 std::optional<Scalar> parse_number(std::string_view text, DType dtype) {
-  if (is_float(dtype)) return parse_float(plain_form(text), dtype);
+  if (is_float(dtype)) {
+    const std::optional<Scalar> value = parse_float(plain_form(text), dtype);
+    return value && rounds_integer(plain_form(text), *value) ? std::nullopt : value;
+  }
   const std::optional<Scalar> exact = parse_exact(plain_form(text));
   if (!exact || !is_same_number(exact->cast(dtype), *exact)) return std::nullopt;
   return exact->cast(dtype);

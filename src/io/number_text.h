@@ -7,11 +7,17 @@
 
 namespace mind::io {
 
+// Whether it is one or more digits and nothing else.
+bool is_digits(std::string_view text);
+
+// Whether it is this word, in any case.
+bool is_word(std::string_view text, std::string_view lower_case);
+
 // Decimal with an optional sign and exponent, or nan, inf, true or false in any case.
 bool is_number(std::string_view text);
 
-// Floats are rounded. Empty if the text is no number, or is one that the dtype cannot hold: a
-// fraction for an integer, or a value out of range.
+// Fractions are rounded to a float. Empty if the text is no number, or is one that the dtype cannot
+// hold: a fraction for an integer, a value out of range, or an integer that a float would round.
 std::optional<Scalar> parse_number(std::string_view text, DType dtype);
 
 // The shortest text that reads back exactly. A whole float ends in ".0", and a bool is 0 or 1.

@@ -18,9 +18,11 @@ constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 
 struct Entry {
   std::string name;
-  std::optional<DType> dtype;
-  std::optional<Shape> shape;
-  Dims offsets;
+  std::optional<std::string> dtype;
+  std::optional<std::vector<int64_t>> shape;  // It may have more axes than a Shape can.
+  std::vector<int64_t> offsets;
+
+  Dims span() const { return {offsets[0], offsets[1]}; }
 };
 
 // Takes the header as a stream of events, which keeps its order and any repeated names. Depth 1
@@ -69,12 +71,7 @@ class HeaderReader final : public nlohmann::json::json_sax_t {
   bool string(std::string& text) override {
     if (is_ignored()) return true;
     if (depth_ != 2 || field_ != "dtype") return false;
-    const auto* known = std::ranges::find(kTypeNames, text);
-    if (known == std::end(kTypeNames)) {
-      fail(Code::kFileFormat, "the dtype ", quote(text), " of ", quote(entries.back().name),
-           " is not supported");
-    }
-    entries.back().dtype = static_cast<DType>(known - kTypeNames);
+    entries.back().dtype = text;
     return true;
   }
 
@@ -97,7 +94,7 @@ class HeaderReader final : public nlohmann::json::json_sax_t {
   int depth_ = 0;
   bool in_metadata_ = false;
   std::string field_;
-  Dims* list_ = nullptr;
+  std::vector<int64_t>* list_ = nullptr;
 };
 
 // The format demands that the tensors cover the data exactly.
@@ -111,7 +108,7 @@ void check_offsets(const std::vector<Entry>& entries, int64_t data_size) {
   int64_t covered = 0;
   for (const Entry* entry : sorted) {
     const auto refuse = [&](std::string_view why) {
-      fail(Code::kFileFormat, "the offsets ", entry->offsets, " of ", quote(entry->name), ' ', why);
+      fail(Code::kFileFormat, "the offsets ", entry->span(), " of ", quote(entry->name), ' ', why);
     };
     if (entry->offsets[1] < entry->offsets[0]) refuse("run backwards");
     if (entry->offsets[1] > data_size) refuse("run past the end: the file is cut short or damaged");
@@ -124,6 +121,20 @@ void check_offsets(const std::vector<Entry>& entries, int64_t data_size) {
   }
 }
 
+Tensor decode(const Entry& entry, const FileBytes& elements) {
+  const auto* known = std::ranges::find(kTypeNames, *entry.dtype);
+  if (known == std::end(kTypeNames)) {
+    fail(Code::kFileFormat, "its dtype ", quote(entry.dtype->substr(0, 40)), " is not supported");
+  }
+  TensorType type{static_cast<DType>(known - kTypeNames)};
+  for (const int64_t extent : *entry.shape) type.shape.push_back(extent);
+  if (element_count(type.shape) * size_of(type.dtype) != std::ssize(elements.bytes)) {
+    fail(Code::kFileFormat, "the offsets ", entry.span(), " do not span the ", type.byte_count(),
+         " bytes of ", type);
+  }
+  return tensor_from_bytes(type, elements);
+}
+
 }  // namespace
 
 bool looks_like_safetensors(std::string_view bytes) {
@@ -131,7 +142,7 @@ bool looks_like_safetensors(std::string_view bytes) {
          ByteReader(bytes).read<uint64_t>() <= kMaxHeaderBytes;
 }
 
-std::vector<NamedTensor> read_safetensors(const FileBytes& file) {
+std::vector<Member> list_safetensors(const FileBytes& file) {
   ByteReader reader(file.bytes);
   const auto header_size = reader.read<uint64_t>();
   if (header_size > kMaxHeaderBytes) fail(Code::kFileFormat, "it is not a safetensors file");
@@ -141,25 +152,22 @@ std::vector<NamedTensor> read_safetensors(const FileBytes& file) {
     fail(Code::kFileFormat, "its safetensors header is damaged",
          header.entries.empty() ? "" : " at or after " + quote(header.entries.back().name));
   }
-  std::vector<TensorType> types;
   for (const Entry& entry : header.entries) {
     if (!entry.dtype || !entry.shape || entry.offsets.size() != 2) {
       fail(Code::kFileFormat, quote(entry.name), " lacks a dtype, a shape or two data offsets");
     }
-    const TensorType& type = types.emplace_back(TensorType{*entry.dtype, *entry.shape});
-    if (element_count(type.shape) * size_of(type.dtype) != entry.offsets[1] - entry.offsets[0]) {
-      fail(Code::kFileFormat, "the offsets ", entry.offsets, " of ", quote(entry.name),
-           " do not span the ", type.byte_count(), " bytes of ", type);
-    }
   }
   check_offsets(header.entries, std::ssize(reader.rest()));
-  std::vector<NamedTensor> tensors;
-  for (size_t i = 0; i < types.size(); ++i) {
-    const Entry& entry = header.entries[i];
-    const std::string_view elements = reader.rest().substr(entry.offsets[0], types[i].byte_count());
-    tensors.push_back({entry.name, tensor_from_bytes(types[i], {elements, file.owner})});
+  std::vector<Member> members;
+  members.reserve(header.entries.size());
+  for (const Entry& entry : header.entries) {
+    const std::string_view elements =
+        reader.rest().substr(entry.offsets[0], entry.offsets[1] - entry.offsets[0]);
+    members.push_back({entry.name, {elements, file.owner}, [entry](const FileBytes& stored) {
+                         return decode(entry, stored);
+                       }});
   }
-  return tensors;
+  return members;
 }
 
 Pieces write_safetensors(List<NamedTensor> tensors) {

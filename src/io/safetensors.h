@@ -1,6 +1,7 @@
 #pragma once
 
 #include "io/elements.h"
+#include "io/member.h"
 
 namespace mind::io {
 
@@ -8,7 +9,7 @@ namespace mind::io {
 bool looks_like_safetensors(std::string_view bytes);
 
 // In the order of the header.
-std::vector<NamedTensor> read_safetensors(const FileBytes& file);
+std::vector<Member> list_safetensors(const FileBytes& file);
 Pieces write_safetensors(List<NamedTensor> tensors);
 
 }  // namespace mind::io

@@ -13,17 +13,14 @@
 namespace mind::io {
 namespace {
 
-void check_names_differ(List<NamedTensor> tensors, Code code) {
-  std::vector<std::string_view> names;
-  for (const NamedTensor& item : tensors) names.emplace_back(item.name);
+void check_names_differ(std::vector<std::string> names, Code code) {
   std::ranges::sort(names);
   const auto repeated = std::ranges::adjacent_find(names);
   if (repeated != names.end()) fail(code, "two tensors are named ", quote(*repeated));
 }
 
 // The contents decide the format. The extension only keeps a damaged file from passing as CSV.
-std::vector<NamedTensor> parse_any(FileBytes file, const std::string& path,
-                                   const ReadOptions& options) {
+std::vector<Member> list_members(FileBytes file, const std::string& path, ReadOptions options) {
   std::string extension = extension_of(path);
   if (extension == ".gz") extension = extension_of(path.substr(0, path.size() - extension.size()));
   if (is_gzip(file.bytes) && !looks_like_safetensors(file.bytes)) file = gunzip(file.bytes);
@@ -33,35 +30,62 @@ std::vector<NamedTensor> parse_any(FileBytes file, const std::string& path,
   if (bytes.starts_with("version https://git-lfs")) {
     throw_error(Code::kFileFormat, "it is a Git LFS pointer", "fetch the file with git lfs pull");
   }
-  if (bytes.starts_with(kNpyMagic)) return {{"", read_npy(file)}};
-  if (looks_like_safetensors(bytes)) return read_safetensors(file);
-  if (is_zip(bytes)) return read_npz(file);
-  if (is_idx(bytes)) return {{"", read_idx(file)}};
-  if (extension == ".safetensors") return read_safetensors(file);
+  if (bytes.starts_with(kNpyMagic)) return {{"", file, read_npy}};
+  if (looks_like_safetensors(bytes)) return list_safetensors(file);
+  if (is_zip(bytes)) return list_npz(file);
+  if (is_idx(bytes)) return {{"", file, read_idx}};
+  if (extension == ".safetensors") return list_safetensors(file);
   if (extension == ".npy" || extension == ".npz" || extension == ".idx") {
     fail(Code::kFileFormat, "it is not an ", extension.substr(1), " file");
   }
-  return {{"", read_csv(std::move(file), options)}};
+  return {{"", file, [options = std::move(options)](const FileBytes& text) {
+             return read_csv(text, options);
+           }}};
 }
 
 }  // namespace
 
-std::vector<NamedTensor> read_tensors(const std::string& path, const ReadOptions& options) {
-  return parse_tensors(read_file(path), path, options);
+TensorFile::TensorFile(const std::string& path, ReadOptions options)
+    : TensorFile(read_file(path), path, std::move(options)) {}
+
+TensorFile::TensorFile(FileBytes file, std::string path, ReadOptions options)
+    : path_(std::move(path)), dtype_(options.table.dtype) {
+  try {
+    members_ = list_members(std::move(file), path_, std::move(options));
+    for (const Member& member : members_) names_.push_back(member.name);
+    check_names_differ(names_, Code::kFileFormat);
+  } catch (const Error& error) {
+    refuse(error);
+  }
+  tensors_.resize(members_.size());
 }
 
-std::vector<NamedTensor> parse_tensors(FileBytes file, const std::string& path,
-                                       const ReadOptions& options) {
+std::optional<size_t> TensorFile::find(std::string_view name) const {
+  const auto found = std::ranges::find(names_, name);
+  if (found == names_.end()) return std::nullopt;
+  return found - names_.begin();
+}
+
+Tensor TensorFile::tensor(size_t index) {
   const DefaultFloatMode float_mode;
   try {
-    std::vector<NamedTensor> tensors = parse_any(std::move(file), path, options);
-    check_names_differ(tensors, Code::kFileFormat);
-    return tensors;
+    std::optional<Tensor>& tensor = tensors_.at(index);
+    if (!tensor) {
+      tensor = members_[index].decode(members_[index].stored);
+      members_[index] = {};
+    }
+    return dtype_ ? *(tensor = convert_checked(*tensor, *dtype_)) : *tensor;
   } catch (const Error& error) {
-    const bool is_about_size = error.code == Code::kLimit || error.code == Code::kAllocationFailed;
-    throw_error(is_about_size ? error.code : Code::kFileFormat,
-                cat("cannot read ", quote(path), ": ", error.what()), error.hint);
+    refuse(error, names_[index]);
   }
+}
+
+void TensorFile::refuse(const Error& error, std::string_view member) const {
+  const bool is_about_size = error.code == Code::kLimit || error.code == Code::kAllocationFailed;
+  throw_error(is_about_size ? error.code : Code::kFileFormat,
+              cat("cannot read ", quote(path_), ": ",
+                  member.empty() ? "" : cat("member ", quote(member), ": "), error.what()),
+              error.hint);
 }
 
 void check_writable(const std::string& path, List<TensorType> types) {
@@ -85,9 +109,13 @@ void check_writable(const std::string& path, List<TensorType> types) {
 void write_tensors(const std::string& path, List<NamedTensor> tensors) {
   const DefaultFloatMode float_mode;
   std::vector<TensorType> types;
-  for (const NamedTensor& item : tensors) types.push_back(item.tensor.type());
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : tensors) {
+    types.push_back(tensor.type());
+    names.push_back(name);
+  }
   check_writable(path, types);
-  check_names_differ(tensors, Code::kBadInput);
+  check_names_differ(std::move(names), Code::kBadInput);
   const std::string extension = extension_of(path);
   const Pieces pieces = extension == ".npy"   ? write_npy(tensors[0].tensor)
                         : extension == ".csv" ? write_csv(tensors[0].tensor)

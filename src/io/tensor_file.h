@@ -1,29 +1,36 @@
 // Tensors in files: npy, npz, safetensors, CSV and IDX, gzipped or not. See docs/files.md.
 #pragma once
 
-#include <functional>
 #include <vector>
 
-#include "base/tensor.h"
-#include "io/file.h"
+#include "io/member.h"
+#include "io/read_options.h"
 
 namespace mind::io {
 
-struct ReadOptions {
-  // CSV names no dtype or rank of its own. Its table is given the rank of `text_shape` where that
-  // has one meaning; an extent of -1 is open.
-  DType text_dtype = DType::kF32;
-  Shape text_shape = {-1, -1};
-  // Told of a reading that the user may not have meant.
-  std::function<void(const std::string&)> on_notice;
-};
+// A file that has been read. Its tensors are decoded as they are asked for.
+class TensorFile {
+ public:
+  explicit TensorFile(const std::string& path, ReadOptions options = {});
+  // For bytes in memory. `path` is for its extension and for messages.
+  TensorFile(FileBytes file, std::string path, ReadOptions options = {});
 
-// The tensors in the file's order. A format that holds one tensor gives it an empty name.
-// The elements may lie in a mapping of the file.
-std::vector<NamedTensor> read_tensors(const std::string& path, const ReadOptions& options = {});
-// The same for bytes in memory. `path` is for its extension and for messages.
-std::vector<NamedTensor> parse_tensors(FileBytes file, const std::string& path,
-                                       const ReadOptions& options = {});
+  // In the file's order, with those that cannot be decoded. A format that holds one tensor gives it
+  // an empty name.
+  const std::vector<std::string>& names() const { return names_; }
+  std::optional<size_t> find(std::string_view name) const;
+  // Asking again gives the same storage.
+  Tensor tensor(size_t index);
+
+ private:
+  [[noreturn]] void refuse(const Error& error, std::string_view member = {}) const;
+
+  std::string path_;
+  std::optional<DType> dtype_;
+  std::vector<Member> members_;
+  std::vector<std::string> names_;
+  std::vector<std::optional<Tensor>> tensors_;
+};
 
 // Fails if the format that the extension names cannot hold tensors of these types.
 void check_writable(const std::string& path, List<TensorType> types);

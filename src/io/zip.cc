@@ -1,5 +1,7 @@
 #include "io/zip.h"
 
+#include <algorithm>
+
 #include "io/bytes.h"
 #include "io/checksum.h"
 #include "io/inflate.h"
@@ -84,12 +86,7 @@ Entry read_entry(ByteReader& reader) {
   return entry;
 }
 
-FileBytes unpack(const FileBytes& file, const Entry& entry) {
-  if ((entry.flags & kEncryptedFlag) != 0) fail(Code::kFileFormat, "it is encrypted");
-  if (entry.method != kStored && entry.method != kDeflated) {
-    fail(Code::kFileFormat, quote(entry.name), " uses zip compression method ", entry.method,
-         ", and only deflate is supported");
-  }
+PackedMember locate(const FileBytes& file, const Entry& entry) {
   ByteReader reader(file.bytes, entry.offset);
   expect_signature(reader, kLocalHeader);
   reader.take(22);  // What the directory has told us already.
@@ -99,17 +96,41 @@ FileBytes unpack(const FileBytes& file, const Entry& entry) {
     fail(Code::kFileFormat, "the name of its member ", quote(entry.name), " is damaged");
   }
   reader.take(fields_size);
-  FileBytes contents{reader.take(entry.packed_size), file.owner};
-  if (entry.method == kDeflated) contents = inflate_exactly(contents.bytes, entry.size);
-  if (crc32(contents.bytes) != entry.crc) {
-    fail(Code::kFileFormat, "its member ", quote(entry.name), " is damaged: the checksum differs");
+  return {std::string(entry.name),
+          {reader.take(entry.packed_size), file.owner},
+          entry.method,
+          (entry.flags & kEncryptedFlag) != 0,
+          entry.crc,
+          entry.size};
+}
+
+void check_disjoint(List<PackedMember> members) {
+  std::vector<std::pair<const char*, const char*>> parts;
+  for (const PackedMember& member : members) {
+    const std::string_view bytes = member.packed.bytes;
+    parts.emplace_back(bytes.data(), bytes.data() + bytes.size());
   }
-  return contents;
+  std::ranges::sort(parts);
+  const auto overlap = [](const auto& a, const auto& b) { return a.second > b.first; };
+  if (std::ranges::adjacent_find(parts, overlap) != parts.end()) {
+    fail(Code::kFileFormat, "its members overlap");
+  }
 }
 
 }  // namespace
 
-std::vector<ZipMember> read_zip(const FileBytes& file) {
+FileBytes PackedMember::unpack() const {
+  if (is_encrypted) fail(Code::kFileFormat, "it is encrypted");
+  if (method != kStored && method != kDeflated) {
+    fail(Code::kFileFormat, "it uses zip compression method ", method,
+         ", and only deflate is supported");
+  }
+  FileBytes contents = method == kDeflated ? inflate_exactly(packed.bytes, size) : packed;
+  if (crc32(contents.bytes) != crc) fail(Code::kFileFormat, "it is damaged: the checksum differs");
+  return contents;
+}
+
+std::vector<PackedMember> read_zip(const FileBytes& file) {
   const Directory directory = find_directory(file.bytes);
   ByteReader reader(file.bytes, directory.offset);
   std::vector<Entry> entries;
@@ -130,11 +151,10 @@ std::vector<ZipMember> read_zip(const FileBytes& file) {
   if (reader.rest().starts_with(pack(kDirectoryEntry))) {
     fail(Code::kFileFormat, "its zip directory lists more members than it counts");
   }
-  std::vector<ZipMember> members;
+  std::vector<PackedMember> members;
   members.reserve(entries.size());
-  for (const Entry& entry : entries) {
-    members.push_back({std::string(entry.name), {unpack(file, entry)}});
-  }
+  for (const Entry& entry : entries) members.push_back(locate(file, entry));
+  check_disjoint(members);
   return members;
 }
 

@@ -10,12 +10,25 @@ inline bool is_zip(std::string_view bytes) {
          bytes.starts_with("PK\x06\x06");
 }
 
-struct ZipMember {
+struct PackedMember {
   std::string name;
-  Pieces contents;  // One piece, in a member that was read.
+  FileBytes packed;
+  uint16_t method;
+  bool is_encrypted;
+  uint32_t crc;
+  uint64_t size;
+
+  FileBytes unpack() const;
 };
 
-std::vector<ZipMember> read_zip(const FileBytes& file);
+// Their parts of the file do not overlap.
+std::vector<PackedMember> read_zip(const FileBytes& file);
+
+struct ZipMember {
+  std::string name;
+  Pieces contents;
+};
+
 Pieces write_zip(List<ZipMember> members);
 
 }  // namespace mind::io

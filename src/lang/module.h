@@ -9,6 +9,9 @@
 
 namespace mind::lang {
 
+// The options of a `load`, as the reader of files takes them: {"header", "true"}.
+using LoadOptions = std::vector<std::pair<std::string, std::string>>;
+
 // The files that a program names. Paths are relative to the folder of its main file, and a failure
 // is an `Error`. Several threads may call at once.
 class Files {
@@ -16,7 +19,8 @@ class Files {
   virtual ~Files() = default;
   virtual std::string read_text(const std::string& path) = 0;
   // An empty `name` stands for the file's only tensor. Asking again gives the same constant.
-  virtual Constant load_tensor(const std::string& path, const std::string& name) = 0;
+  virtual Constant load_tensor(const std::string& path, const std::string& name,
+                             const LoadOptions& options) = 0;
 };
 
 // Raised whenever a program that a release accepted changes its meaning or is refused. A stored

@@ -111,11 +111,6 @@ std::vector<std::string> Model::output_names() const {
   return names;
 }
 
-std::vector<std::string> Model::notices() const {
-  const auto& files = state_->origin.files;
-  return files != nullptr ? files->notices() : std::vector<std::string>();
-}
-
 bool Model::has_fixed_shapes() const {
   return std::all_of(inputs().begin(), inputs().end(), [](const InputSpec& input) {
     return !input.decides_shapes && std::all_of(input.shape.begin(), input.shape.end(),

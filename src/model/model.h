@@ -58,8 +58,6 @@ class Model {
   std::vector<std::string> output_names() const;
   // That of the mindc which first stored it, or else this one's.
   int numerics_version() const;
-  // Where a file that the source loads has two meanings, and one was chosen.
-  std::vector<std::string> notices() const;
   bool has_fixed_shapes() const;
   const CompileOptions& options() const;
   // The same model with other options, and a cache of its own.

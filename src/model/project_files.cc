@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "io/outputs.h"
-#include "io/tensor_file.h"
 #include "lang/limits.h"
 #include "model/origin.h"
 #include "onnx/remarks.h"
@@ -15,16 +14,16 @@ namespace {
 
 constexpr size_t kMostNamesListed = 20;
 
-Tensor pick_tensor(const std::vector<NamedTensor>& tensors, const std::string& path,
-                   const std::string& name) {
-  if (name.empty() && tensors.size() == 1) return tensors[0].tensor;
+Tensor pick_tensor(io::TensorFile& file, const std::string& path, const std::string& name) {
+  const std::vector<std::string>& tensors = file.names();
+  if (name.empty() && tensors.size() == 1) return file.tensor(0);
+  if (const std::optional<size_t> found = file.find(name)) return file.tensor(*found);
   std::string names;
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    if (tensors[i].name == name) return tensors[i].tensor;
-    if (i < kMostNamesListed) names += cat(i == 0 ? "" : ", ", quote(tensors[i].name));
+  for (size_t i = 0; i < std::min(tensors.size(), kMostNamesListed); ++i) {
+    names += cat(i == 0 ? "" : ", ", quote(tensors[i]));
   }
   if (tensors.size() > kMostNamesListed) names += ", ...";
-  const bool is_unnamed = tensors.size() == 1 && tensors[0].name.empty();
+  const bool is_unnamed = tensors.size() == 1 && tensors[0].empty();
   throw_error(
       Code::kBadInput,
       name.empty() ? cat(path, " holds ", tensors.size(), " tensors, so name one")
@@ -86,11 +85,6 @@ ProjectFiles::ProjectFiles(ByteReader& in) : is_stored_(true) {
     const std::string name(in.text());
     used_tensors_[{path, name}] = in.constant();
   }
-}
-
-std::vector<std::string> ProjectFiles::notices() const {
-  const std::lock_guard lock(mutex_);
-  return notices_;
 }
 
 void ProjectFiles::write(ByteWriter& out, const std::string& onnx_path) const {
@@ -210,25 +204,29 @@ std::string ProjectFiles::read_text(const std::string& path) {
   return std::string(read_once(path, read)->bytes());
 }
 
-Constant ProjectFiles::load_tensor(const std::string& path, const std::string& name) {
-  std::unique_lock lock(mutex_);
-  if (const auto used = used_tensors_.find({path, name}); used != used_tensors_.end()) {
-    return used->second;
+Constant ProjectFiles::load_tensor(const std::string& path, const std::string& name,
+                                 const lang::LoadOptions& options) {
+  io::TableOptions table;
+  std::string chosen;
+  for (const auto& [option, value] : options) {
+    table.set(option, value);
+    chosen += cat('\0', option, '=', value);
   }
-  auto file = tensor_files_.find(path);
+  std::unique_lock lock(mutex_);
+  auto used = used_tensors_.find({path, name + chosen});
+  // The first release stored a tensor once, and `load` cast it to each dtype.
+  if (used == used_tensors_.end() && is_stored_) used = used_tensors_.find({path, name});
+  if (used != used_tensors_.end()) return used->second;
+  auto file = tensor_files_.find({path, chosen});
   if (file == tensor_files_.end()) {
     lock.unlock();
-    const auto note = [&](const std::string& notice) {
-      const std::lock_guard briefly(mutex_);
-      notices_.push_back(cat(path, ": ", notice));
-    };
     const std::string found = within_roots(path);
     io::note_source(found);
-    std::vector<NamedTensor> tensors = io::read_tensors(found, {.on_notice = note});
+    const auto opened = std::make_shared<io::TensorFile>(found, io::ReadOptions{table});
     lock.lock();
-    file = tensor_files_.emplace(path, std::move(tensors)).first;
+    file = tensor_files_.emplace(std::pair(path, chosen), opened).first;
   }
-  return used_tensors_[{path, name}] = Constant(pick_tensor(file->second, path, name));
+  return used_tensors_[{path, name + chosen}] = Constant(pick_tensor(*file->second, path, name));
 }
 
 }  // namespace mind

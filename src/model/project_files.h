@@ -5,6 +5,7 @@
 
 #include "base/fork.h"
 #include "io/loaded_file.h"
+#include "io/tensor_file.h"
 #include "lang/module.h"
 #include "model/byte_stream.h"
 
@@ -27,16 +28,18 @@ class ProjectFiles final : public lang::Files {
   // A data file that the ONNX model at `model_path` names. It must lie inside that model's folder.
   io::LoadedFile& read_external(const std::string& path, const std::string& model_path);
   std::string read_text(const std::string& path) override;
-  Constant load_tensor(const std::string& path, const std::string& name) override;
+  Constant load_tensor(const std::string& path, const std::string& name,
+                       const lang::LoadOptions& options) override;
 
   // Lets go of the tensors that were not asked for. No file is read afterwards.
   void finish_reading();
 
-  std::vector<std::string> notices() const;
   // Without any absolute path. `onnx_path` is the main file if that is ONNX, and otherwise empty.
   void write(ByteWriter& out, const std::string& onnx_path) const;
 
  private:
+  using PathAndName = std::pair<std::string, std::string>;
+
   std::shared_ptr<io::LoadedFile> read_once(const std::string& path,
                                             FunctionRef<io::FileBytes()> read);
   std::string on_disk(const std::string& path) const;
@@ -47,9 +50,9 @@ class ProjectFiles final : public lang::Files {
   bool is_stored_ = false;
   mutable Mutex mutex_;
   std::map<std::string, std::shared_ptr<io::LoadedFile>> files_;
-  std::map<std::string, std::vector<NamedTensor>> tensor_files_;
-  std::map<std::pair<std::string, std::string>, Constant> used_tensors_;
-  std::vector<std::string> notices_;
+  // The options of `load` are the first one's name, and follow the tensor's name in the second.
+  std::map<PathAndName, std::shared_ptr<io::TensorFile>> tensor_files_;
+  std::map<PathAndName, Constant> used_tensors_;
 };
 
 }  // namespace mind

@@ -115,7 +115,7 @@ def test_values_without_names_go_in_order_and_may_come_from_a_pipe():
 
 @pytest.mark.parametrize(
     ("x", "has_notice"),
-    [(np.uint8([1, 2]), False), (np.float64([1, 0.1]), True), (np.int64([1, 2**24 + 1]), True)],
+    [(np.uint8([1, 2]), False), (np.float64([1, 0.1]), True), (np.int64([1, 2**24 + 2]), False)],
 )
 def test_conversion_is_lossless_or_announced(x, has_notice):
     process = mind_output(SCALE, {"x": x, "rate": 1}, "--json")

@@ -13,14 +13,27 @@ namespace {
 
 constexpr std::string_view kFormat = MIND_FUZZED_FORMAT;
 
+io::TableOptions choose_options(Dice& dice) {
+  io::TableOptions options;
+  for (const char* flag : {"header", "row_labels", "skip_empty", "allow_missing"}) {
+    if (dice.one_in(4)) options.set(flag, dice.one_in(2) ? "true" : "false");
+  }
+  if (dice.one_in(4)) options.decimal = dice.one_in(2) ? '.' : ',';
+  if (dice.one_in(8)) options.skip_rows = static_cast<int64_t>(dice.below(4));
+  if (dice.one_in(8)) options.dtype = static_cast<DType>(dice.below(kDTypeCount));
+  return options;
+}
+
 void read(std::string_view bytes) {
   Dice dice(bytes);
-  const Shape shapes[] = {{-1, -1}, {-1, -1}, {-1}, {}, {-1, 2}, {1, -1, 1}};
-  const io::ReadOptions options{static_cast<DType>(dice.below(kDTypeCount)), dice.pick(shapes),
-                                [](const std::string& /*notice*/) {}};
+  const Shape shapes[] = {{-1, -1}, {-1, -1}, {-1}, {}, {-1, 2}, {1, -1, 1}, {2, -1}};
+  const io::ReadOptions options{choose_options(dice), static_cast<DType>(dice.below(kDTypeCount)),
+                                dice.pick(shapes)};
   const std::string path = cat("fuzzed.", kFormat == "gzip" ? "gz" : kFormat);
-  const auto tensors = io::parse_tensors(io::own(std::string(bytes)), path, options);
-  for (const auto& [name, tensor] : tensors) {
+  io::TensorFile file(io::own(std::string(bytes)), path, options);
+  for (size_t index = 0; index < file.names().size(); ++index) {
+    Tensor tensor;
+    if (!attempt([&] { tensor = file.tensor(index); })) continue;
     if (reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.dtype()) != 0) {
       report_finding("the elements are not aligned");
     }
@@ -52,7 +65,10 @@ void mutate_npy(std::string& file, Dice& dice) {
 }
 
 void mutate_zip_member(std::string& file, Dice& dice) {
-  std::vector<io::ZipMember> members = io::read_zip(io::own(file));
+  std::vector<io::ZipMember> members;
+  for (const io::PackedMember& member : io::read_zip(io::own(file))) {
+    members.push_back({member.name, {member.unpack()}});
+  }
   if (members.empty()) return;
   io::ZipMember& member = dice.pick(members);
   std::string contents(member.contents[0].bytes);

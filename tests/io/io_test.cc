@@ -32,6 +32,15 @@ class Files : public testing::Test {
   std::string folder_;
 };
 
+std::vector<NamedTensor> read_all(const std::string& bytes, const std::string& name) {
+  TensorFile file(own(bytes), name);
+  std::vector<NamedTensor> tensors;
+  for (size_t i = 0; i < file.names().size(); ++i) {
+    tensors.push_back({file.names()[i], file.tensor(i)});
+  }
+  return tensors;
+}
+
 TEST(Hashes, MatchThePublishedVectors) {
   EXPECT_EQ(to_hex(sha256("")), "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
   EXPECT_EQ(to_hex(sha256("abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq")),
@@ -127,9 +136,9 @@ TEST_F(Files, EveryTruncationIsRefusedAndNoMutationEscapesAsAnythingButAnError) 
     const List<NamedTensor> written(tensors, name == "t.npy" || name == "t.csv" ? 1 : 2);
     write_tensors(path(name), written);
     const std::string bytes(read_file(path(name)).bytes);
-    EXPECT_EQ(hash_tensors(parse_tensors(own(bytes), name)), hash_tensors(written)) << name;
+    EXPECT_EQ(hash_tensors(read_all(bytes, name)), hash_tensors(written)) << name;
     for (size_t size = 0; size < bytes.size() && name != "t.csv"; ++size) {
-      EXPECT_THROW(parse_tensors(own(bytes.substr(0, size)), name), Error) << name << ' ' << size;
+      EXPECT_THROW(read_all(bytes.substr(0, size), name), Error) << name << ' ' << size;
     }
     for (int trial = 0; trial < 3000; ++trial) {
       std::string mutated = bytes;
@@ -138,7 +147,7 @@ TEST_F(Files, EveryTruncationIsRefusedAndNoMutationEscapesAsAnythingButAnError) 
             trial % 2 == 0 ? random() : bytes[random() % bytes.size()];
       }
       try {
-        const Digest digest = hash_tensors(parse_tensors(own(mutated), name));
+        const Digest digest = hash_tensors(read_all(mutated, name));
         EXPECT_TRUE(name != "t.npz" || digest == hash_tensors(written)) << "missed in " << trial;
       } catch (const Error& error) {
         EXPECT_TRUE(error.code == Code::kFileFormat || error.code == Code::kLimit) << error.what();

@@ -159,12 +159,13 @@ CSV_FORMS = [
     PLAIN.replace(",", "\t"),
     PLAIN.replace(",", " , "),
     PLAIN.replace(",", ",\t"),
-    PLAIN.replace("\n", ",\n"),
-    "\n1.5,-2,3\n,,\n\n4,5.25,6\n\n",
+    "a,b,c,\n" + PLAIN.replace("\n", ",\n"),
+    "\n1.5,-2,3\n\n\n4,5.25,6\n\n",
     "länge;b;c\n1,5;-2;3\n4;5,25;6\n".encode("cp1252"),
     "sep=|\n1,5|−2|+3\n4|5,25|6\n",
     '"1,5","-2","3"\n"4","5,25","6"\n',
-    *(PLAIN.encode(name) for name in ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]),
+    *(PLAIN.encode(name) for name in ["utf-8-sig", "utf-16"]),
+    ("\ufeff😀,b,c\n" + PLAIN).encode("utf-16-be"),
     gzip.compress(PLAIN.encode(), mtime=0),
 ]
 
@@ -196,18 +197,6 @@ def test_csv_takes_the_rank_of_its_input(stored, contents, declared, shape):
     assert_same(run_mind(identity("i32", declared), stored(contents)), expected)
 
 
-@pytest.mark.parametrize(
-    ("contents", "notice"),
-    [
-        ("0,1\n2.5,3\n", "header of column numbers"),
-        ("price\n1,5\n2,25\n", "decimal commas"),
-        ("v\nabout 1\n2\n", "row 2, column 1"),
-    ],
-)
-def test_csv_that_may_mean_something_else_gets_a_notice(stored, contents, notice):
-    assert notice in mind_output(identity("f32", ["rows", "columns"]), stored(contents)).stderr
-
-
 def flip_last_element(contents):
     at = contents.index(TABLE.tobytes()) + TABLE.nbytes - 1
     return contents[:at] + b"\0" + contents[at + 1 :]
@@ -219,8 +208,8 @@ BAD_FILES = [
     ("a,b\n1,2\n3,\n", "row 3, column 2 is empty"),
     ("a,b\n1,\n3,\n", "row 2, column 2 is empty"),
     ("1,2\n\n3,4,5\n", "row 1, column 3 is empty"),
-    ('1\n""\n2\n', "row 2, column 1 is empty"),
-    ('label\n""\n2\n', "row 2, column 1 is empty"),
+    ('1\n""\n2\n', "row 2 is empty"),
+    ('label\n""\n2\n', "row 2 is empty"),
     ("label\n#DIV/0!\n2\n", "row 2, column 1"),
     ("1,x\n3,4\n", 'row 1, column 2 ("x") is not a number'),
     ("NA,NA\n3,4\n", 'row 1, column 1 ("NA") is not a number'),
@@ -229,9 +218,11 @@ BAD_FILES = [
     ("1,1e39\n", "does not fit f32"),
     ('"1,234",5\n', "decimals or thousands"),
     ("1.234;5,5\n", "has a point"),
-    (",a,b\n0,1,2\n", "row labels"),
+    (",a,b\n7,1,2\n", "row labels"),
     ('1,"2\n', "not closed"),
     (b"\x89PNG\r\n\0\0", "not npy, npz, safetensors or IDX"),
+    (PLAIN.encode("utf-16-le"), "byte-order mark"),
+    (PLAIN.encode("utf-16") + b"\0\xd8", "UTF-16 text is damaged"),
     (npy(TABLE)[:-1], "cut short"),
     (npy(TABLE) + npy(TABLE), "too long"),
     (npy(np.array([{}], object), allow_pickle=True), "pickled"),

@@ -3,7 +3,6 @@
 import gzip
 import json
 import struct
-import warnings
 
 import mindc as package
 import numpy as np
@@ -31,7 +30,7 @@ def safetensors(dtype, data):
 
 FORMS = {
     "a title and a header": f'Run 7, "é"\r\n\r\na,b,c\r\n{PLAIN}'.encode("utf-8-sig"),
-    "semicolons and decimal commas": b"a;b;c\n1,5;-2;Inf\n;;\n4;NaN;6",
+    "semicolons and decimal commas": b"a;b;c\n1,5;-2;Inf\n\n4;NaN;6",
     "tabs in UTF-16": PLAIN.replace(",", "\t").encode("utf-16"),
     "quotes": b'"1,5","-2","inf"\n\n"4","nan","6"\n',
     "gzip": gzip.compress(PLAIN.encode()),
@@ -81,31 +80,6 @@ def test_a_faulty_table_is_named_everywhere(built, tmp_path, cause):
         with pytest.raises(package.Error) as caught:
             read(path)
         assert cause in str(caught.value)
-
-
-@pytest.mark.parametrize(
-    ("text", "notice"),
-    [
-        ("oops\n1\n2\n", 'row 1, column 1 ("oops") is taken as a header'),
-        ("1\n\n2\n", "row 2 is blank"),
-        ("1,\n2,\n", "column 2 is empty in every row"),
-        ("# a name\n1\n# a comment\n2\n\n", None),
-    ],
-)
-def test_what_may_be_a_value_is_not_skipped_in_silence(tmp_path, text, notice):
-    path = tmp_path / "column.csv"
-    path.write_text(text)
-    vector = "fn main(x: Tensor<f32, [{}]>) {{ x }}".format
-    processes = mind_output(vector("n"), {"x": path}), mind_output(f'load("{path}")[:, 0]')
-    assert all(process.stdout == "output: f32[2] = [1, 2]\n" for process in processes)
-    messages = [process.stderr for process in processes]
-    for read in nn.read_array, lambda path: package.compile(f'load("{path}")')():
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            assert read(path).tolist() == [[1], [2]]
-        messages.append("".join(str(each.message) for each in caught))
-    assert all(notice in message if notice else message == "" for message in messages), messages
-    # A fixed length leaves no doubt.
-    assert mind_output(vector(2), {"x": path}).stderr == ""
 
 
 SOURCE = (

@@ -35,7 +35,14 @@ Object compile_error(Call& call) {
 }
 
 Object load(Call& call) {
-  const Constant stored = call.interpreter.load(call.text("path"), call.text("name"));
+  LoadOptions options;
+  if (call.has("dtype")) options.emplace_back("dtype", cat(call.dtype()));
+  for (const char* flag : {"header", "row_labels", "skip_empty", "allow_missing"}) {
+    if (call.has(flag)) options.emplace_back(flag, call.flag(flag) ? "true" : "false");
+  }
+  if (call.has("decimal")) options.emplace_back("decimal", call.text("decimal"));
+  if (call.has("skip_rows")) options.emplace_back("skip_rows", cat(call.axis("skip_rows", 0)));
+  const Constant stored = call.interpreter.load(call.text("path"), call.text("name"), options);
   const bool converts = call.has("dtype") && call.dtype() != stored.type().dtype;
   return result(prim::constant(call.builder,
                                converts ? Constant(stored.tensor().cast(call.dtype())) : stored));
@@ -134,7 +141,8 @@ constexpr Builtin kBuiltins[] = {
        return assert_that(call, binary(call.context, Operator::kEqual, call["a"], call["b"]));
      }},
     {"compile_error", "message...", compile_error},
-    {"load", "path name? dtype?", load},
+    {"load", "path name? dtype? header? row_labels? decimal? skip_rows? skip_empty? allow_missing?",
+     load},
     {"len", "x", length},
     {"range", "start end|stop? step?", range},
     {"step_by", "range step", step_by},

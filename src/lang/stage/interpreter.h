@@ -78,7 +78,7 @@ class Interpreter {
   // Differs from call to call, and from one trip of a loop or one row of a `vmap` to the next.
   Value next_random_key();
   Object call_for_row(const Object& callee, List<Argument> arguments, Value row);
-  Constant load(std::string_view path, std::string_view name);
+  Constant load(std::string_view path, std::string_view name, const LoadOptions& options);
   // Whether a specialisation might leave out the code that is being staged.
   bool might_not_be_reached() const {
     return checking_uncalled_ || tentative_ > 0 || (saw_undecided_ && region_ > 0);
