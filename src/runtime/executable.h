@@ -88,7 +88,7 @@ class Runner {
 
   // On the CPU it allocates nothing, unless the program prints or fails, or this call enters a new
   // tier. Every tensor is dense, is in host memory and has the executable's type, and no output
-  // overlaps another tensor.
+  // overlaps another tensor. In a bool input, any byte but 0 is true.
   void run(List<const void*> inputs, List<void*> outputs);
   // A little quicker, for the very addresses that the latest `run` had.
   void run_again(List<const void*> inputs, List<void*> outputs);
@@ -105,6 +105,8 @@ class Runner {
   void adopt(const KernelTable& kernels);
   void bind_constants();
   void list_calls();
+  void bind_inputs(List<const void*> inputs);
+  List<const void*> with_canonical_bools(List<const void*> inputs);
   void run_on_host(size_t& step);
   void run_observed(size_t& step);
   void run_on_device(List<const void*> inputs, List<void*> outputs);
@@ -129,6 +131,7 @@ class Runner {
   uint32_t input_count_;
   uint32_t output_count_;
   bool flushes_subnormals_;
+  bool has_bool_inputs_ = false;
   bool is_in_final_tier_ = false;
   bool is_reversed_ = true;               // In the latest run.
   std::unique_ptr<DeviceRunner> device_;  // It takes the place of the memory here.
@@ -142,6 +145,15 @@ class Runner {
   const KernelTable* kernels_ = nullptr;
   AlignedBytes arena_;
   int64_t scratch_bytes_ = 0;
+
+  // Each has room for a copy, which is touched only if the caller's bytes are not all 0 or 1.
+  struct BoolInput {
+    uint32_t index;
+    size_t count;
+    AlignedBytes copy;
+  };
+  std::vector<BoolInput> bool_inputs_;
+  std::vector<const void*> checked_inputs_;
 };
 
 // Compiles and runs once.
