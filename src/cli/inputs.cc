@@ -40,7 +40,10 @@ bool gives_literal(const std::string& text) {
 class Binder {
  public:
   Binder(const Model& model, List<TableChoice> table_choices, const Reporter& reporter)
-      : inputs_(model.inputs()), required_(inputs_.size()), table_choices_(table_choices), reporter_(reporter) {
+      : inputs_(model.inputs()),
+        required_(inputs_.size()),
+        table_choices_(table_choices),
+        reporter_(reporter) {
     std::ranges::move(model.optional_inputs(), std::back_inserter(inputs_));
     values_.resize(inputs_.size());
     for (const TableChoice& choice : table_choices) {
@@ -179,7 +182,8 @@ class Binder {
 
   void bind_unnamed(const std::string& text) {
     const size_t first_open = std::ranges::find_if(values_, std::logical_not()) - values_.begin();
-    if (first_open == inputs_.size() || (first_open >= required_ && gives_literal(text))) fail_none_left(text);
+    if (first_open == inputs_.size() || (first_open >= required_ && gives_literal(text)))
+      fail_none_left(text);
     if (gives_literal(text)) return set(first_open, parse_literal(text, inputs_[first_open]));
     io::TensorFile file = open_for(inputs_[first_open], text);
     bool has_match = false;

@@ -20,7 +20,7 @@ class Files {
   virtual std::string read_text(const std::string& path) = 0;
   // An empty `name` stands for the file's only tensor. Asking again gives the same constant.
   virtual Constant load_tensor(const std::string& path, const std::string& name,
-                             const LoadOptions& options) = 0;
+                               const LoadOptions& options) = 0;
 };
 
 // Raised whenever a program that a release accepted changes its meaning or is refused. A stored

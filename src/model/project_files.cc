@@ -205,7 +205,7 @@ std::string ProjectFiles::read_text(const std::string& path) {
 }
 
 Constant ProjectFiles::load_tensor(const std::string& path, const std::string& name,
-                                 const lang::LoadOptions& options) {
+                                   const lang::LoadOptions& options) {
   io::TableOptions table;
   std::string chosen;
   for (const auto& [option, value] : options) {

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "base/float_mode.h"
+#include "base/format.h"
 #include "runtime/executable.h"
 #include "runtime/observer.h"
 #include "threads/pool.h"
@@ -271,8 +272,10 @@ void Runner::run_steps(size_t& step, const Machine& machine) {
 void Runner::print(const plan::Print& action, FunctionRef<Tensor(size_t)> value_at) const {
   const DefaultFloatMode for_the_host;
   std::string line = action.texts[0];
+  const auto formats = std::span(action.texts).subspan(action.types.size() + 1);
   for (size_t i = 0; i < action.types.size(); ++i) {
-    line += cat(value_at(i), action.texts[i + 1]);
+    append_formatted(line, value_at(i), formats.empty() ? Format{} : Format::parse(formats[i]));
+    line += action.texts[i + 1];
   }
   if (on_print) return on_print(line);
   line += '\n';

@@ -259,7 +259,8 @@ Value Interpreter::next_random_key() {
   return key;
 }
 
-Constant Interpreter::load(std::string_view path, std::string_view name, const LoadOptions& options) {
+Constant Interpreter::load(std::string_view path, std::string_view name,
+                           const LoadOptions& options) {
   return job_.request.files->load_tensor(path_beside(tree_.files[current_->span.file]->path, path),
                                          std::string(name), options);
 }

@@ -155,7 +155,7 @@ Range IntegerRanges::of_node(const Sweep& sweep, const Node& node) {
   if (node.op == Op::kLiteral) return {node.literal().as<double>(), node.literal().as<double>()};
   if (dtype == DType::kBool) return whole(dtype);
   if (node.count() == 0) return {};
-  if (node.op == Op::kConstant) return of_constant(node.payload->tensor);
+  if (node.op == Op::kConstant) return of_constant(node.payload->constant.tensor());
   if (node.op == Op::kIota) return {0, static_cast<double>(node.count() - 1)};
 
   const auto operand = [&](size_t i) { return sweep.nodes[node.operands[i]]; };
