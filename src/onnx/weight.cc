@@ -100,7 +100,7 @@ io::FileBytes joined_bytes(const proto::TensorData& data, DType dtype) {
 
 }  // namespace
 
-std::optional<DType> dtypeof_element(int64_t element_type) {
+std::optional<DType> dtype_of_element(int64_t element_type) {
   return is_listed(element_type) ? kElements[element_type].dtype : std::nullopt;
 }
 
@@ -111,7 +111,7 @@ std::string name_of_element(int64_t element_type) {
 
 Constant read_weight(const proto::TensorData& data, io::LoadedFile& model,
                      const ReadExternal& external) {
-  const std::optional<DType> dtype = dtypeof_element(data.element_type);
+  const std::optional<DType> dtype = dtype_of_element(data.element_type);
   if (!dtype) {
     fail(Code::kUnsupportedFeature, "tensors of ", name_of_element(data.element_type),
          " are not supported");

@@ -6,7 +6,7 @@ from mindc import flow
 from mindc.flow._random import sequence_state
 from mindc.nn._assignments import Log, decode, encode
 from mindc.nn._data import DataLoader
-from mindc.nn._files import read_arrays, write_safetensors
+from mindc.nn._files import read_arrays, write_arrays
 from mindc.nn._history import History
 from mindc.nn._module import RESERVED_PREFIX, Module
 from mindc.nn._optimizer import Optimizer
@@ -52,7 +52,7 @@ def save_checkpoint(
         arrays[_SETTINGS + name] = lasting(value, flow.int64)
     if history is not None:
         arrays |= prefixed(_HISTORY, history.to_arrays())
-    write_safetensors(path, arrays)
+    write_arrays(path, arrays)
 
 
 def load_checkpoint(

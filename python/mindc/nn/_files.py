@@ -1,6 +1,7 @@
 """Arrays from files, and files that are replaced whole or not at all."""
 
 import os
+import weakref
 from typing import Any
 
 from mindc import _core
@@ -8,6 +9,8 @@ from mindc._errors import FileError
 from mindc.flow._array import Bunch
 from mindc.flow._dtypes import to_dtype
 from mindc.nn._state import PathLike, State
+
+_written: dict[int, set[str]] = {}  # By the identity of a model: the files that it has saved.
 
 
 def read_arrays(path: PathLike) -> State:
@@ -93,7 +96,13 @@ def refuse_source(path: PathLike, hint: str) -> None:
         raise FileError(f"a model or its data was read from {os.fsdecode(path)}; {hint}")
 
 
-# The names that the callers still use.
-check_folder = os.fspath
-write_text = write_chart
-write_safetensors = write_arrays
+def write_weights(path: PathLike, arrays: State, writer: object, overwrite: bool) -> None:
+    """A file that has been read is replaced only by the model that wrote it, or on request."""
+    real = os.path.realpath(path)
+    if id(writer) not in _written:
+        _written[id(writer)] = set()
+        weakref.finalize(writer, _written.pop, id(writer))
+    if not overwrite and real not in _written[id(writer)]:
+        refuse_source(path, "choose another name, or pass overwrite=True")
+    write_arrays(path, arrays)
+    _written[id(writer)].add(real)

@@ -16,7 +16,7 @@ from mindc._errors import Error
 from mindc.nn import _mpi
 from mindc.nn._checkpoint import restore, save_checkpoint
 from mindc.nn._data import DataLoader
-from mindc.nn._files import check_folder
+from mindc.nn._files import check_arrays_path, check_chart_path
 from mindc.nn._history import History
 from mindc.nn._module import Module, evaluating, keeping_modes
 from mindc.nn._optimizer import Optimizer
@@ -97,7 +97,7 @@ def fit(
     say = functools.partial(tqdm.write, file=sys.stderr) if progress and is_first_rank else None
     with _ending_job_on_error(), keeping_modes(model):
         if curve is not None and is_first_rank:
-            check_folder(curve)
+            check_chart_path(curve)
         if run.resume() and say:
             say(f"going on from step {optimizer.steps} of {checkpoint}")
         if loader.epoch >= epochs and say:
@@ -185,7 +185,7 @@ class _Run:
         if self._path is None:
             return False
         if _mpi.rank() == 0:
-            check_folder(self._path)
+            check_arrays_path(self._path)
         exists = os.path.exists(self._path)
         _mpi.expect_agreement(f"whether {self._path} exists; all must see one file", exists)
         marks = [_finished.pop(part, (None, None)) for part in (self._optimizer, self._loader)]

@@ -7,7 +7,7 @@ from xml.sax.saxutils import escape
 import numpy as np
 
 from mindc import flow
-from mindc.nn._files import write_text
+from mindc.nn._files import write_chart
 from mindc.nn._state import PathLike, State, lasting, under
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 720, 400, 70, 690, 44, 350
@@ -64,7 +64,7 @@ class History:
             "training": [(start + len(part), sum(part) / len(part)) for start, part in runs],
             "validation": list(zip(self.epoch_ends, self.epochs.get("val_loss", []), strict=False)),
         }
-        write_text(path, _chart(title, lines))
+        write_chart(path, _chart(title, lines))
 
 
 def weighted_mean(values: list[float], weights: list[int]) -> float:

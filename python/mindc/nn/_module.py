@@ -17,7 +17,7 @@ from mindc.flow._array import Array, Bunch, describe
 from mindc.flow._dtypes import to_dtype
 from mindc.flow._trace import Traced, current_trace, is_tracing
 from mindc.flow._tree import is_number_list
-from mindc.nn._files import read_arrays, write_safetensors
+from mindc.nn._files import note_source, read_arrays, write_weights
 from mindc.nn._members import Place, Weight, items_of, with_items
 from mindc.nn._state import PathLike, State, assigner, digest, is_foreign_array, own_copy
 from mindc.nn._ties import Tie, find_ties
@@ -234,6 +234,7 @@ class Module:
     def load_weights(self, path: PathLike, strict: bool = True) -> Self:
         """`load_state_dict` from a safetensors or npz file, or from a checkpoint."""
         arrays = read_arrays(path)
+        note_source(path)
         weights = {name: x for name, x in arrays.items() if not name.startswith(RESERVED_PREFIX)}
         return self._load(weights, os.fsdecode(path), strict)
 
@@ -248,9 +249,13 @@ class Module:
     def _ties(self) -> list[Tie]:
         return [tie for weight in self._weights() for tie in weight.ties]
 
-    def save_weights(self, path: PathLike) -> None:
-        """Writes `state_dict()` as safetensors, atomically."""
-        write_safetensors(path, self.state_dict())
+    def save_weights(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Writes `state_dict()` atomically: as npz if the path ends so, or else as safetensors.
+
+        Replacing a file that weights or data were read from needs `overwrite`, unless this module
+        wrote it.
+        """
+        write_weights(path, self.state_dict(), self, overwrite)
 
     def digest(self) -> str:
         """The SHA-256 of the parameters and buffers."""
