@@ -83,6 +83,7 @@ def _logical(name: str, builtin: str) -> Binary:
 
 
 neg = _unary("neg", "-x", tensor)
+positive = _unary("positive", "+x", tensor, "identity")
 abs = _keeps_bools("abs", "The absolute value.")
 sign = _unary("sign", "-1, 0 or 1, and NaN for NaN.", tensor)
 square = _unary("square", "x * x", _number)

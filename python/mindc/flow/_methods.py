@@ -90,7 +90,7 @@ def install() -> None:
         **{name: getattr(at, name) for at, names in _SAME_NAME.items() for name in names.split()},
         **{f"__{name}__": _operator(name, getattr(elementwise, name)) for name in _COMPARISONS},
         "__neg__": elementwise.neg,
-        "__pos__": shapes.copy,
+        "__pos__": elementwise.positive,
         "__abs__": elementwise.abs,
         "__invert__": elementwise.invert,
         "__copy__": shapes.copy,

@@ -16,7 +16,7 @@ from mindc.flow._dtypes import bool_, float64, is_float
 from mindc.flow._einsum import einsum, tensordot
 from mindc.flow._numpy_maths import EXACT_UFUNCS, TRACED_UFUNCS
 from mindc.flow._op import op
-from mindc.flow._operands import floats, is_list, is_number, operands, tensors
+from mindc.flow._operands import floats, is_list, is_number, tensor
 from mindc.flow._precision import defaulting_to
 from mindc.flow._trace import is_tracing, tracing_error
 
@@ -27,7 +27,9 @@ _SAME_UFUNCS = (
 )
 
 
+@op
 def _nan_to_num(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+    x = tensor(x)
     if not is_float(x.dtype):
         return shapes.copy(x)
     largest = float(np.finfo(x.dtype).max)
@@ -50,7 +52,7 @@ _UFUNCS: dict[Any, Callable[..., Any]] = {
     np.remainder: elementwise.mod,
     np.power: elementwise.pow,
     np.negative: elementwise.neg,
-    np.positive: shapes.copy,
+    np.positive: elementwise.positive,
     np.absolute: elementwise.abs,
     np.arctan: elementwise.atan,
     np.equal: elementwise.eq,
@@ -107,12 +109,18 @@ def _diag(x: Any) -> Array:
 def _average(x: Any, axis: Any = None, weights: Any = None) -> Array:
     if weights is None:
         return reduce.mean(x, axis)
-    x, weights = tensors(operands(x, weights, need_floats=True, numbers_are_arrays=True))
+    x = tensor(x)
+    x, weights = reduce.factors(x if is_float(x.dtype) else tensor(x, float64), weights)
     if weights.shape != x.shape:
         if axis is None or np.ndim(axis) != 0 or weights.shape != (x.shape[axis],):
             raise ValueError(f"average: the weights {weights.shape} do not fit {x.shape}")
         x, axis = shapes.moveaxis(x, axis, -1), -1
     return reduce.sum(x * weights, axis) / reduce.sum(weights, axis)
+
+
+@op
+def _inner(a: Any, b: Any) -> Array:
+    return tensordot(a, b, (-1, -1) if np.ndim(a) and np.ndim(b) else 0)
 
 
 def _clip(x: Any, a_min: Any = None, a_max: Any = None, **options: Any) -> Array:
@@ -122,13 +130,13 @@ def _clip(x: Any, a_min: Any = None, a_max: Any = None, **options: Any) -> Array
 @op
 def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
     with defaulting_to(float64):
-        b = b * 1.0 if is_number(b) else floats(b)
+        b = b * 1.0 if is_number(b) else floats(np.asarray(b) if is_list(b) else b)
         return ((abs(a - b) <= atol + rtol * abs(b)) & elementwise.isfinite(b)) | (a == b)
 
 
 _SAME_FUNCTIONS = {
     reduce: "sum prod mean max min any all argmax argmin var std cumsum dot outer",
-    shapes: "reshape ravel transpose swapaxes moveaxis expand_dims squeeze broadcast_to flip copy"
+    shapes: "reshape ravel transpose swapaxes moveaxis expand_dims squeeze broadcast_to"
     " stack split tile repeat pad tril triu take take_along_axis",
     make: "zeros_like ones_like full_like",
     elementwise: "where round",
@@ -159,7 +167,9 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.average: _average,
     np.isclose: _isclose,
     np.trace: lambda x, offset=0: reduce.sum(_diagonal(x, offset), -1),
-    np.inner: lambda a, b: tensordot(a, b, (-1, -1) if np.ndim(a) and np.ndim(b) else 0),
+    np.inner: _inner,
+    np.flip: lambda x, axis=None: shapes.flip(x, axis) if x.shape else elementwise.positive(x),
+    np.copy: lambda x: shapes.copy(x[...]),
     np.vdot: lambda a, b: reduce.dot(_reshaped(a, (-1,)), _reshaped(b, (-1,))),
     np.count_nonzero: lambda x, axis=None: reduce.sum(x != 0, axis),
     np.atleast_1d: lambda x: _at_least(1, x),

@@ -14,8 +14,11 @@ from mindc.flow._operands import cast, floats, operands, tensor, tensors
 from mindc.flow._trace import Traced, emit
 
 
-def _logarithm(base: float, largest_power: int) -> Callable[[Any], Array]:
-    """`log(x) / log(base)` would miss whole numbers by a rounding, and `floor` by a whole 1."""
+def _logarithm(base: float, least_power: int, largest_power: int) -> Callable[[Any], Array]:
+    """`log(x) / log(base)` would miss whole numbers by a rounding, and `floor` by a whole 1.
+
+    The powers are those that float64 holds to full precision.
+    """
 
     def in_float64(x: Traced) -> Array:
         return elementwise.log(x) / math.log(base)
@@ -26,7 +29,9 @@ def _logarithm(base: float, largest_power: int) -> Callable[[Any], Array]:
             return tensor(in_float64(cast(x, float64)), x.dtype)
         # With the nearest power divided out, the rest is too small to spoil the whole part.
         whole = elementwise.round(in_float64(x))
-        whole = elementwise.where(elementwise.isfinite(whole), whole.clip(max=largest_power), 0)
+        whole = elementwise.where(
+            elementwise.isfinite(whole), whole.clip(least_power, largest_power), 0
+        )
         return whole + in_float64(tensor(x / base**whole))
 
     return function
@@ -72,8 +77,8 @@ EXACT_UFUNCS = _as_ops(
 TRACED_UFUNCS = _as_ops(
     {
         "exp2": lambda x: 2.0 ** floats(x),
-        "log2": _logarithm(2.0, 1023),
-        "log10": _logarithm(10.0, 308),
+        "log2": _logarithm(2.0, -1074, 1023),
+        "log10": _logarithm(10.0, -307, 308),
         "logaddexp": _logaddexp,
         **{name: _builtin(name) for name in ("sinh", "cosh")},
         **{f"arc{name}": _builtin(f"a{name}") for name in ("sin", "cos", "sinh", "cosh", "tanh")},

@@ -11,7 +11,7 @@ from mindc.flow._lazy import LazyTensor, defer
 from mindc.flow._operands import store, tensor
 from mindc.flow._precision import stage_with_twin
 from mindc.flow._staged import Staged
-from mindc.flow._trace import Traced, is_tracing
+from mindc.flow._trace import Traced, emit, is_tracing
 
 Parameters = ParamSpec("Parameters")
 Result_co = TypeVar("Result_co", covariant=True)
@@ -20,20 +20,9 @@ Result_co = TypeVar("Result_co", covariant=True)
 _is_inside_op = ContextVar("is_inside_op", default=False)
 
 # With no axes, NumPy's other results are scalars, which `+=` replaces and never changes.
-_GIVES_ARRAYS = frozenset(
-    [
-        "full",
-        "zeros",
-        "ones",
-        "full_like",
-        "zeros_like",
-        "ones_like",
-        "where",
-        "contiguous",
-        "tensordot",
-    ]
-)
-_KEEPS_KIND = frozenset(["astype", "copy"])
+_MAKERS = ("full", "zeros", "ones", "full_like", "zeros_like", "ones_like")
+_GIVES_ARRAYS = frozenset([*_MAKERS, "where", "contiguous", "pad", "tile", "tensordot"])
+_KEEPS_KIND = frozenset(["astype", "copy", "squeeze", "transpose"])
 
 
 class Function(Protocol[Parameters, Result_co]):
@@ -84,6 +73,12 @@ class Op(Staged):
         """In a traced function, an op also follows those rules of NumPy's that span several ops."""
         first = args[0] if args else None
         was_scalar = type(first) is Traced and first._is_scalar
+        if was_scalar and self._gives_view:
+            # Nothing shares a scalar's memory.
+            args = (
+                stage_with_twin(functools.partial(emit, "identity"), (first,), {}, None, True),
+                *args[1:],
+            )
         target = first if self._writes and not was_scalar else kwargs.get("out")
         result = stage_with_twin(self._function, args, kwargs, target, may_repeat=not self._draws)
         if type(result) is Traced and result is not target and not result.shape:

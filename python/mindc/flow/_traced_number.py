@@ -16,7 +16,7 @@ import numpy as np
 
 from mindc.flow._array import Array
 from mindc.flow._dtypes import DType, bool_, float32, float64, int64, integer_range, to_dtype
-from mindc.flow._trace import Trace, Traced, emit, is_tracing
+from mindc.flow._trace import Trace, Traced, current_trace, emit, is_tracing
 
 # Up to here float64 holds every integer, and sums of a thousand of them fit int64.
 _LARGEST_STAGED_INTEGER = 2**53
@@ -95,19 +95,49 @@ class TracedNumber:
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if any(isinstance(item, Array) for item in inputs):
             return NotImplemented
+        if method == "__call__" and not kwargs:
+            return apply_to_numbers(ufunc, *inputs)
         return getattr(ufunc, method)(*map(pinned, inputs), **kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        """Through `__array__`, a Python number would promote as an array does."""
+        if any(issubclass(kind, Array) for kind in types):
+            return NotImplemented
+        return function(*_all_pinned(args), **{k: _all_pinned(x) for k, x in kwargs.items()})
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
         return getattr(self.pin(), name)
 
+    def __getitem__(self, key: Any) -> Any:
+        """A NumPy scalar takes subscripts, though it cannot be iterated over."""
+        return self.pin()[key]
+
+    __iter__ = None
+
     def __neg__(self) -> Any:
-        return self * -1 if _is_float(self.value) else -self.pin()  # type: ignore[operator]
+        return self * -1 if _is_float(self.value) else apply_to_numbers(operator.neg, self)  # type: ignore[operator]
 
 
 def pinned(value: Any) -> Any:
     return value.pin() if type(value) is TracedNumber else value
+
+
+def _all_pinned(value: Any) -> Any:
+    return type(value)(map(_all_pinned, value)) if type(value) in (list, tuple) else pinned(value)
+
+
+def _derived(function: Callable[..., Any], *numbers: Any) -> Any:
+    """The result as a number of its own, if this trace leaves such arithmetic to each call."""
+    derive = current_trace().root.derive if is_tracing() else None
+    return None if derive is None else derive(function, numbers)
+
+
+def apply_to_numbers(function: Callable[..., Any], *numbers: Any) -> Any:
+    """For a function that cannot be staged. It pins the numbers only if it must."""
+    result = _derived(function, *numbers)
+    return function(*map(pinned, numbers)) if result is None else result
 
 
 def value_of(number: Any) -> Any:
@@ -143,6 +173,8 @@ def _compute(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -> 
     """Stages arithmetic on two numbers where that gives what Python would, and else pins them."""
     if isinstance(a, Array) or isinstance(b, Array):
         return NotImplemented
+    if (result := _derived(function, a, b)) is not None:
+        return result
     traced = [x for x in (a, b) if type(x) is TracedNumber]
     values = [value_of(a), value_of(b)]
     guards = frozenset().union(*[x.guards for x in traced])
@@ -176,29 +208,15 @@ def _install() -> None:
     for name in ("eq", "ne", "lt", "le", "gt", "ge"):
         setattr(TracedNumber, f"__{name}__", _binary(name, getattr(operator, name), False))
     setattr(TracedNumber, "__rdivmod__", _binary("", divmod, True))  # noqa: B010
-    conversions: list[Any] = [
-        bool,
-        int,
-        float,
-        complex,
-        str,
-        repr,
-        format,
-        hash,
-        round,
-        abs,
-        divmod,
-    ]
-    conversions += [
-        operator.index,
-        operator.pos,
-        operator.invert,
-        math.floor,
-        math.ceil,
-        math.trunc,
-    ]
-    for function in conversions:
+    for function in (int, float, complex, str, repr, format, hash, divmod, operator.index):
         setattr(TracedNumber, f"__{function.__name__}__", _pinning(function))
+    operations: list[Any] = [bool, round, abs, operator.pos, operator.invert]
+    for function in (*operations, math.floor, math.ceil, math.trunc):
+        setattr(TracedNumber, f"__{function.__name__}__", _deriving(function))
+
+
+def _deriving(function: Any) -> Any:
+    return lambda *numbers: apply_to_numbers(function, *numbers)
 
 
 def _binary(name: str, function: Any, swapped: bool) -> Any:
