@@ -68,13 +68,14 @@ class TableReader {
       hint += cat(hint.empty() ? "" : "; ", options_.spell(choice), ' ', effect);
     };
     if (is_missing) offer("allow_missing=true", "reads missing values as nan");
-    if (is_in_first_row && !options_.table.header)
+    if (is_in_first_row && !layout_.has_header && !options_.table.header)
       offer("header=true", "takes the row as a header");
     if (is_in_first_row && !is_missing) offer(cat("skip_rows=", cell.row), "passes over the row");
     if (cell.column == 1 && layout_.columns > 1 && !is_missing) {
       offer("row_labels=true", "leaves out the column");
     }
-    if (cell.column == 1 && cell.text.starts_with('#') && !is_missing) {
+    if (cell.column == 1 && cell.text.starts_with('#') && !is_missing &&
+        !cell.text.ends_with('!')) {
       cell.refuse("is not a number, though the row may be a comment",
                   "start a comment with \"# \"; " + hint);
     }

@@ -94,6 +94,7 @@ struct Survey {
       }
       gaps_of_one_column.add(row);
       if (rows.cells().size() > 1) gaps.add(row);
+      suggests_one_column |= rows.cells().size() == 1;
     }
   }
 
@@ -113,7 +114,8 @@ struct Survey {
 
     const bool is_pair = cells.size() == 2 && is_digits(cells[1].text) && !cells[1].is_quoted;
     has_only_digit_pairs = has_only_digit_pairs && is_pair && is_whole(label.text);
-    has_pair_with_zero |= is_pair && cells[1].text.size() > 1 && cells[1].text[0] == '0';
+    suggests_one_column |=
+        is_pair && (label.text == "-0" || (cells[1].text.size() > 1 && cells[1].text[0] == '0'));
 
     if (filled_rows++ == 0) {
       first_row.assign(cells.begin(), cells.end());
@@ -151,7 +153,7 @@ struct Survey {
   bool labels_are_whole = true;
   bool only_labels_are_quoted = true;
   bool has_only_digit_pairs = true;
-  bool has_pair_with_zero = false;
+  bool suggests_one_column = false;  // As -0,5 and 1,05 do, and a lone empty cell.
   bool has_quotes_below = false;
   bool has_whole_below = false;
   bool has_point_zero_below = false;
@@ -165,6 +167,12 @@ class LayoutFinder {
   TableLayout find() {
     skip_headings();
     Survey survey = survey_table();
+    if (header_width_ < width_ && std::ssize(header_) >= width_ && follows_gap_) {
+      // A spreadsheet pads a title, and the gap below it, to the table's width.
+      rows_.move_to(layout_.start);
+      while (rows_.next() && rows_.filled_width() == 0) layout_.start = rows_.position();
+      survey = survey_table();
+    }
     if (takes_first_row_as_header(survey)) {
       rows_.move_to(layout_.start);
       while (rows_.next() && rows_.filled_width() == 0) continue;
@@ -177,6 +185,7 @@ class LayoutFinder {
     check_decimal_commas(survey);
     check_gaps(survey);
     find_decimal_mark();
+    layout_.has_header = has_full_header();
     layout_.shape = fit_shape(layout_.rows, layout_.columns, options_.text_shape);
     return layout_;
   }
@@ -218,6 +227,9 @@ class LayoutFinder {
           cells[0].text.empty() && counts_from_zero({cells.data() + 1, cells.size() - 1}) &&
           chosen_.header != false && chosen_.row_labels != false;
       if (!numbers_columns_beside_labels && !is_heading(cells)) return;
+      const bool is_lone_label = rows_.filled_width() == 1 && header_width_ > 1 && !follows_gap_ &&
+                                 chosen_.row_labels.value_or(header_[0].text.empty());
+      if (is_lone_label) return;
       if (follows_gap_) upper_headings_.clear();
       take_heading();
     }
@@ -306,7 +318,7 @@ class LayoutFinder {
   void check_decimal_commas(const Survey& survey) const {
     if (rows_.delimiter() != ',' || !survey.has_only_digit_pairs || chosen_.decimal) return;
     if (layout_.has_labels || has_full_header() || fits_only_without(0, -1)) return;
-    if ((header_.size() != 1 || follows_gap_) && !survey.has_pair_with_zero) return;
+    if ((header_.size() != 1 || follows_gap_) && !survey.suggests_one_column) return;
     throw_error(Code::kFileFormat,
                 "it may be two columns of whole numbers, or one column with decimal commas",
                 either(R"(decimal=".")", R"(decimal=",")"));

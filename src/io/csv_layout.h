@@ -10,6 +10,7 @@ struct TableLayout {
   int64_t rows = 0;
   int64_t columns = 0;      // Without the labels.
   bool has_labels = false;  // In the first column.
+  bool has_header = false;
   bool keeps_empty_rows = false;
   char decimal_mark = '.';
   Shape shape;  // With the wanted rank, where that has one meaning. The caller checks the extents.

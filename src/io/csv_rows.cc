@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <locale>
+#include <utility>
 
 #include "io/elements.h"
 #include "io/number_text.h"
@@ -11,6 +12,7 @@ namespace {
 
 constexpr std::string_view kLineEnds = "\r\n";
 constexpr char kNoDelimiter = '\0';
+constexpr int kSampledLines = 100;
 
 // The C++ library does this, since iconv loads modules that a built executable cannot count on.
 FileBytes from_utf16(std::string_view bytes, std::endian order) {
@@ -90,8 +92,9 @@ char guess_delimiter(std::string_view text, bool has_decimal_commas) {
   constexpr std::string_view kByStrength = ";|\t, ";
   size_t best = kByStrength.size();
   size_t in_last_line = best;
+  bool has_seen_digits = false;
   int sampled = 0;
-  while (!text.empty() && sampled < 100) {
+  while (!text.empty() && sampled < kSampledLines) {
     const std::string_view line = trim(first_line(text));
     text.remove_prefix(first_line(text).size());
     remove_line_end(text);
@@ -109,10 +112,30 @@ char guess_delimiter(std::string_view text, bool has_decimal_commas) {
       best = std::min(best, strongest);
       ++sampled;
     }
-    in_last_line = strongest;
+    if (line.find_first_of("0123456789") != line.npos || !has_seen_digits) in_last_line = strongest;
+    has_seen_digits |= line.find_first_of("0123456789") != line.npos;
   }
   if (sampled == 0) best = in_last_line;
   return best < kByStrength.size() ? kByStrength[best] : has_decimal_commas ? kNoDelimiter : ',';
+}
+
+// Spaces usually pad columns. But where every line has equally many, and they part the words of
+// some lines singly and not of others, each one delimits and the rest mark empty cells.
+bool has_empty_cells_between_spaces(std::string_view text) {
+  std::optional<int64_t> spaces;
+  bool has_full_line = false;
+  bool has_gaps = false;
+  for (int sampled = 0; !text.empty() && sampled < kSampledLines; ++sampled) {
+    const std::string_view line = first_line(text);
+    text.remove_prefix(line.size());
+    remove_line_end(text);
+    if (line.empty() || line.starts_with('#')) continue;
+    const int64_t count = std::ranges::count(line, ' ');
+    if (std::exchange(spaces, count).value_or(count) != count) return false;
+    const bool is_full = line.front() != ' ' && line.back() != ' ' && line.find("  ") == line.npos;
+    (is_full ? has_full_line : has_gaps) = true;
+  }
+  return has_full_line && has_gaps;
 }
 
 }  // namespace
@@ -134,6 +157,7 @@ CsvRows::CsvRows(FileBytes file, const TableOptions& options)
   if (names_delimiter) delimiter_ = take_line().back();
   while (at_.row < options.skip_rows && !at_.rest.empty()) take_line();
   if (!names_delimiter) delimiter_ = guess_delimiter(at_.rest, options.decimal == ',');
+  spaces_pad_ = delimiter_ != ' ' || !has_empty_cells_between_spaces(at_.rest);
   // Blank lines that set off an opening comment stand for no value.
   while (starts_with_comment(at_.rest, delimiter_)) {
     do take_line();
@@ -152,7 +176,7 @@ std::string_view CsvRows::take_line() {
 void CsvRows::take_cell() {
   std::string_view& rest = at_.rest;
   size_t end = 0;
-  while (end < rest.size() && rest[end] == ' ') ++end;
+  while (spaces_pad_ && end < rest.size() && rest[end] == ' ') ++end;
   // A doubled quote closes the text and opens it again.
   while (end < rest.size() && rest[end] == '"') {
     end = rest.find('"', end + 1);
@@ -165,7 +189,8 @@ void CsvRows::take_cell() {
   rest.remove_prefix(end);
   const bool is_quoted = text.size() >= 2 && text.front() == '"' && text.back() == '"';
   if (is_quoted) text = trim(text.substr(1, text.size() - 2));
-  const bool is_padding = delimiter_ == ' ' && text.empty() && !is_quoted && !cells_.empty();
+  const bool is_padding =
+      delimiter_ == ' ' && spaces_pad_ && text.empty() && !is_quoted && !cells_.empty();
   if (!is_padding) cells_.push_back({text, is_quoted, at_.row, std::ssize(cells_) + 1});
   if (!text.empty()) filled_width_ = std::ssize(cells_);
 }

@@ -53,6 +53,7 @@ class CsvRows {
   FileBytes text_;
   Position at_;
   char delimiter_ = ',';
+  bool spaces_pad_ = true;
   std::vector<Cell> cells_;
   int64_t filled_width_ = 0;
 };

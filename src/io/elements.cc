@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "io/loaded_file.h"
 #include "io/number_text.h"
 
 namespace mind::io {
@@ -62,12 +63,8 @@ Tensor tensor_from_bytes(const TensorType& type, const FileBytes& elements, std:
          needed, " bytes, and there are ", bytes.size());
   }
   const bool swaps = order != std::endian::native && size > 1;
-  const bool is_aligned = reinterpret_cast<uintptr_t>(bytes.data()) % size == 0;
-  if (is_aligned && !swaps && type.dtype != DType::kBool && elements.owner != nullptr) {
-    auto* start = reinterpret_cast<std::byte*>(const_cast<char*>(bytes.data()));
-    return {type, std::shared_ptr<std::byte>(elements.owner, start)};
-  }
-  Tensor tensor = copy_of(type, bytes);
+  Tensor tensor = elements.owner != nullptr ? take_tensor(type, elements) : copy_of(type, bytes);
+  if (!swaps && type.dtype != DType::kBool) return tensor;
   for (std::byte* at = tensor.data(); at != tensor.data() + needed; at += size) {
     if (swaps) std::reverse(at, at + size);
     if (type.dtype == DType::kBool && *at != std::byte{0}) *at = std::byte{1};

@@ -14,8 +14,8 @@ using Pieces = std::vector<FileBytes>;
 
 FileBytes own(std::string bytes);
 
-// `elements` must be exactly as long as the type says. They are shared if they can be used as they
-// lie, and copied otherwise.
+// `elements` must be exactly as long as the type says. The tensor takes them over, as in
+// `take_tensor`, or copies them if they have no owner.
 Tensor tensor_from_bytes(const TensorType& type, const FileBytes& elements,
                          std::endian order = std::endian::little);
 

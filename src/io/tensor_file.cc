@@ -43,6 +43,20 @@ std::vector<Member> list_members(FileBytes file, const std::string& path, ReadOp
            }}};
 }
 
+// Decoding uses up the bytes, even if it fails. So a second try must fail alike.
+Tensor decode_once(Member& member) {
+  try {
+    Tensor tensor = member.decode(member.stored);
+    member = {};
+    return tensor;
+  } catch (const std::exception&) {
+    member.decode = [failure = std::current_exception()](const FileBytes& /*stored*/) -> Tensor {
+      std::rethrow_exception(failure);
+    };
+    throw;
+  }
+}
+
 }  // namespace
 
 TensorFile::TensorFile(const std::string& path, ReadOptions options)
@@ -60,6 +74,10 @@ TensorFile::TensorFile(FileBytes file, std::string path, ReadOptions options)
   tensors_.resize(members_.size());
 }
 
+TensorFile::~TensorFile() {
+  for (const Member& member : members_) release_pages(member.stored.bytes);
+}
+
 std::optional<size_t> TensorFile::find(std::string_view name) const {
   const auto found = std::ranges::find(names_, name);
   if (found == names_.end()) return std::nullopt;
@@ -70,10 +88,7 @@ Tensor TensorFile::tensor(size_t index) {
   const DefaultFloatMode float_mode;
   try {
     std::optional<Tensor>& tensor = tensors_.at(index);
-    if (!tensor) {
-      tensor = members_[index].decode(members_[index].stored);
-      members_[index] = {};
-    }
+    if (!tensor) tensor = decode_once(members_[index]);
     return dtype_ ? *(tensor = convert_checked(*tensor, *dtype_)) : *tensor;
   } catch (const Error& error) {
     refuse(error, names_[index]);

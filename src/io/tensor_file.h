@@ -12,8 +12,11 @@ namespace mind::io {
 class TensorFile {
  public:
   explicit TensorFile(const std::string& path, ReadOptions options = {});
-  // For bytes in memory. `path` is for its extension and for messages.
+  // Takes over bytes in memory. `path` is for its extension and for messages.
   TensorFile(FileBytes file, std::string path, ReadOptions options = {});
+  TensorFile(TensorFile&&) = default;
+  // Gives back the memory of what was not asked for, which the other tensors would keep alive.
+  ~TensorFile();
 
   // In the file's order, with those that cannot be decoded. A format that holds one tensor gives it
   // an empty name.

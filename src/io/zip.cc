@@ -126,6 +126,7 @@ FileBytes PackedMember::unpack() const {
          ", and only deflate is supported");
   }
   FileBytes contents = method == kDeflated ? inflate_exactly(packed.bytes, size) : packed;
+  if (method == kDeflated) release_pages(packed.bytes);
   if (crc32(contents.bytes) != crc) fail(Code::kFileFormat, "it is damaged: the checksum differs");
   return contents;
 }

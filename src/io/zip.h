@@ -18,6 +18,7 @@ struct PackedMember {
   uint32_t crc;
   uint64_t size;
 
+  // Once only, since it uses up the packed bytes.
   FileBytes unpack() const;
 };
 
