@@ -155,12 +155,21 @@ struct Classification {
   double confidence;
 };
 
+// What `classify` takes a model's scores for.
+enum class Scores : uint8_t {
+  kFromGraph = MIND_SCORES_FROM_GRAPH,
+  kLogits = MIND_SCORES_LOGITS,
+  kProbabilities = MIND_SCORES_PROBABILITIES,
+};
+
 // The simple case: a sample or a batch, on whichever engine suits it.
 class NeuralNet {
  public:
-  explicit NeuralNet(const Model& model)
-      : net_(detail::create<mind_net_free>(mind_net_create, model.handle())) {}
-  explicit NeuralNet(const std::string& path) : NeuralNet(Model::load(path)) {}
+  explicit NeuralNet(const Model& model, Scores scores = Scores::kFromGraph)
+      : net_(detail::create<mind_net_free>(mind_net_create_with_scores, model.handle(),
+                                           static_cast<int>(scores))) {}
+  explicit NeuralNet(const std::string& path, Scores scores = Scores::kFromGraph)
+      : NeuralNet(Model::load(path), scores) {}
 
   Result predict(const Views& inputs) const {
     return detail::call(mind_net_predict, net_.get(), inputs);

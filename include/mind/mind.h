@@ -71,6 +71,13 @@ typedef struct mind_model mind_model;
 // From a .mind or .onnx file, or from .mind text. `entry` names the function, or is NULL.
 MIND_API mind_status mind_model_load(const char* path, const char* entry, mind_model** model);
 MIND_API mind_status mind_model_compile(const char* text, const char* entry, mind_model** model);
+// The same, with more folders from which the program may load and import, as --root gives.
+MIND_API mind_status mind_model_load_with_roots(const char* path, const char* entry,
+                                                const char* const* roots, size_t root_count,
+                                                mind_model** model);
+MIND_API mind_status mind_model_compile_with_roots(const char* text, const char* entry,
+                                                   const char* const* roots, size_t root_count,
+                                                   mind_model** model);
 // The same model under fast math, which gives up the same bits. It has to be freed too.
 MIND_API mind_status mind_model_with_fast_math(const mind_model* model, mind_model** fast);
 MIND_API void mind_model_free(mind_model* model);
@@ -178,6 +185,10 @@ MIND_API mind_status mind_actors_statistics(const mind_actors* system,
 typedef struct mind_net mind_net;
 
 MIND_API mind_status mind_net_create(const mind_model* model, mind_net** net);
+// The same, with what the model's scores are, for a model whose graph does not show it.
+enum { MIND_SCORES_FROM_GRAPH = 0, MIND_SCORES_LOGITS = 1, MIND_SCORES_PROBABILITIES = 2 };
+MIND_API mind_status mind_net_create_with_scores(const mind_model* model, int scores,
+                                                 mind_net** net);
 MIND_API void mind_net_free(mind_net* net);
 MIND_API mind_status mind_net_predict(mind_net* net, const mind_tensor* inputs, size_t count,
                                       mind_result** result);

@@ -164,11 +164,14 @@ class Result {
 class Model {
  public:
   // A .mind or .onnx file. `entry` names the function to run, if not the default.
-  static Model load(const std::string& path, const std::string& entry = "") {
-    return Model(detail::create<mind_model_free>(mind_model_load, path.c_str(), entry.c_str()));
+  // `roots` are more folders from which a program may load and import.
+  static Model load(const std::string& path, const std::string& entry = "",
+                    const std::vector<std::string>& roots = {}) {
+    return open(mind_model_load_with_roots, path, entry, roots);
   }
-  static Model compile(const std::string& text, const std::string& entry = "") {
-    return Model(detail::create<mind_model_free>(mind_model_compile, text.c_str(), entry.c_str()));
+  static Model compile(const std::string& text, const std::string& entry = "",
+                       const std::vector<std::string>& roots = {}) {
+    return open(mind_model_compile_with_roots, text, entry, roots);
   }
 
   // Gives up the same bits on every machine for speed.
@@ -189,6 +192,15 @@ class Model {
 
  private:
   explicit Model(std::shared_ptr<mind_model> model) : model_(std::move(model)) {}
+
+  static Model open(decltype(mind_model_load_with_roots)* opener, const std::string& source,
+                    const std::string& entry, const std::vector<std::string>& roots) {
+    std::vector<const char*> folders;
+    folders.reserve(roots.size());
+    for (const std::string& root : roots) folders.push_back(root.c_str());
+    return Model(detail::create<mind_model_free>(opener, source.c_str(), entry.c_str(),
+                                                 folders.data(), folders.size()));
+  }
 
   std::shared_ptr<mind_model> model_;
 };

@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import sys
 import threading
 import time
 import traceback
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 # A wait for room is cut into pieces this long, so that Ctrl-C or a cancellation can end it.
 _POLL_SECONDS = 0.05
+# After Ctrl-C, requests have this long to finish before they are stopped.
+_GRACE_SECONDS = 0.3
 
 
 class ActorStatistics(NamedTuple):
@@ -34,23 +37,49 @@ class ActorStatistics(NamedTuple):
     max_seconds: float
 
 
-def _deliver(actors: _core.Actors, futures: "dict[int, Future[Any]]") -> None:
-    while answers := actors.fetch():
-        for ticket, answer in answers:
-            try:
-                if isinstance(answer, BaseException):
-                    futures.pop(ticket).set_exception(answer)
-                else:
-                    futures.pop(ticket).set_result(answer)
-            except BaseException:  # From a callback. The other requests must still be answered.
-                traceback.print_exc()
+def _deliver(
+    actors: _core.Actors, futures: "dict[int, Future[Any]]", delivered: threading.Event
+) -> None:
+    actors.take_process_affinity()
+    try:
+        while answers := actors.fetch():
+            for ticket, answer in answers:
+                try:
+                    if isinstance(answer, BaseException):
+                        futures.pop(ticket).set_exception(answer)
+                    else:
+                        futures.pop(ticket).set_result(answer)
+                except BaseException:  # From a callback. The other requests must still be answered.
+                    traceback.print_exc()
+    finally:
+        delivered.set()
 
 
-def _stop(actors: _core.Actors, courier: threading.Thread, process: int) -> None:
-    if os.getpid() == process:
-        actors.close()
-        if threading.current_thread() is not courier:
-            courier.join()
+def _follows_ctrl_c() -> bool:
+    """Whether Ctrl-C is being handled, or has ended the program. asyncio cancels a task for it."""
+    error = sys.exception()
+    if not threading.main_thread().is_alive():
+        error = error or getattr(sys, "last_value", None)
+    asyncio = sys.modules.get("asyncio")
+    return isinstance(error, KeyboardInterrupt) or (
+        asyncio is not None and isinstance(error, asyncio.CancelledError)
+    )
+
+
+def _stop(
+    actors: _core.Actors, courier: threading.Thread, delivered: threading.Event, process: int
+) -> None:
+    if os.getpid() != process:
+        return
+    actors.close()
+    if threading.current_thread() is courier:
+        return
+    # An interrupted Thread.join can take a running thread for a finished one.
+    try:
+        delivered.wait(_GRACE_SECONDS if _follows_ctrl_c() else None)
+    finally:
+        actors.interrupt()
+    delivered.wait()
 
 
 class InferenceActorSystem:
@@ -69,21 +98,25 @@ class InferenceActorSystem:
         max_delay: float = 0.0,
         example: Any = None,
     ) -> None:
-        from concurrent.futures import Future  # It takes longer to import than all of mindc.
+        from mindc._answers import Answer  # It takes longer to import than all of mindc.
 
         self.model = open_model(model, example)
         workers = thread_count(self.model, num_workers)
         self._actors = _core.Actors(
             self.model._model, workers, mailbox_capacity, max_batch, max_delay
         )
-        self._new_future: Callable[[], Future[Any]] = Future
+        self._new_future = Answer
         self._futures: dict[int, Future[Any]] = {}
         self._tickets = itertools.count()
+        delivered = threading.Event()
         self._courier = threading.Thread(
-            target=_deliver, args=(self._actors, self._futures), name="mind-answers", daemon=True
+            target=_deliver,
+            args=(self._actors, self._futures, delivered),
+            name="mind-answers",
+            daemon=True,
         )
         self._courier.start()
-        self._stop_arguments = (self._actors, self._courier, os.getpid())
+        self._stop_arguments = (self._actors, self._courier, delivered, os.getpid())
         weakref.finalize(self, _stop, *self._stop_arguments)
 
     def __enter__(self) -> Self:
@@ -112,10 +145,14 @@ class InferenceActorSystem:
         future, arrays = self._start(args, kwargs, callback)
         in_callback = threading.current_thread() is self._courier
         deadline = _deadline(0 if in_callback else timeout)
-        while arrays is not None:
-            left = max(deadline - time.monotonic(), 0)
-            if self._offer(future, arrays, min(left, _POLL_SECONDS), left <= _POLL_SECONDS):
-                break
+        try:
+            while arrays is not None:
+                left = max(deadline - time.monotonic(), 0)
+                if self._offer(future, arrays, min(left, _POLL_SECONDS), left <= _POLL_SECONDS):
+                    break
+        except KeyboardInterrupt:
+            self._interrupt_if_stuck()
+            raise
         return future
 
     async def infer_async(self, /, *args: Any, timeout: float | None = None, **kwargs: Any) -> Any:
@@ -136,13 +173,26 @@ class InferenceActorSystem:
     def statistics(self) -> ActorStatistics:
         return ActorStatistics(*self._actors.statistics())
 
+    def interrupt(self) -> None:
+        """Every request that has no answer yet fails with E6105. Later ones run as usual."""
+        self._actors.interrupt()
+
     def shutdown(self) -> None:
         """Refuses later requests. Outside a callback, it also waits for all earlier answers."""
         _stop(*self._stop_arguments)
 
+    def _interrupt_if_stuck(self) -> None:
+        before = self.statistics().completed
+        try:
+            time.sleep(_GRACE_SECONDS)
+        finally:
+            if self.statistics().completed == before:
+                self.interrupt()
+
     def _start(self, args: Any, kwargs: Any, callback: Any) -> "tuple[Future[Any], Any]":
         """A future that cannot be cancelled, and its arrays unless it has failed already."""
         future = self._new_future()
+        future.actors = self._actors
         future.set_running_or_notify_cancel()
         if callback is not None:
             future.add_done_callback(callback)

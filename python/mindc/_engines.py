@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from mindc.flow._kernel import Kernel
 from mindc.flow._options import check_thread_count
 
 ModelSource = Model | Kernel | str | os.PathLike[str]
+
+_SCORES = (None, "logits", "probabilities")  # In the order of the C++ enum.
 
 
 def _as_arguments(example: Any) -> tuple[Any, ...]:
@@ -106,11 +108,23 @@ class Classification(NamedTuple):
 
 
 class NeuralNet:
-    """Takes a sample or a batch, and picks the engine for it."""
+    """Takes a sample or a batch, and picks the engine for it.
 
-    def __init__(self, model: ModelSource, *, example: Any = None) -> None:
+    scores: what `classify` takes the model's scores for. By default the model's graph decides.
+    """
+
+    def __init__(
+        self,
+        model: ModelSource,
+        *,
+        example: Any = None,
+        scores: Literal["logits", "probabilities"] | None = None,
+    ) -> None:
+        if scores not in _SCORES:
+            raise ValueError(f'scores is {scores!r}, but must be "logits" or "probabilities"')
         self.model = open_model(model, example)
-        self._net = _core.Net(self.model._model, thread_count(self.model, None))
+        threads = thread_count(self.model, None)
+        self._net = _core.Net(self.model._model, threads, _SCORES.index(scores))
 
     def predict(self, /, *args: Any, **kwargs: Any) -> Any:
         """The model's results."""

@@ -4,6 +4,7 @@
 #include "bindings.h"
 #include "engines/actor_system.h"
 #include "engines/neural_net.h"
+#include "threads/affinity.h"
 
 namespace mind::python {
 namespace {
@@ -45,10 +46,7 @@ nb::object infer_batch(ParallelInferenceEngine& engine, nb::handle arrays) {
 nb::object predict(NeuralNet& net, nb::handle arrays, bool classifies) {
   const std::vector<Tensor> arguments = borrow_all(arrays);
   std::vector<NamedTensor> outputs;
-  without_gil([&] {
-    outputs = net.predict(arguments);
-    if (classifies) outputs = classify_scores(outputs);
-  });
+  without_gil([&] { outputs = classifies ? net.classify(arguments) : net.predict(arguments); });
   nb::list results;
   for (const NamedTensor& output : outputs) results.append(from_tensor(output.tensor));
   return as_results(results);
@@ -137,6 +135,8 @@ class Actors {
     tray_->changed.notify_all();
   }
 
+  void interrupt() { system_.interrupt(); }
+  void take_process_affinity() const { threads::take_process_affinity(worker_count()); }
   int worker_count() const { return system_.worker_count(); }
   nb::tuple statistics() const {
     const ActorStatistics now = system_.statistics();
@@ -164,18 +164,28 @@ class Actors {
 
 void bind_engines(nb::module_& module) {
   nb::class_<ParallelInferenceEngine>(module, "Parallel")
-      .def(nb::init<const Model&, int>())
+      .def("__init__",
+           [](ParallelInferenceEngine* self, const Model& model, int threads) {
+             new (self) ParallelInferenceEngine(model, threads, run_signal_handlers);
+           })
       .def_prop_ro("thread_count", &ParallelInferenceEngine::thread_count)
       .def("infer_batch", infer_batch)
       .def("explain", [](ParallelInferenceEngine& engine, nb::handle arrays) {
         return from_text(prepare(engine, borrow_all(arrays))->plan().explanation);
       });
-  nb::class_<NeuralNet>(module, "Net").def(nb::init<const Model&, int>()).def("predict", predict);
+  nb::class_<NeuralNet>(module, "Net")
+      .def("__init__",
+           [](NeuralNet* self, const Model& model, int threads, int scores) {
+             new (self) NeuralNet(model, threads, static_cast<Scores>(scores), run_signal_handlers);
+           })
+      .def("predict", predict);
   nb::class_<Actors>(module, "Actors")
       .def(nb::init<const Model&, int64_t, int64_t, int64_t, double>())
       .def_prop_ro("worker_count", &Actors::worker_count)
       .def("submit", &Actors::submit)
       .def("fetch", &Actors::fetch)
+      .def("interrupt", &Actors::interrupt)
+      .def("take_process_affinity", &Actors::take_process_affinity)
       .def("close", &Actors::close)
       .def("statistics", &Actors::statistics);
 }

@@ -48,7 +48,7 @@ struct Port {
 class Extreme {
  public:
   Extreme(const Model& model, nb::handle examples, const nb::dict& state, int threads)
-      : engine_(model, copy_all(examples), threads),
+      : engine_(model, copy_all(examples), threads, run_signal_handlers),
         inputs_(engine_.inputs().size()),
         outputs_(engine_.outputs().size()),
         releases_gil_(runs_for_long(engine_.runner().executable().plan())) {

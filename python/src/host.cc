@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <chrono>
-
 #include "base/diagnostics.h"
 #include "bindings.h"
 
@@ -92,19 +90,17 @@ void without_gil(FunctionRef<void()> work) {
   if (failure) std::rethrow_exception(failure);
 }
 
+void run_signal_handlers() {
+  with_gil([] {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  });
+}
+
 void connect_to_interpreter(Runner& runner) {
-  using Clock = std::chrono::steady_clock;
   runner.on_print = [](std::string_view line) {
     with_gil([&] { nb::module_::import_("builtins").attr("print")(from_text(line)); });
   };
-  // Taking the lock can cost milliseconds while another thread has it.
-  runner.on_poll = [next = Clock::now()]() mutable {
-    if (Clock::now() < next) return;
-    with_gil([] {
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    });
-    next = Clock::now() + std::chrono::milliseconds(50);
-  };
+  runner.on_poll = run_signal_handlers;
 }
 
 std::string to_text(nb::handle text) {

@@ -46,7 +46,10 @@ inline nb::object checked(PyObject* result) {
 // Lets other Python threads run meanwhile.
 void without_gil(FunctionRef<void()> work);
 
-// Sends the runner's printed lines to sys.stdout, and lets Ctrl-C stop its loops.
+// With or without the interpreter's lock. It throws what a handler raises, as for Ctrl-C.
+void run_signal_handlers();
+
+// Sends the runner's printed lines to sys.stdout, and lets Ctrl-C stop it.
 void connect_to_interpreter(Runner& runner);
 
 // Whether this thread is inside a function that is being traced.

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "base/allocation_hook.h"
+#include "base/cgroup.h"
 #include "base/error.h"
 #include "base/memory.h"
 
@@ -11,6 +13,7 @@ namespace mind::python::pool {
 namespace {
 
 constexpr int64_t kMostKeptBytes = int64_t{512} << 20;
+constexpr int64_t kLargeBytes = 1 << 20;
 constexpr int kClassesPerDoubling = 4;
 constexpr int kClassCount = 64 * kClassesPerDoubling;
 
@@ -40,6 +43,17 @@ struct Shelf {
 
 Shelf shelves[kClassCount];
 Usage totals;
+int64_t most_kept_bytes = kMostKeptBytes;
+
+// Under a memory limit, kept blocks could crowd out what does not come from the pool. The bound is
+// settled before the first large block, so that `take` and `give_back` agree on which are kept.
+void settle_most_kept_bytes() {
+  static bool is_settled = false;
+  if (std::exchange(is_settled, true)) return;
+  if (const std::optional<MemoryLimit> limit = cgroup_memory_limit()) {
+    most_kept_bytes = std::clamp(limit->bytes / 8, kLargeBytes, kMostKeptBytes);
+  }
+}
 
 std::byte* pop(Shelf& shelf) {
   Link* const block = shelf.first;
@@ -62,7 +76,9 @@ void shrink_to(int64_t bytes) {
   }
 }
 
-std::byte* allocate(int64_t bytes) {
+std::byte* allocate(int64_t wanted, int64_t class_bytes) {
+  if (class_bytes > kLargeBytes) settle_most_kept_bytes();
+  const int64_t bytes = class_bytes > most_kept_bytes ? wanted : class_bytes;
   try {
     return allocate_aligned(bytes).release();
   } catch (const Error&) {
@@ -77,7 +93,7 @@ std::byte* take(int64_t bytes) {
   const SizeClass size = class_of(bytes);
   Shelf& shelf = shelves[size.index];
   const bool reused = shelf.first != nullptr;
-  std::byte* const block = reused ? pop(shelf) : allocate(size.bytes);
+  std::byte* const block = reused ? pop(shelf) : allocate(bytes, size.bytes);
   if (reused) note_allocation(block, size.bytes);
   shelf.last_use = ++totals.allocations;
   totals.reuses += static_cast<int>(reused);
@@ -89,8 +105,8 @@ std::byte* take(int64_t bytes) {
 void give_back(std::byte* block, int64_t bytes) noexcept {
   const SizeClass size = class_of(bytes);
   totals.live_bytes -= bytes;
-  if (size.bytes > kMostKeptBytes) return FreeAligned{}(block);
-  if (totals.kept_bytes + size.bytes > kMostKeptBytes) shrink_to(kMostKeptBytes - size.bytes);
+  if (size.bytes > most_kept_bytes) return FreeAligned{}(block);
+  if (totals.kept_bytes + size.bytes > most_kept_bytes) shrink_to(most_kept_bytes - size.bytes);
   Shelf& shelf = shelves[size.index];
   note_allocation(block, kFreed);
   shelf.first = new (block) Link{shelf.first};

@@ -3,8 +3,6 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <memory>
-
 namespace mind {
 namespace {
 
@@ -12,8 +10,6 @@ constinit std::atomic<int> delaying_threads = 0;
 constinit std::atomic<int> waiting_forks = 0;
 constinit std::atomic<int> depth = 0;
 constinit thread_local int own_delays = 0;
-
-constinit Mutex renewal;
 
 void wait_a_little() { usleep(20); }
 
@@ -48,17 +44,6 @@ void DelayForks::begin() {
 
 void DelayForks::end() {
   if (--own_delays == 0) --delaying_threads;
-}
-
-ScratchMutex::ScratchMutex() : depth_(fork_depth()) {}
-
-void ScratchMutex::lock() {
-  if (depth_ != fork_depth()) {
-    const std::lock_guard lock(renewal);
-    if (depth_ != fork_depth()) std::construct_at(&mutex_);
-    depth_ = fork_depth();
-  }
-  mutex_.lock();
 }
 
 int fork_depth() { return depth; }

@@ -38,19 +38,6 @@ class Mutex {
   std::mutex mutex_;
 };
 
-// Guards memory that each holder writes before it reads, so it may be held for as long as a model
-// runs. A fork does not wait for it, and the child finds it free.
-class ScratchMutex {
- public:
-  ScratchMutex();
-  void lock();
-  void unlock() { mutex_.unlock(); }
-
- private:
-  std::mutex mutex_;
-  std::atomic<int> depth_;  // Of the process that `mutex_` belongs to.
-};
-
 // How many forks lie between this process and the one that loaded the library.
 int fork_depth();
 

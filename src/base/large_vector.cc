@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <new>
 
+#include "base/memory_limit.h"
+
 namespace mind {
 namespace {
 
@@ -49,8 +51,10 @@ void* allocate_paged(size_t bytes) {
   if (bytes < kLeastPaged) return ::operator new(bytes);
   const size_t pages = pages_for(bytes);
   if (void* block = take_kept(pages)) return block;
+  const MemoryClaim claim(static_cast<int64_t>(bytes));
   void* block = ::operator new (pages* kHugePage, std::align_val_t{kHugePage});
   madvise(block, pages * kHugePage, MADV_HUGEPAGE);
+  claim.commit(block);
   return block;
 }
 

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <optional>
 
 #include "base/allocation_hook.h"
 #include "base/error.h"
+#include "base/memory_limit.h"
 
 namespace mind {
 
@@ -21,6 +23,8 @@ AlignedBytes allocate_aligned(int64_t bytes) {
   // Huge pages spare large tensors most of their page faults and TLB misses.
   constexpr int64_t kHugePage = 2 << 20;
   const bool huge = bytes >= 2 * kHugePage;
+  std::optional<MemoryClaim> claim;
+  if (bytes >= kLeastClaimedBytes) claim.emplace(bytes);
   void* block = nullptr;
   if (posix_memalign(&block, huge ? kHugePage : kAlignment, std::max<int64_t>(bytes, 1)) != 0) {
     fail(Code::kAllocationFailed, "cannot allocate ", bytes, " bytes");
@@ -28,6 +32,7 @@ AlignedBytes allocate_aligned(int64_t bytes) {
 #ifdef MADV_HUGEPAGE
   if (huge) madvise(block, bytes, MADV_HUGEPAGE);
 #endif
+  if (claim) claim->commit(block);
   note_allocation(block, bytes);
   return AlignedBytes(static_cast<std::byte*>(block));
 }

@@ -154,7 +154,18 @@ mind_status mind_actors_statistics(const mind_actors* system, mind_actor_statist
 }
 
 mind_status mind_net_create(const mind_model* model, mind_net** net) {
-  return create(net, [&] { return std::make_unique<mind_net>(model_of(model)); });
+  return mind_net_create_with_scores(model, MIND_SCORES_FROM_GRAPH, net);
+}
+
+mind_status mind_net_create_with_scores(const mind_model* model, int scores, mind_net** net) {
+  static_assert(static_cast<int>(Scores::kLogits) == MIND_SCORES_LOGITS &&
+                static_cast<int>(Scores::kProbabilities) == MIND_SCORES_PROBABILITIES);
+  return create(net, [&] {
+    if (scores < MIND_SCORES_FROM_GRAPH || scores > MIND_SCORES_PROBABILITIES) {
+      fail(Code::kInvalidArgument, "the scores are ", scores, ", which is no MIND_SCORES value");
+    }
+    return std::make_unique<mind_net>(model_of(model), 0, static_cast<Scores>(scores));
+  });
 }
 
 void mind_net_free(mind_net* net) { delete net; }
@@ -166,7 +177,5 @@ mind_status mind_net_predict(mind_net* net, const mind_tensor* inputs, size_t co
 
 mind_status mind_net_classify(mind_net* net, const mind_tensor* inputs, size_t count,
                               mind_result** result) {
-  return create(result, [&] {
-    return result_of(classify_scores(engine_of(net).predict(borrow(inputs, count))));
-  });
+  return create(result, [&] { return result_of(engine_of(net).classify(borrow(inputs, count))); });
 }

@@ -49,7 +49,13 @@ Tensor borrow_one(const mind_tensor& tensor, size_t index, Elements elements) {
   return {type, std::shared_ptr<std::byte>(std::shared_ptr<void>(), first)};
 }
 
-ModelOptions options_for(const char* entry) { return {.entry = entry != nullptr ? entry : ""}; }
+ModelOptions options_for(const char* entry, const char* const* roots, size_t root_count) {
+  ModelOptions options{.entry = entry != nullptr ? entry : ""};
+  for (size_t i = 0; i < root_count; ++i) {
+    options.roots.emplace_back(required(required(roots, "the list of roots")[i], "a root"));
+  }
+  return options;
+}
 
 }  // namespace
 
@@ -115,16 +121,28 @@ const char* mind_version() { return version().data(); }
 const char* mind_last_error() { return LastError::get(); }
 
 mind_status mind_model_load(const char* path, const char* entry, mind_model** model) {
+  return mind_model_load_with_roots(path, entry, nullptr, 0, model);
+}
+
+mind_status mind_model_load_with_roots(const char* path, const char* entry,
+                                       const char* const* roots, size_t root_count,
+                                       mind_model** model) {
   return create(model, [&] {
     return std::make_unique<mind_model>(
-        Model::load(required(path, "the path"), options_for(entry)));
+        Model::load(required(path, "the path"), options_for(entry, roots, root_count)));
   });
 }
 
 mind_status mind_model_compile(const char* text, const char* entry, mind_model** model) {
+  return mind_model_compile_with_roots(text, entry, nullptr, 0, model);
+}
+
+mind_status mind_model_compile_with_roots(const char* text, const char* entry,
+                                          const char* const* roots, size_t root_count,
+                                          mind_model** model) {
   return create(model, [&] {
     return std::make_unique<mind_model>(
-        Model::from_text(required(text, "the text"), options_for(entry)));
+        Model::from_text(required(text, "the text"), options_for(entry, roots, root_count)));
   });
 }
 

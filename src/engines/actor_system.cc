@@ -10,6 +10,7 @@
 #include "engines/latency_histogram.h"
 #include "engines/mailbox.h"
 #include "engines/request_batcher.h"
+#include "threads/affinity.h"
 #include "threads/pool.h"
 
 namespace mind::engines {
@@ -35,7 +36,7 @@ struct alignas(128) InferenceActorSystem::Worker {
   Worker(Model model, const ActorOptions& options)
       : mailbox(options.mailbox_capacity, options.max_batch,
                 to_duration(options.max_delay_seconds)),
-        batcher(std::move(model)) {
+        batcher(std::move(model), interrupted_at) {
     requests.reserve(options.max_batch);
     answers.reserve(options.max_batch);
   }
@@ -72,7 +73,8 @@ struct alignas(128) InferenceActorSystem::Worker {
   }
 
   Mailbox mailbox;
-  alignas(128) RequestBatcher batcher;
+  alignas(128) std::atomic<Clock::time_point> interrupted_at = Clock::time_point::min();
+  RequestBatcher batcher;
   std::vector<Request> requests;
   std::vector<Answer> answers;
   std::thread thread;
@@ -107,7 +109,8 @@ InferenceActorSystem::InferenceActorSystem(const Model& model, const ActorOption
   }
   try {
     for (const auto& worker : state_->workers) {
-      worker->thread = std::thread([kept = state_, &self = *worker] {
+      worker->thread = std::thread([kept = state_, &self = *worker, count] {
+        threads::take_process_affinity(count);
         pthread_setname_np(pthread_self(), "mind-actor");
         system_of_this_worker = kept.get();
         self.serve();
@@ -170,6 +173,11 @@ void InferenceActorSystem::submit(Request& request, double timeout_seconds) {
   if (try_submit(request, timeout_seconds)) return;
   ++state_->rejected;
   throw_error(kMailboxesFull, "every mailbox is full", "try again, or wait longer for room");
+}
+
+void InferenceActorSystem::interrupt() {
+  const Clock::time_point now = Clock::now();
+  for (const auto& worker : state_->workers) worker->interrupted_at = now;
 }
 
 void InferenceActorSystem::close() {

@@ -43,6 +43,8 @@ class InferenceActorSystem {
   // The same, but full mailboxes give false, and that does not count as a rejection.
   bool try_submit(Request& request, double timeout_seconds);
 
+  // Every request so far that has no answer yet fails with E6105. Later ones run as usual.
+  void interrupt();
   // Refuses all later requests.
   void close();
   // Also waits for the answers to all earlier ones, unless it is called in `on_answer`.

@@ -67,6 +67,7 @@ class Stack {
   }
 
   bool is_found() const { return rows_.are_found(); }
+  const std::vector<Tensor>& sample() const { return sample_; }
 
   BatchPlan plan(const Model& whole, const Model& sliced) const {
     const auto single = sliced.specialize(sample_);
@@ -195,6 +196,10 @@ class OpenBatch {
 BatchPlan plan_batch(const Model& whole, const Model& sliced, List<Tensor> arguments) {
   const Stack stack(whole, arguments);
   return stack.is_found() ? stack.plan(whole, sliced) : OpenBatch(whole, sliced, arguments).plan();
+}
+
+std::vector<Tensor> one_call_of(const Model& model, List<Tensor> arguments) {
+  return Stack(model, arguments).sample();
 }
 
 }  // namespace mind::engines

@@ -24,4 +24,7 @@ struct BatchPlan {
 // model, on all the threads and on one.
 BatchPlan plan_batch(const Model& whole, const Model& sliced, List<Tensor> arguments);
 
+// Arguments that fit the model: these, or a stand-in for one sample of their stack.
+std::vector<Tensor> one_call_of(const Model& model, List<Tensor> arguments);
+
 }  // namespace mind::engines

@@ -47,12 +47,13 @@ uintptr_t address_of(const void* data) { return reinterpret_cast<uintptr_t>(data
 
 }  // namespace
 
-ExtremeEngine::ExtremeEngine(const Model& model, List<Tensor> examples, int threads)
-    : ExtremeEngine(model, *compile(model, examples, threads), examples) {}
+ExtremeEngine::ExtremeEngine(const Model& model, List<Tensor> examples, int threads, Poll poll)
+    : ExtremeEngine(model, *compile(model, examples, threads), examples, std::move(poll)) {}
 
 ExtremeEngine::ExtremeEngine(const Model& model, const Specialization& compiled,
-                             List<Tensor> examples)
+                             List<Tensor> examples, Poll poll)
     : runner_(compiled.executable) {
+  runner_.on_poll = std::move(poll);
   const Executable& executable = *compiled.executable;
   for (size_t i = 0; i < model.inputs().size(); ++i) {
     const Tensor example(executable.input_types()[i],

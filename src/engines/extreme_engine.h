@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "engines/turn.h"
 #include "model/model.h"
 
 namespace mind::engines {
@@ -13,7 +14,8 @@ class ExtremeEngine {
  public:
   // `examples` give the shapes; without them each open dimension is 1. The engine has a buffer for
   // each input, which starts with the example's elements if it has any, and otherwise with zeros.
-  explicit ExtremeEngine(const Model& model, List<Tensor> examples = {}, int threads = 1);
+  explicit ExtremeEngine(const Model& model, List<Tensor> examples = {}, int threads = 1,
+                         Poll poll = {});
 
   const std::vector<NamedTensor>& inputs() const { return inputs_; }
   const std::vector<NamedTensor>& outputs() const { return outputs_; }
@@ -51,7 +53,8 @@ class ExtremeEngine {
     bool operator==(const Addresses&) const = default;
   };
 
-  ExtremeEngine(const Model& model, const Specialization& compiled, List<Tensor> examples);
+  ExtremeEngine(const Model& model, const Specialization& compiled, List<Tensor> examples,
+                Poll poll);
   static Buffer add_buffer(std::vector<NamedTensor>& list, const std::string& name,
                            const Tensor& example);
   void warm_up();

@@ -1,22 +1,20 @@
 #pragma once
 
-#include "base/fork.h"
 #include "engines/extreme_engine.h"
 #include "engines/parallel_engine.h"
+#include "engines/scores.h"
 
 namespace mind::engines {
-
-// An i64 label and an f64 confidence for each row of scores, which lie along the last axis of the
-// first float result. Scores that are not negative and sum to 1 are probabilities, and any others
-// are logits. Of equal scores the first wins, and so does a NaN.
-std::vector<NamedTensor> classify_scores(List<NamedTensor> results);
 
 // Takes a sample or a batch, and picks the engine for it. Any thread may call it.
 class NeuralNet {
  public:
-  explicit NeuralNet(const Model& model, int threads = 0);
+  explicit NeuralNet(const Model& model, int threads = 0, Scores scores = Scores::kUnstated,
+                     Poll poll = {});
 
   std::vector<NamedTensor> predict(List<Tensor> arguments);
+  // As `classify_scores`, by the reading that was stated or else by the model's graph.
+  std::vector<NamedTensor> classify(List<Tensor> arguments);
 
  private:
   bool is_one_sample(List<Tensor> arguments) const;
@@ -25,7 +23,10 @@ class NeuralNet {
   Model model_;
   std::vector<Tensor> sample_;
   ParallelInferenceEngine batches_;
-  ScratchMutex turn_;
+  Poll poll_;
+  std::atomic<Scores> scores_;
+  std::atomic<bool> knows_scores_;
+  Turns turns_;
   std::optional<ExtremeEngine> single_;
 };
 

@@ -2,11 +2,13 @@
 
 #include <utility>
 
+#include "threads/interrupt.h"
 #include "threads/pool.h"
 
 namespace mind::engines {
 
-PreparedBatch::PreparedBatch(BatchPlan plan, int threads) : plan_(std::move(plan)) {
+PreparedBatch::PreparedBatch(BatchPlan plan, int threads, Poll poll)
+    : plan_(std::move(plan)), poll_(std::move(poll)) {
   const int64_t slices = plan_.slice_count + (plan_.rest ? 1 : 0);
   workspaces_.resize(std::min<int64_t>(threads, slices));
   for (Workspace& workspace : workspaces_) {
@@ -39,12 +41,15 @@ void PreparedBatch::run_slice(int64_t slice, Workspace& workspace, List<Tensor> 
 void PreparedBatch::run(List<Tensor> arguments, List<void*> outputs) {
   MIND_CHECK(arguments.size() == plan_.input_steps.size());
   MIND_CHECK(outputs.size() == plan_.output_steps.size());
-  const std::lock_guard lock(turn_);
+  const Turns::Turn turn(turns_, poll_);
   for (Workspace& workspace : workspaces_) workspace.failure = nullptr;
-  threads::parallel_for(static_cast<int>(workspaces_.size()),
-                        plan_.slice_count + (plan_.rest ? 1 : 0), [&](int64_t slice, int worker) {
-                          run_slice(slice, workspaces_[worker], arguments, outputs);
-                        });
+  const auto run_slices = [&] {
+    threads::parallel_for(static_cast<int>(workspaces_.size()),
+                          plan_.slice_count + (plan_.rest ? 1 : 0), [&](int64_t slice, int worker) {
+                            run_slice(slice, workspaces_[worker], arguments, outputs);
+                          });
+  };
+  poll_ ? threads::run_interruptibly(poll_, run_slices) : run_slices();
   std::exception_ptr first;
   int64_t first_slice = INT64_MAX;
   for (const Workspace& workspace : workspaces_) {
@@ -55,15 +60,15 @@ void PreparedBatch::run(List<Tensor> arguments, List<void*> outputs) {
   if (first) std::rethrow_exception(first);
 }
 
-ParallelInferenceEngine::ParallelInferenceEngine(const Model& model, int threads)
-    : whole_(on_threads(model, threads)), sliced_(on_threads(whole_, 1)) {}
+ParallelInferenceEngine::ParallelInferenceEngine(const Model& model, int threads, Poll poll)
+    : whole_(on_threads(model, threads)), sliced_(on_threads(whole_, 1)), poll_(std::move(poll)) {}
 
 std::shared_ptr<PreparedBatch> ParallelInferenceEngine::prepare(List<Tensor> arguments) {
   std::unique_lock lock(mutex_);
   return prepared_.find_or_add(whole_, arguments, [&] {
     lock.unlock();  // Other shapes, and forks, go on while this one compiles.
-    auto batch =
-        std::make_shared<PreparedBatch>(plan_batch(whole_, sliced_, arguments), thread_count());
+    auto batch = std::make_shared<PreparedBatch>(plan_batch(whole_, sliced_, arguments),
+                                                 thread_count(), poll_);
     lock.lock();
     return batch;
   });

@@ -3,13 +3,14 @@
 #include "base/fork.h"
 #include "engines/batch_plan.h"
 #include "engines/samples.h"
+#include "engines/turn.h"
 
 namespace mind::engines {
 
 // A plan with the memory to run it in. Calls from several threads take turns.
 class PreparedBatch {
  public:
-  PreparedBatch(BatchPlan plan, int threads);
+  PreparedBatch(BatchPlan plan, int threads, Poll poll);
 
   const BatchPlan& plan() const { return plan_; }
 
@@ -30,7 +31,8 @@ class PreparedBatch {
   void run_slice(int64_t slice, Workspace& workspace, List<Tensor> arguments, List<void*> outputs);
 
   BatchPlan plan_;
-  ScratchMutex turn_;
+  Poll poll_;
+  Turns turns_;
   std::vector<Workspace> workspaces_;
   std::optional<Runner> rest_runner_;
 };
@@ -40,7 +42,7 @@ class PreparedBatch {
 class ParallelInferenceEngine {
  public:
   // 0 threads stands for the model's own choice.
-  explicit ParallelInferenceEngine(const Model& model, int threads = 0);
+  explicit ParallelInferenceEngine(const Model& model, int threads = 0, Poll poll = {});
 
   int thread_count() const { return whole_.options().threads; }
 
@@ -52,6 +54,7 @@ class ParallelInferenceEngine {
  private:
   Model whole_;
   Model sliced_;
+  Poll poll_;
   Mutex mutex_;
   RecentCalls<std::shared_ptr<PreparedBatch>> prepared_;
 };

@@ -7,6 +7,13 @@
 
 namespace mind::engines {
 
+void RequestBatcher::check_not_interrupted() const {
+  const Clock::time_point time = interrupted_at_.load(std::memory_order_relaxed);
+  for (const Job& job : running_) {
+    if (job.request->submitted <= time) fail(Code::kInterrupted, "the request was interrupted");
+  }
+}
+
 RequestBatcher::Kind RequestBatcher::prepare(List<Tensor> arguments) const {
   Kind kind{model_.specialize(arguments)};
   const Executable& sample = *kind.single->executable;
@@ -33,6 +40,7 @@ RequestBatcher::Size& RequestBatcher::size_for(Kind& kind, size_t rows) const {
     }
   }
   Size size{Runner(executable)};
+  size.runner.on_poll = [this] { check_not_interrupted(); };
   size.runner.promote();
   for (const TensorType& type : executable->input_types()) size.inputs.emplace_back(type);
   for (const TensorType& type : executable->output_types()) size.outputs.emplace_back(type);
@@ -40,6 +48,8 @@ RequestBatcher::Size& RequestBatcher::size_for(Kind& kind, size_t rows) const {
 }
 
 void RequestBatcher::run(Kind& kind, std::span<const Job> jobs) {
+  running_ = jobs;
+  check_not_interrupted();
   Size& size = size_for(kind, jobs.size());
   const Executable& sample = *kind.single->executable;
   inputs_.clear();

@@ -9,7 +9,9 @@ namespace mind::engines {
 // error, of a call of its own.
 class RequestBatcher {
  public:
-  explicit RequestBatcher(Model model) : model_(std::move(model)) {}
+  // Requests that were submitted up to `interrupted_at` fail with E6105, even while they run.
+  RequestBatcher(Model model, const std::atomic<Clock::time_point>& interrupted_at)
+      : model_(std::move(model)), interrupted_at_(interrupted_at) {}
 
   // Fills in one answer for each request, and returns how many times it ran the model.
   int64_t answer(std::span<Request> requests, std::span<Answer> answers);
@@ -32,12 +34,15 @@ class RequestBatcher {
     Answer* answer;
   };
 
+  void check_not_interrupted() const;
   Kind prepare(List<Tensor> arguments) const;
   Size& size_for(Kind& kind, size_t rows) const;
   void answer_kind(Kind& kind, std::span<const Job> jobs);
   void run(Kind& kind, std::span<const Job> jobs);
 
   Model model_;
+  const std::atomic<Clock::time_point>& interrupted_at_;
+  std::span<const Job> running_;
   RecentCalls<Kind> kinds_;
   std::vector<Job> jobs_;
   std::vector<const void*> inputs_;

@@ -98,7 +98,8 @@ class Runner {
 
   // Takes each printed line, without its newline. By default lines go to standard output.
   std::function<void(std::string_view)> on_print;
-  // Called now and then in a loop. It may throw to stop the run.
+  // Called now and then in a long run. It may throw to stop the run, and so is not called once an
+  // output has begun to take the place of an input.
   std::function<void()> on_poll;
 
  private:
@@ -107,7 +108,7 @@ class Runner {
   void list_calls();
   void bind_inputs(List<const void*> inputs);
   List<const void*> with_canonical_bools(List<const void*> inputs);
-  void run_on_host(size_t& step);
+  void run_on_host(size_t& step, List<const void*> inputs, List<void*> outputs);
   void run_observed(size_t& step);
   void run_on_device(List<const void*> inputs, List<void*> outputs);
   template <class Machine>
@@ -139,12 +140,13 @@ class Runner {
   std::vector<std::byte*> arguments_;
   std::vector<Binding> input_bindings_;
   std::vector<Binding> output_bindings_;
-  std::vector<KernelCall> calls_;  // Empty unless the plan is a few kernels and nothing else.
+  std::vector<KernelCall> calls_;  // Empty unless the plan is a few small kernels and nothing else.
 
   std::shared_ptr<const Executable> executable_;
   const KernelTable* kernels_ = nullptr;
   AlignedBytes arena_;
   int64_t scratch_bytes_ = 0;
+  bool has_large_steps_ = false;
 
   // Each has room for a copy, which is touched only if the caller's bytes are not all 0 or 1.
   struct BoolInput {

@@ -1,19 +1,51 @@
+#include <algorithm>
 #include <cstdio>
 #include <utility>
 
+#include "base/bool_bytes.h"
 #include "base/float_mode.h"
 #include "base/format.h"
 #include "runtime/executable.h"
 #include "runtime/observer.h"
+#include "threads/interrupt.h"
 #include "threads/pool.h"
 #include "threads/subnormals.h"
 
 namespace mind {
 namespace {
 
-// The steps between two polls: few enough to answer Ctrl-C promptly in a loop of large kernels.
-constexpr int kTripsBetweenPolls = 16;
 constexpr size_t kMostListedSteps = 64;
+// A step on fewer elements takes a few milliseconds at most, so many can run between two checks.
+constexpr int64_t kLargeStepElements = 1 << 17;
+constexpr int kSmallStepsBetweenChecks = 64;
+
+bool has_large_step(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const auto is_large = [&](NodeId other) { return graph[other].count() >= kLargeStepElements; };
+    if (node.operands.empty()) continue;
+    // A gather reads only as much of its table as it writes.
+    if (is_large(id) || (node.op != Op::kGather && std::ranges::any_of(node.operands, is_large))) {
+      return true;
+    }
+    const auto has_one = [](const GraphPtr& region) { return has_large_step(*region); };
+    if (has_regions(node.op) && std::ranges::any_of(node.payload->regions, has_one)) return true;
+  }
+  return false;
+}
+
+// Whether a step before `end` writes an output that lies where an input does.
+bool overwrites_input(const plan::Plan& plan, size_t end, List<const void*> inputs,
+                      List<void*> outputs) {
+  for (size_t step = 0; step < std::min(end, plan.steps.size()); ++step) {
+    for (const plan::Argument& argument : plan.arguments_of(plan.steps[step])) {
+      const plan::Buffer& buffer = plan.buffers[argument.buffer];
+      if (buffer.kind != plan::Buffer::Kind::kOutput || buffer.bytes == 0) continue;
+      if (std::ranges::count(inputs, outputs[buffer.index]) > 0) return true;
+    }
+  }
+  return false;
+}
 
 // The two machines that the steps of a plan can run on. Both take arguments by their number.
 template <bool kMayBeObserved>
@@ -71,6 +103,14 @@ struct OnDevice {
   }
 };
 
+// An input that no step reads may be given any address.
+bool reads_input(const plan::Plan& plan, uint32_t index) {
+  return std::ranges::any_of(plan.arguments, [&](const plan::Argument& argument) {
+    const plan::Buffer& buffer = plan.buffers[argument.buffer];
+    return buffer.kind == plan::Buffer::Kind::kInput && buffer.index == index;
+  });
+}
+
 // Gives `run` this thread's observer, or null.
 void observe_run(const std::shared_ptr<const Executable>& executable, const KernelTable& kernels,
                  FunctionRef<void(RunObserver*)> run) {
@@ -94,7 +134,16 @@ Runner::Runner(std::shared_ptr<const Executable> executable)
     : input_count_(executable->input_types().size()),
       output_count_(executable->output_types().size()),
       flushes_subnormals_(executable->target().fast_math),
-      executable_(std::move(executable)) {
+      executable_(std::move(executable)),
+      has_large_steps_(has_large_step(executable_->graph())) {
+  for (uint32_t i = 0; i < input_count_; ++i) {
+    const TensorType& type = executable_->input_types()[i];
+    if (type.dtype != DType::kBool || !reads_input(executable_->plan(), i)) continue;
+    const int64_t count = type.byte_count();
+    bool_inputs_.push_back({i, static_cast<size_t>(count), allocate_aligned(count)});
+    checked_inputs_.resize(input_count_);
+    has_bool_inputs_ = true;
+  }
   if (const DeviceProgram* program = executable_->device_program()) {
     device_ = program->make_runner();
     kernels_ = &executable_->kernels();
@@ -144,7 +193,7 @@ void Runner::bind_constants() {
 void Runner::list_calls() {
   const auto& steps = executable_->plan().steps;
   calls_.clear();
-  if (steps.size() > kMostListedSteps) return;
+  if (steps.size() > kMostListedSteps || has_large_steps_) return;
   for (uint32_t step = 0; step < steps.size(); step += (*kernels_)[step].steps) {
     if ((*kernels_)[step].kernel == nullptr) return calls_.clear();
     calls_.push_back({(*kernels_)[step].kernel, steps[step].first_argument, step});
@@ -157,11 +206,27 @@ void Runner::promote() {
   adopt(executable_->kernels());
 }
 
-void Runner::run(List<const void*> inputs, List<void*> outputs) {
-  MIND_CHECK(inputs.size() == input_count_ && outputs.size() == output_count_);
+inline void Runner::bind_inputs(List<const void*> inputs) {
   for (const auto& [argument, tensor, offset] : input_bindings_) {
     arguments_[argument] = static_cast<std::byte*>(const_cast<void*>(inputs[tensor])) + offset;
   }
+}
+
+[[gnu::noinline]] List<const void*> Runner::with_canonical_bools(List<const void*> inputs) {
+  std::ranges::copy(inputs, checked_inputs_.begin());
+  for (const auto& [index, count, copy] : bool_inputs_) {
+    const std::span bools(static_cast<const std::byte*>(inputs[index]), count);
+    if (are_canonical_bools(bools)) continue;
+    write_canonical_bools(bools, copy.get());
+    checked_inputs_[index] = copy.get();
+  }
+  bind_inputs(checked_inputs_);
+  return checked_inputs_;
+}
+
+void Runner::run(List<const void*> inputs, List<void*> outputs) {
+  MIND_CHECK(inputs.size() == input_count_ && outputs.size() == output_count_);
+  bind_inputs(inputs);
   for (const auto& [argument, tensor, offset] : output_bindings_) {
     arguments_[argument] = static_cast<std::byte*>(outputs[tensor]) + offset;
   }
@@ -169,6 +234,9 @@ void Runner::run(List<const void*> inputs, List<void*> outputs) {
 }
 
 void Runner::run_again(List<const void*> inputs, List<void*> outputs) {
+  if (has_bool_inputs_) [[unlikely]] {
+    inputs = with_canonical_bools(inputs);
+  }
   if (device_ != nullptr) [[unlikely]] {
     return run_on_device(inputs, outputs);
   }
@@ -182,10 +250,9 @@ void Runner::run_again(List<const void*> inputs, List<void*> outputs) {
   const threads::FlushSubnormals flush(flushes_subnormals_);
   size_t step = 0;
   try {
-    if (observed_threads.load(std::memory_order_relaxed) != 0) [[unlikely]] {
-      return run_observed(step);
+    if (calls_.empty() || observed_threads.load(std::memory_order_relaxed) != 0) {
+      return run_on_host(step, inputs, outputs);
     }
-    if (calls_.empty()) return run_on_host(step);
     // Built anew for each kernel, it would go through a vector register and wait for the last one.
     cpu::Call memory{nullptr, scratch_.get(), is_reversed_};
     for (const KernelCall& call : calls_) {
@@ -199,8 +266,19 @@ void Runner::run_again(List<const void*> inputs, List<void*> outputs) {
   }
 }
 
-[[gnu::noinline]] void Runner::run_on_host(size_t& step) {
-  run_steps(step, Host<false>{arguments_.data(), scratch_.get(), is_reversed_});
+[[gnu::noinline]] void Runner::run_on_host(size_t& step, List<const void*> inputs,
+                                           List<void*> outputs) {
+  const auto run = [&] {
+    if (observed_threads.load(std::memory_order_relaxed) != 0) return run_observed(step);
+    run_steps(step, Host<false>{arguments_.data(), scratch_.get(), is_reversed_});
+  };
+  if (!on_poll) return run();
+  // An update in place, such as an optimiser's, is never left half done.
+  const auto poll = [&] {
+    const size_t end = step + (*kernels_)[step].steps;
+    if (!overwrites_input(executable_->plan(), end, inputs, outputs)) on_poll();
+  };
+  threads::run_interruptibly(poll, run);
 }
 
 [[gnu::noinline]] void Runner::run_observed(size_t& step) {
@@ -217,7 +295,8 @@ void Runner::run_again(List<const void*> inputs, List<void*> outputs) {
     observe_run(executable_, *kernels_, [&](RunObserver* observer) {
       if (observer == nullptr && device_->replay()) return;
       step = 0;
-      run_steps(step, OnDevice{*device_, observer});
+      const auto run = [&] { run_steps(step, OnDevice{*device_, observer}); };
+      on_poll ? threads::run_interruptibly(on_poll, run) : run();
     });
     device_->download(outputs);
   } catch (Error& error) {
@@ -232,8 +311,13 @@ void Runner::run_again(List<const void*> inputs, List<void*> outputs) {
 template <class Machine>
 void Runner::run_steps(size_t& step, const Machine& machine) {
   const plan::Plan& plan = executable_->plan();
-  int trips_until_poll = kTripsBetweenPolls;
+  const int steps_between_checks = has_large_steps_ ? 1 : kSmallStepsBetweenChecks;
+  int steps_until_check = steps_between_checks;
   for (const size_t end = plan.steps.size(); step < end;) {
+    if (--steps_until_check == 0) {
+      steps_until_check = steps_between_checks;
+      threads::check_interrupt();
+    }
     const size_t first = plan.steps[step].first_argument;
     const plan::Action* action = &plan.steps[step].action;
     const auto [kernel, steps_done] = (*kernels_)[step];
@@ -247,11 +331,6 @@ void Runner::run_steps(size_t& step, const Machine& machine) {
     } else if (const auto* repeat = std::get_if<plan::LoopNext>(action)) {
       machine.increment(first);
       next = repeat->target;
-      if (on_poll && --trips_until_poll == 0) {
-        trips_until_poll = kTripsBetweenPolls;
-        const DefaultFloatMode for_the_host;
-        on_poll();
-      }
     } else if (const auto* branch = std::get_if<plan::JumpUnless>(action)) {
       if (!machine.flag(first)) next = branch->target;
     } else if (const auto* jump = std::get_if<plan::Jump>(action)) {
@@ -271,6 +350,7 @@ void Runner::run_steps(size_t& step, const Machine& machine) {
 
 void Runner::print(const plan::Print& action, FunctionRef<Tensor(size_t)> value_at) const {
   const DefaultFloatMode for_the_host;
+  const threads::Interrupt::Scope apart(nullptr);
   std::string line = action.texts[0];
   const auto formats = std::span(action.texts).subspan(action.types.size() + 1);
   for (size_t i = 0; i < action.types.size(); ++i) {

@@ -1,24 +1,16 @@
-#include <sched.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
 #include <string_view>
 
+#include "base/cgroup.h"
 #include "base/error.h"
-#include "threads/cgroup.h"
+#include "threads/affinity.h"
 #include "threads/pool.h"
 
 namespace mind::threads {
 namespace {
-
-int affinity_cpus() {
-  cpu_set_t mask[8];  // Room for 8192 CPUs, the most that Linux can be built for.
-  if (sched_getaffinity(0, sizeof mask, mask) == 0) return CPU_COUNT_S(sizeof mask, mask);
-  return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
-}
 
 // Read once. A guarded static would stay locked in a child forked during the first read.
 int quota_cpus() {

@@ -3,11 +3,8 @@
 // job only while it holds one of its tasks, so the caller never waits for one that came too late.
 #include "threads/pool.h"
 
-#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -17,7 +14,10 @@
 
 #include "base/dims.h"
 #include "base/float_mode.h"
+#include "threads/affinity.h"
 #include "threads/away_from.h"
+#include "threads/futex.h"
+#include "threads/interrupt.h"
 #include "threads/subnormals.h"
 #include "threads/task_observer.h"
 
@@ -59,17 +59,17 @@ bool poll(bool crowded, const Ready& ready) {
 // Lets one thread wait for a condition on sequentially consistent atomics.
 class Sleeper {
  public:
-  // Returns when `ready` holds or after a `wake`.
+  // Returns when `ready` holds or after a `wake`, and after a poll period if it `polls`.
   template <class Ready>
-  void sleep(const Ready& ready) {
+  void sleep(const Ready& ready, bool polls = false) {
     asleep_ = 1;
-    if (!ready()) syscall(SYS_futex, &asleep_, FUTEX_WAIT_PRIVATE, 1, nullptr, nullptr, 0);
+    if (!ready()) wait_while(asleep_, 1, polls);
     asleep_ = 0;
   }
 
   void wake() {
     if (asleep_ == 0 || asleep_.exchange(0) == 0) return;
-    syscall(SYS_futex, &asleep_, FUTEX_WAKE_PRIVATE, 1, nullptr, nullptr, 0);
+    wake_one(asleep_);
   }
 
   void reset() { asleep_ = 0; }
@@ -109,6 +109,7 @@ struct alignas(kApart) Seat {
 
 struct alignas(kApart) Job {
   const Task* task = nullptr;
+  Interrupt* interrupt = nullptr;
   int64_t task_count = 0;
   int64_t chunk_size = 0;
   bool flushes_subnormals = false;
@@ -149,7 +150,9 @@ class Pool {
     const int64_t chunk_size = task_count <= kMaxChunks ? 1 : ceil_div(task_count, kMaxChunks);
     const int64_t chunks = ceil_div(task_count, chunk_size);
     note_callers_cpu();
+    Interrupt* const interrupt = Interrupt::current();
     job_.task = &task;
+    job_.interrupt = interrupt;
     job_.task_count = task_count;
     job_.chunk_size = chunk_size;
     job_.flushes_subnormals = FlushSubnormals::is_on();
@@ -164,8 +167,11 @@ class Pool {
     wake_helpers_of(0, threads);
     work(0, threads);
     const auto finished = [this] { return job_.unfinished_chunks == 0; };
-    while (!poll(is_crowded(threads), finished)) seats_[0].sleeper.sleep(finished);
+    while (!poll(is_crowded(threads), finished)) {
+      seats_[0].sleeper.sleep(finished, interrupt != nullptr && !interrupt->is_raised());
+    }
     busy_.store(false, std::memory_order_release);
+    if (interrupt != nullptr) interrupt->check();
     return true;
   }
 
@@ -184,8 +190,9 @@ class Pool {
 
   [[noreturn]] void serve(int worker) {
     pthread_setname_np(pthread_self(), "mind-worker");
+    take_process_affinity(attempted_);
     const DefaultFloatMode float_mode;
-    if (worker == 1) cpus_ = available_cpus();
+    cpus_ = available_cpus();
     Seat& seat = seats_[worker];
     for (;;) {
       const int threads = static_cast<int>(std::bit_cast<Run>(seat.run.load()).threads);
@@ -215,16 +222,29 @@ class Pool {
     }
   }
 
+  void run_chunk(int64_t chunk, int worker) const {
+    const int64_t first = chunk * job_.chunk_size;
+    const int64_t last = std::min(first + job_.chunk_size, job_.task_count);
+    const Task& task = *job_.task;
+    const FlushSubnormals like_the_caller(job_.flushes_subnormals);
+    for (int64_t index = first; index < last; ++index) task(index, worker);
+  }
+
+  void try_chunk(int64_t chunk, int worker) const {
+    if (job_.interrupt->is_raised()) return;
+    try {
+      const Interrupt::Scope like_the_caller(job_.interrupt);
+      run_chunk(chunk, worker);
+    } catch (const Interrupt::Abandoned&) {  // NOLINT(bugprone-empty-catch): `run` throws it again.
+    }
+  }
+
   void work(int worker, int threads) {
     int64_t done = 0;
     for (int step = 0; step < threads; ++step) {
       Seat& seat = seats_[(worker + step) % threads];
       for (int64_t chunk = 0; (chunk = seat.claim(worker, step == 0)) >= 0; ++done) {
-        const int64_t first = chunk * job_.chunk_size;
-        const int64_t last = std::min(first + job_.chunk_size, job_.task_count);
-        const Task& task = *job_.task;
-        const FlushSubnormals like_the_caller(job_.flushes_subnormals);
-        for (int64_t index = first; index < last; ++index) task(index, worker);
+        job_.interrupt == nullptr ? run_chunk(chunk, worker) : try_chunk(chunk, worker);
       }
     }
     if (done > 0 && job_.unfinished_chunks.fetch_sub(done) == done && worker != 0) {
@@ -260,7 +280,12 @@ bool run_in_pool(int threads, int64_t task_count, const Task& task) {
   if (observer == nullptr) return pool.run(threads, task_count, task);
   return pool.run(threads, task_count, [&](int64_t index, int worker) {
     observer->begin_task(worker);
-    task(index, worker);
+    try {
+      task(index, worker);
+    } catch (const Interrupt::Abandoned&) {
+      observer->end_task(worker);
+      throw;
+    }
     observer->end_task(worker);
   });
 }
@@ -274,7 +299,11 @@ void reserve(int thread_count) { pool.grow(std::min(thread_count, kMaxThreads));
 void parallel_for(int thread_count, int64_t task_count, Task task) {
   const auto threads = static_cast<int>(std::min<int64_t>({thread_count, task_count, kMaxThreads}));
   if (threads > 1 && run_in_pool(threads, task_count, task)) return;
-  for (int64_t index = 0; index < task_count; ++index) task(index, 0);
+  Interrupt* const interrupt = task_count > 1 ? Interrupt::current() : nullptr;
+  for (int64_t index = 0; index < task_count; ++index) {
+    if (interrupt != nullptr) interrupt->check();
+    task(index, 0);
+  }
 }
 
 }  // namespace mind::threads

@@ -6,10 +6,13 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cmath>
 #include <csignal>
+#include <filesystem>
+#include <fstream>
 #include <latch>
 #include <numeric>
 #include <random>
@@ -379,6 +382,26 @@ TEST(LatencyHistogram, IsNearTheSortedValues) {
     EXPECT_GE(histogram.percentile(fraction), exact);
     EXPECT_LE(histogram.percentile(fraction) - exact, exact / 32);
   }
+}
+
+TEST(CInterface, LoadsFromAnotherFolderOnlyIfItIsARoot) {
+  const std::string folder = ::testing::TempDir() + "/mind-root-" + std::to_string(getpid());
+  std::filesystem::create_directories(folder);
+  std::ofstream(folder + "/w.csv") << "2.5\n";
+  const std::string text = "fn main() { load(\"" + folder + "/w.csv\") }";
+  EXPECT_EQ(status_of([&] { Model::compile(text); }), MIND_FILE_ACCESS);
+  EXPECT_EQ(NeuralNet(Model::compile(text, "", {folder})).predict({})[0].data<float>()[0], 2.5);
+  std::filesystem::remove_all(folder);
+}
+
+TEST(NeuralNet, ClassifiesByTheStatedReading) {
+  const Model same = Model::compile("fn main(x: Tensor<f32, [2]>) { x }");
+  const std::vector<float> scores = {0.25, 0.75};
+  EXPECT_EQ(status_of([&] { NeuralNet(same).classify(scores); }), MIND_BAD_INPUT);
+  EXPECT_EQ(NeuralNet(same, Scores::kProbabilities).classify(scores).confidence, 0.75);
+  EXPECT_NEAR(NeuralNet(same, Scores::kLogits).classify(scores).confidence, 0.62245933, 1e-7);
+  mind_net* net = nullptr;
+  EXPECT_EQ(mind_net_create_with_scores(same.handle(), 3, &net), MIND_INVALID_ARGUMENT);
 }
 
 TEST(CInterface, RefusesMalformedArguments) {

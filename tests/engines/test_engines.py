@@ -177,6 +177,67 @@ def test_classify_takes_logits_or_probabilities():
             net.classify([0.3])
 
 
+def softmax(x):
+    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+
+
+def net_for(body, batch="n", **options):
+    model = mindc.compile(f"fn main(x: Tensor<f32, [{batch}, 2]>) {{ {body} }}")
+    return mindc.NeuralNet(model, **options)
+
+
+# The first row looks like probabilities, whatever it is.
+ROWS = np.float32([[0.25, 0.75], [3, 1]])
+DIFFERENCE = "matmul(x, [[1.0, -1.0], [0.0, 2.0]])"
+
+
+@pytest.mark.parametrize("batch", ["n", 1])
+@pytest.mark.parametrize(
+    ("body", "probabilities"),
+    [
+        ("matmul(x, eye(2)) + [0.0, 0.0]", softmax(ROWS)),
+        (f"relu({DIFFERENCE} + [0.0, -0.5])", softmax(np.array([[0.25, 0.75], [3, 0]]))),
+        (DIFFERENCE, softmax(np.array([[0.25, 1.25], [3, -1]]))),
+        ("log_softmax(x)", softmax(ROWS)),
+        ("exp(log_softmax(x))", softmax(ROWS)),
+        ("softmax(x as f16)", softmax(ROWS)),
+        ("transpose(softmax(transpose(x), axis=0))", softmax(ROWS)),
+        ("if x[0, 0] < 9.0 { softmax(x) } else { softmax(-x) }", softmax(ROWS)),
+        ("x / sum(x, axis=1, keepdims=true)", ROWS / ROWS.sum(1, keepdims=True)),
+        ("sigmoid(x)", 1 / (1 + np.exp(-ROWS))),
+    ],
+)
+def test_classify_takes_one_reading_from_the_graph(body, probabilities, batch):
+    net = net_for(body, batch)
+    np.testing.assert_allclose(net.classify(ROWS).confidence, probabilities.max(1), rtol=1e-3)
+    for each in net, net_for(body, batch):
+        label, confidence = each.classify(ROWS[0])
+        assert label == 1 and confidence == pytest.approx(probabilities[0, 1], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("body", "scores"),
+    [
+        ("x", ROWS[0]),
+        ("matmul(x, [[0.5, 0.5], [0.0, 1.0]])", np.array([0.125, 0.875])),
+        ("(softmax(x) + softmax(2.0 * x)) / 2.0", (softmax(ROWS[0]) + softmax(2 * ROWS[0])) / 2),
+        ("(softmax(x) * 4.0) as u8 as f32 / 4.0", np.array([0.25, 0.5])),
+    ],
+)
+def test_classify_asks_where_the_graph_cannot_show_the_reading(body, scores):
+    with pytest.raises(mindc.Error, match="logits or probabilities"):
+        net_for(body).classify(ROWS[0])
+    for reading, expected in ("probabilities", scores), ("logits", softmax(scores)):
+        assert net_for(body, scores=reading).classify(ROWS[0]) == (1, pytest.approx(expected[1]))
+
+
+def test_classify_checks_a_stated_reading():
+    with pytest.raises(mindc.Error, match="row 1 has one that is not between 0 and 1"):
+        net_for("x", scores="probabilities").classify(ROWS)
+    with pytest.raises(ValueError, match="logits"):
+        net_for("x", scores="odds")
+
+
 def test_a_bad_request_fails_alone():
     model = mindc.compile(LOOKUP)
     good = np.int32([1])

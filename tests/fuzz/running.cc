@@ -14,7 +14,6 @@ namespace {
 constexpr int64_t kMostInputElements = 1 << 14;
 constexpr double kMostWork = 2e6;  // Flops and bytes.
 constexpr double kWorkOfAStep = 500;
-constexpr int kTripsInAPoll = 16;
 
 using Results = std::optional<std::vector<Tensor>>;
 
@@ -58,12 +57,8 @@ Results run(const GraphPtr& graph, List<Tensor> arguments, const CompileOptions&
     if (argument.data() == nullptr) return {};
   }
   Runner runner(executable);
-  double work_left = kMostWork;
   runner.on_print = [](std::string_view /*line*/) {};
-  runner.on_poll = [&] {
-    work_left -= kTripsInAPoll * work;
-    if (work_left < 0) fail(Code::kInterrupted, "it runs too long");
-  };
+  runner.on_poll = [] { fail(Code::kInterrupted, "it runs too long"); };
   return runner.run(arguments);
 }
 

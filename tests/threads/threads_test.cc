@@ -12,9 +12,10 @@
 #include <map>
 #include <thread>
 
+#include "base/cgroup.h"
 #include "base/error.h"
 #include "threads/away_from.h"
-#include "threads/cgroup.h"
+#include "threads/interrupt.h"
 #include "threads/pool.h"
 
 namespace mind::threads {
@@ -168,7 +169,9 @@ TEST(ThreadCount, ReadsTheEnvironment) {
   EXPECT_EQ(default_count(), available_cpus());
 }
 
-int limit_with(const char* groups, const char* mounts, std::map<std::string, std::string> files) {
+template <class Read>
+auto read_with(const char* groups, const char* mounts, std::map<std::string, std::string> files,
+               Read read) {
   const std::string root = cat(testing::TempDir(), "/mind-cgroup-", getpid());
   files["/proc/self/cgroup"] = groups;
   files["/proc/self/mountinfo"] = mounts;
@@ -176,9 +179,56 @@ int limit_with(const char* groups, const char* mounts, std::map<std::string, std
     std::filesystem::create_directories(std::filesystem::path(root + path).parent_path());
     std::ofstream(root + path) << text << '\n';
   }
-  const int limit = cgroup_cpu_limit(root);
+  const auto limit = read(root);
   std::filesystem::remove_all(root);
   return limit;
+}
+
+int limit_with(const char* groups, const char* mounts, std::map<std::string, std::string> files) {
+  return read_with(groups, mounts, std::move(files), cgroup_cpu_limit);
+}
+
+TEST(Cgroup, FindsTheLeastFreeMemoryAndCountsTheCacheAsFree) {
+  const auto v2 =
+      read_with("0::/a/b", "2 1 0:2 / /cg rw - cgroup2 x rw",
+                {{"/cg/a/memory.max", "1000"},
+                 {"/cg/a/memory.current", "950"},
+                 {"/cg/a/memory.stat", "file 400\nshmem 250\ninactive_file 100\nactive_file 50"},
+                 {"/cg/a/b/memory.max", "500"},
+                 {"/cg/a/b/memory.current", "10"},
+                 {"/cg/memory.max", "max"}},
+                cgroup_memory_limit);
+  EXPECT_EQ(v2.value().bytes, 1000);
+  EXPECT_EQ(v2.value().free_bytes, 200);
+  const auto v1 = [](const char* limit) {
+    return read_with("4:memory:/job\n0::/", "2 1 0:2 /job /cg rw - cgroup x rw,memory",
+                     {{"/cg/memory.limit_in_bytes", limit},
+                      {"/cg/memory.usage_in_bytes", "700"},
+                      {"/cg/memory.stat", "inactive_file 1\ntotal_inactive_file 300"}},
+                     cgroup_memory_limit);
+  };
+  EXPECT_EQ(v1("1000").value().free_bytes, 600);
+  EXPECT_FALSE(v1("9223372036854771712"));
+}
+
+TEST(Interrupt, StopsEveryThreadAndLeavesThePoolUsable) {
+  // The caller polls from its own task, and also while it waits for a worker's.
+  for (const bool caller_works : {true, false}) {
+    std::atomic<int> started = 0;
+    const auto endless = [&](int64_t /*index*/, int worker) {
+      for (++started; started < 2;) std::this_thread::yield();
+      while (caller_works || worker != 0) check_interrupt();
+    };
+    EXPECT_THROW(run_interruptibly([] { fail(Code::kInterrupted, "stop"); },
+                                   [&] { parallel_for(2, 2, endless); }),
+                 Error);
+    std::atomic<int> done = 0;
+    parallel_for(2, 100, [&](int64_t /*index*/, int /*worker*/) {
+      check_interrupt();
+      ++done;
+    });
+    EXPECT_EQ(done, 100);
+  }
 }
 
 TEST(Cgroup, TakesTheTightestV2Ancestor) {

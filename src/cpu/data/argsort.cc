@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "cpu/work_split.h"
+#include "threads/interrupt.h"
 
 namespace mind::cpu {
 namespace {
@@ -118,6 +119,7 @@ class ArgSortKernel final : public Kernel {
     for_ranges(
         threads_, spec_.split.outer * inner, 1, [&](int64_t first, int64_t last, int worker) {
           for (int64_t line = first; line < last; ++line) {
+            if (line > first) threads::check_interrupt();
             const int64_t start = line / inner * spec_.split.extent * inner + line % inner;
             sort_line_(spec_, call.arguments[0] + start * size_of(spec_.dtype),
                        call.argument<int64_t>(1) + start, call.scratch + worker * worker_bytes_);

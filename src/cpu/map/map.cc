@@ -1,10 +1,15 @@
+#include <utility>
+
 #include "base/error.h"
 #include "cpu/map/block_program.h"
 #include "cpu/map/formula_map.h"
 #include "cpu/work_split.h"
+#include "threads/interrupt.h"
 
 namespace mind::cpu {
 namespace {
+
+constexpr int64_t kElementsBetweenChecks = 1 << 20;
 
 class MapKernel final : public Kernel {
  public:
@@ -18,6 +23,11 @@ class MapKernel final : public Kernel {
     for_ranges(threads_, count_, program_.grain(), [&](int64_t first, int64_t last, int worker) {
       std::byte* scratch = call.scratch + worker * program_.scratch_bytes();
       program_.start(call.arguments, scratch);
+      while (last - first > kElementsBetweenChecks + program_.grain()) {
+        const int64_t end = first + round_up(kElementsBetweenChecks, program_.grain());
+        program_.run(call.arguments, scratch, std::exchange(first, end), end, last);
+        threads::check_interrupt();
+      }
       program_.run(call.arguments, scratch, first, last, last);
     });
   }

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cpu/matmul/schedule.h"
 #include "cpu/matmul/windows.h"
+#include "threads/interrupt.h"
 #include "threads/pool.h"
 
 namespace mind::cpu {
@@ -46,6 +47,7 @@ class ConvFilterGrad final : public Kernel {
     }
     threads::parallel_for(threads_, grid_.task_count(), [&](int64_t task, int worker) {
       for (int64_t first = 0; first < products_.pixels; first += kChainLength) {
+        if (first > 0) threads::check_interrupt();
         compute(call, grid_.cell(task), {first, std::min(first + kChainLength, products_.pixels)},
                 {call.arguments[2], products_.output_stride}, first > 0, scratch_of(worker));
       }

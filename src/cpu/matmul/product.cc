@@ -5,9 +5,16 @@
 
 #include "base/memory.h"
 #include "cpu/dispatch.h"
+#include "threads/interrupt.h"
 
 namespace mind::cpu::gemm {
 namespace {
+
+// Only a block that takes microseconds can spare the time.
+void check_interrupt_after(const Block& block) {
+  constexpr int64_t kLongBlockProducts = 1 << 18;
+  if (block.rows * block.columns * block.depth >= kLongBlockProducts) threads::check_interrupt();
+}
 
 // What stays in the first-level cache beside the other operands, and in the second-level one.
 constexpr int64_t kSmallBytes = 32 << 10;
@@ -229,6 +236,7 @@ void Product::run_with_packed_left(const Operands& operands, int64_t rows, Range
       Block block = find_block(operands, rows, part, chain, steps, scratch);
       block.left = {copy.data, copy.stride, loops_.element_size};
       loops_.multiply(block);
+      check_interrupt_after(block);
     }
   }
 }
@@ -298,6 +306,7 @@ void Product::run(const Operands& operands, int64_t rows, Range columns, Range s
         block.needed_next_bytes = packed_bytes(loops_, next_chain.size(), next.size());
       }
       loops_.multiply(block);
+      check_interrupt_after(block);
     }
   }
 }

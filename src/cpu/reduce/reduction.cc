@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cpu/dispatch.h"
+#include "threads/interrupt.h"
 
 namespace mind::cpu {
 
@@ -135,12 +136,15 @@ Reduction::Worker Reduction::start_worker(const Call& call, int worker) const {
   return {call.arguments, scratch, 0, call.is_reversed};
 }
 
+constexpr int64_t kPiecesBetweenChecks = 64;  // Of tiles or regions.
+
 void Reduction::run_tiles(const Call& call) const {
   const int64_t slab = split_.extent * split_.inner;
   for_ranges(threads_, split_.outer, tile_slabs_, [&](int64_t first, int64_t last, int index) {
     Worker worker = start_worker(call, index);
     worker.horizon = last * slab;
-    for (; first < last; first += tile_slabs_) {
+    for (int64_t done = 1; first < last; first += tile_slabs_, ++done) {
+      if (done % kPiecesBetweenChecks == 0) threads::check_interrupt();
       const int64_t count = std::min(tile_slabs_, last - first);
       reduce_tile(worker, first * slab, count,
                   call.arguments[result_argument_] + first * split_.inner * result_size_);
@@ -159,6 +163,7 @@ void Reduction::run_regions(const Call& call) const {
   for_ranges(threads_, regions, 1, [&](int64_t first, int64_t last, int index) {
     Worker worker = start_worker(call, index);
     for (int64_t next = first; next < last; ++next) {
+      if ((next + 1) % kPiecesBetweenChecks == 0) threads::check_interrupt();
       const int64_t slab = next / strips_ / parts_;
       const int64_t part = next / strips_ % parts_;
       const int64_t column = next % strips_ * strip_width_;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "cpu/reduce/reduction.h"
+#include "threads/interrupt.h"
 
 namespace mind::cpu {
 namespace {
@@ -135,6 +136,8 @@ class ValueReduction final : public Reduction {
       if (total != result) std::memcpy(result, total, region.width * size_);
       return;
     }
+    constexpr int64_t kElementsWorthACheck = 1 << 20;
+    if (region.rows * region.width >= kElementsWorthACheck) threads::check_interrupt();
     Region left = region;
     Region right = region;
     left.rows = power_below(region.rows);

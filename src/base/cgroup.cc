@@ -1,4 +1,4 @@
-#include "threads/cgroup.h"
+#include "base/cgroup.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <charconv>
 #include <climits>
-#include <cstdint>
-#include <optional>
 #include <string_view>
 #include <vector>
 
-namespace mind::threads {
+#include "base/function_ref.h"
+
+namespace mind {
 namespace {
 
 // Empty if the file cannot be read: a missing controller is no error.
@@ -34,8 +34,8 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return parts;
 }
 
-bool lists_cpu(std::string_view controllers) {
-  return std::ranges::count(split(controllers, ','), "cpu") > 0;
+bool lists(std::string_view controllers, std::string_view controller) {
+  return std::ranges::count(split(controllers, ','), controller) > 0;
 }
 
 // The kernel writes a space in a mount's path as \040.
@@ -60,7 +60,7 @@ int64_t leading_number(std::string_view text) {
 
 int tighter(int a, int b) { return a == 0 || b == 0 ? a + b : std::min(a, b); }
 
-int limit_of_group(const std::string& folder, bool v2) {
+int cpu_limit_of(const std::string& folder, bool v2) {
   const std::string text = contents_of(folder + (v2 ? "/cpu.max" : "/cpu.cfs_quota_us"));
   const int64_t quota = leading_number(text);
   if (quota <= 0) return 0;
@@ -71,23 +71,46 @@ int limit_of_group(const std::string& folder, bool v2) {
   return static_cast<int>(std::min<int64_t>((quota - 1) / period + 1, INT_MAX));
 }
 
+// The number on the line of memory.stat that has this name, or 0.
+int64_t statistic(std::string_view statistics, std::string_view name) {
+  for (const std::string_view line : split(statistics, '\n')) {
+    const auto fields = split(line, ' ');
+    if (fields.size() == 2 && fields[0] == name) return leading_number(fields[1]);
+  }
+  return 0;
+}
+
+std::optional<MemoryLimit> memory_limit_of(const std::string& folder, bool v2) {
+  const auto number_in = [&](const char* file) {
+    return leading_number(contents_of(folder + file));
+  };
+  // For no limit, v2 says "max" and v1 gives nearly 2^63.
+  const int64_t limit = number_in(v2 ? "/memory.max" : "/memory.limit_in_bytes");
+  if (limit <= 0 || limit > INT64_MAX / 2) return std::nullopt;
+  int64_t used = number_in(v2 ? "/memory.current" : "/memory.usage_in_bytes");
+  const std::string statistics = contents_of(folder + "/memory.stat");
+  for (const char* cache : {"active_file", "inactive_file", "slab_reclaimable"}) {
+    used -= statistic(statistics, std::string(v2 ? "" : "total_") + cache);
+  }
+  return MemoryLimit{limit, limit - std::max<int64_t>(used, 0)};
+}
+
 // Each line is "id:controllers:path", and the v2 hierarchy has no controllers.
-std::optional<std::string_view> own_group(std::string_view memberships, bool v2) {
+std::optional<std::string_view> own_group(std::string_view memberships, std::string_view controller,
+                                          bool v2) {
   for (const std::string_view line : split(memberships, '\n')) {
     const auto fields = split(line, ':');
-    if (fields.size() >= 3 && (v2 ? fields[1].empty() : lists_cpu(fields[1]))) {
+    if (fields.size() >= 3 && (v2 ? fields[1].empty() : lists(fields[1], controller))) {
       return line.substr(fields[0].size() + fields[1].size() + 2);
     }
   }
   return std::nullopt;
 }
 
-}  // namespace
-
-int cgroup_cpu_limit(const std::string& root) {
+void for_each_group(const std::string& root, std::string_view controller,
+                    FunctionRef<void(const std::string& folder, bool v2)> visit) {
   const std::string memberships = contents_of(root + "/proc/self/cgroup");
   const std::string mounts = contents_of(root + "/proc/self/mountinfo");
-  int limit = 0;
   for (const std::string_view line : split(mounts, '\n')) {
     // "id parent device root mount-point options... - type source super-options"
     const size_t dash = line.find(" - cgroup");
@@ -95,8 +118,8 @@ int cgroup_cpu_limit(const std::string& root) {
     const auto mount = split(line.substr(0, dash), ' ');
     const auto system = split(line.substr(dash + 3), ' ');
     const bool v2 = system[0] == "cgroup2";
-    if (mount.size() < 5 || !(v2 || lists_cpu(system.back()))) continue;
-    const auto group = own_group(memberships, v2);
+    if (mount.size() < 5 || !(v2 || lists(system.back(), controller))) continue;
+    const auto group = own_group(memberships, controller, v2);
     if (!group) continue;
 
     // A container mounts only its own part of the hierarchy.
@@ -104,14 +127,32 @@ int cgroup_cpu_limit(const std::string& root) {
     const std::string path = std::string(*group) + '/';
     if (!path.starts_with(mounted + '/') || path.starts_with("/../")) continue;
     std::string folder = root + unescaped_folder(mount[4]);
-    limit = tighter(limit, limit_of_group(folder, v2));
+    visit(folder, v2);
     for (const std::string_view name : split(std::string_view(path).substr(mounted.size()), '/')) {
       if (name.empty()) continue;
       (folder += '/') += name;
-      limit = tighter(limit, limit_of_group(folder, v2));
+      visit(folder, v2);
     }
   }
+}
+
+}  // namespace
+
+int cgroup_cpu_limit(const std::string& root) {
+  int limit = 0;
+  for_each_group(root, "cpu", [&](const std::string& folder, bool v2) {
+    limit = tighter(limit, cpu_limit_of(folder, v2));
+  });
   return limit;
 }
 
-}  // namespace mind::threads
+std::optional<MemoryLimit> cgroup_memory_limit(const std::string& root) {
+  std::optional<MemoryLimit> tightest;
+  for_each_group(root, "memory", [&](const std::string& folder, bool v2) {
+    const std::optional<MemoryLimit> limit = memory_limit_of(folder, v2);
+    if (limit && (!tightest || limit->free_bytes < tightest->free_bytes)) tightest = limit;
+  });
+  return tightest;
+}
+
+}  // namespace mind

@@ -1,0 +1,59 @@
+#include "threads/interrupt.h"
+
+#include <ctime>
+#include <utility>
+
+#include "base/float_mode.h"
+
+namespace mind::threads {
+namespace {
+
+constinit thread_local Interrupt* current_interrupt = nullptr;
+
+// Right to a few milliseconds, and several times as quick to read as the exact time.
+std::chrono::nanoseconds coarse_time() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
+}  // namespace
+
+Interrupt::Scope::Scope(Interrupt* interrupt)
+    : outer_(std::exchange(current_interrupt, interrupt)) {}
+
+Interrupt::Scope::~Scope() { current_interrupt = outer_; }
+
+Interrupt* Interrupt::current() { return current_interrupt; }
+
+bool Interrupt::is_raised() {
+  if (is_raised_.load(std::memory_order_relaxed)) return true;
+  if (std::this_thread::get_id() != caller_ || coarse_time() < next_poll_) return false;
+  try {
+    const Scope apart(nullptr);
+    const DefaultFloatMode for_the_host;
+    if (next_poll_.count() != 0) poll_();
+  } catch (const std::exception&) {
+    cause_ = std::current_exception();
+    is_raised_ = true;
+    return true;
+  }
+  next_poll_ = coarse_time() + kPollPeriod;
+  return false;
+}
+
+void check_interrupt() {
+  if (current_interrupt != nullptr) current_interrupt->check();
+}
+
+void run_interruptibly(FunctionRef<void()> poll, FunctionRef<void()> work) {
+  Interrupt interrupt(poll);
+  try {
+    const Interrupt::Scope scope(&interrupt);
+    work();
+  } catch (const Interrupt::Abandoned&) {
+    interrupt.rethrow_cause();
+  }
+}
+
+}  // namespace mind::threads
