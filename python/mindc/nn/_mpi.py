@@ -1,10 +1,12 @@
 """The ranks of an MPI job, and the exchange that adds their shards in the fixed tree."""
 
+import atexit
 import functools
 import itertools
 import os
 import sys
-from typing import Any
+import threading
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from mindc.nn._shards import Terms, part, subtrees, tree_sum
 def _may_have_company() -> bool:
     """By what the launchers of Open MPI, MPICH and Slurm set. Starting MPI is slow."""
     size = os.environ.get("OMPI_COMM_WORLD_SIZE") or os.environ.get("PMI_SIZE")
-    return size != "1" if size else "PMIX_RANK" in os.environ
+    return size != "1" if size else "PMIX_RANK" in os.environ or "PMI_PORT" in os.environ
 
 
 @functools.cache
@@ -38,15 +40,73 @@ def world() -> Any:
         end_job_at_exit()
 
     sys.excepthook = report_and_end_job
+    sys.exit = _exit
+    atexit.register(_attendance.leave)
     return MPI.COMM_WORLD
 
 
-def end_job_at_exit() -> None:
+def end_job_at_exit(status: int = 1) -> None:
     """Otherwise a failing rank waits for the others as it exits, and they wait for its sums."""
     if world() is not None:
         from mpi4py.run import set_abort_status
 
-        set_abort_status(1)
+        set_abort_status(status)
+        atexit.unregister(_attendance.leave)
+
+
+class _RankExit(SystemExit):
+    """Python has no hook for an uncaught SystemExit, but it reads `code` with no frame left."""
+
+    def __getattribute__(self, name: str) -> Any:
+        value = super().__getattribute__(name)
+        if name == "code" and value not in (None, 0) and sys._getframe().f_back is None:
+            end_job_at_exit(value if isinstance(value, int) else 1)
+        return value
+
+
+def _exit(status: object = None, /) -> NoReturn:
+    is_main = threading.current_thread() is threading.main_thread()
+    raise (_RankExit if is_main else SystemExit)(status)
+
+
+class _Attendance:
+    """Ends the job when a rank has exited, with any status, and another still waits for it.
+
+    A rank that exits tells the next rank how many collective operations it took part in.
+    """
+
+    _TAG = 32767  # The highest that every MPI allows.
+
+    def __init__(self) -> None:
+        self._process = os.getpid()
+        self._joined = 0
+        self._joined_by_previous: int | None = None  # Known once that rank has exited.
+
+    def wait(self, request: Any) -> None:
+        """For a collective operation."""
+        self._joined += 1
+        previous = (rank() - 1) % world_size()
+        while not request.Test():
+            if self._joined_by_previous is None:
+                if world().Iprobe(previous, self._TAG):
+                    self._joined_by_previous = world().recv(source=previous, tag=self._TAG)
+            elif self._joined_by_previous < self._joined:
+                end_job_at_exit()
+                raise BackendError(f"rank {previous} has exited, and rank {rank()} waits for it")
+
+    def leave(self) -> None:
+        from mpi4py import MPI
+
+        if MPI.Is_finalized() or os.getpid() != self._process:
+            return
+        farewell = world().isend(self._joined, (rank() + 1) % world_size(), self._TAG)
+        # A rank that has met no other cannot know that they will send theirs.
+        if self._joined and self._joined_by_previous is None:
+            world().recv(source=(rank() - 1) % world_size(), tag=self._TAG)
+        farewell.wait()
+
+
+_attendance = _Attendance()
 
 
 def rank() -> int:
@@ -60,7 +120,10 @@ def world_size() -> int:
 
 
 def expect_agreement(what: str, value: object) -> None:
-    values = [value] if world() is None else world().allgather(value)
+    if world() is None:
+        return
+    _attendance.wait(world().Ibarrier())
+    values = world().allgather(value)
     if odd := [number for number, other in enumerate(values) if other != values[0]]:
         raise ValueError(f"ranks 0 and {odd[0]} differ in {what}")
 
@@ -114,9 +177,10 @@ class Exchange:
             mine = counts[rank()]
             sent = self._sent[turn if mine else 0]
             places = [(first_rows[r] + turn) * counts[r] for r in range(ranks)]
-            world().Alltoallv(
+            request = world().Ialltoallv(
                 [sent, ([mine] * ranks, [r * mine for r in range(ranks)])],
                 [self._received, (counts, places)],
             )
+            _attendance.wait(request)
         self._add_slices()
-        world().Allgather(MPI.IN_PLACE, self._total)
+        _attendance.wait(world().Iallgather(MPI.IN_PLACE, self._total))
