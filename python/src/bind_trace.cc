@@ -91,7 +91,7 @@ std::optional<std::vector<Node>> views_between(Value base, Value view) {
 }
 
 // Whether it would be a writable view if `base` were a Bunch.
-bool shares_memory(Builder& builder, nb::handle node, nb::handle base) {
+bool shares_memory(Builder& builder, nb::handle node, nb::handle base, bool only_dense) {
   const auto chain = views_between(to_value(builder, base), to_value(builder, node));
   if (!chain) return false;
   std::optional view = plan::View::dense(0, to_value(builder, base).type());
@@ -99,7 +99,7 @@ bool shares_memory(Builder& builder, nb::handle node, nb::handle base) {
     view = plan::derive_view(step, *view);
     if (!view || step.op == Op::kBroadcast) return false;
   }
-  return true;
+  return !only_dense || view->layout.is_dense();
 }
 
 nb::object replay_view(Builder& builder, Builder& source, nb::handle node, nb::handle base,

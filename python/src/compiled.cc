@@ -230,6 +230,7 @@ nb::object Compiled::try_view(const Frame& frame) const {
     view = *derived;
     array.writable &= node.op != Op::kBroadcast && node.op != Op::kWindows;
   }
+  if (views_only_dense_ && !view.layout.is_dense()) return {};
   array.data += view.offset * size_of(view.dtype);
   array.layout = view.layout;
   return share_bunch(array, base);
@@ -400,6 +401,7 @@ void bind_compiled(nb::module_& module) {
            nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def_prop_ro("executable",
                    [](const Compiled& self) { return ExecutableHandle{self.executable()}; })
+      .def("view_only_dense", &Compiled::view_only_dense)
       .def("forbid_overlaps", &Compiled::forbid_overlaps)
       .def("__call__", [](Compiled& self, const nb::args& leaves) {
         Frame frame;

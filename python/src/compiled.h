@@ -52,6 +52,9 @@ class Compiled {
   // `on_overlap` is told of an input that is used after a write to memory that it may share.
   void forbid_overlaps(nb::handle uses, nb::object on_overlap);
 
+  // Makes the result a copy where its view would have gaps, as NumPy's ravel does.
+  void view_only_dense() { views_only_dense_ = true; }
+
   nb::object call(Frame& frame);
   int traverse(visitproc visit, void* arg) const;
 
@@ -131,6 +134,7 @@ class Compiled {
 
   GraphPtr view_graph_;  // Set if the result is only a view of the first input.
   std::vector<NodeId> view_chain_;
+  bool views_only_dense_ = false;
 
   std::unique_ptr<Runner> idle_runner_;
   int64_t runner_bytes_ = 0;

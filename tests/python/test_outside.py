@@ -245,6 +245,32 @@ def test_what_changes_in_every_call_is_not_traced_every_time(source, change, mos
     assert traces_of(compiled, calls()) <= most
 
 
+@pytest.mark.parametrize("is_argument", [False, True])
+def test_a_schedule_is_not_traced_for_every_step(is_argument):
+    step = 0
+
+    def scheduled(x, t):
+        rate = min(1, t / 20) * 0.9**t * math.cos(t) * np.exp(-t / 9) * abs(3 - t * t) / (41 - t)
+        return x * rate + x ** (t // 30) + (x[t % 3] if t % 2 else round(t / 7))
+
+    compiled = flow.kernel(scheduled if is_argument else lambda x, t: scheduled(x, step))
+
+    def calls():
+        nonlocal step
+        for step in range(41):
+            yield close(compiled(X, step if is_argument else None), scheduled(X, step))
+
+    assert traces_of(compiled, calls()) <= 9
+
+
+def test_a_derived_number_that_fails_raises_as_in_python():
+    compiled = flow.kernel(lambda x, n: x * (12 // n))
+    for n in (1, 2, 3, 4):
+        same(compiled(X, n), X * (12 // n))
+    with pytest.raises(ZeroDivisionError):
+        compiled(X, 0)
+
+
 def test_questions_about_types_get_the_plain_answers():
     weights, rate = normal(3), 1.0
 

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import itertools
 import types
 
 import mindc
@@ -74,7 +75,8 @@ WRITES = {
         1,
     ),
     "order": (
-        "s = {'a': 1, 'b': 2}\ndef f(s, x):\n k = next(iter(s))\n s[k] = s.pop(k)\n return x * s[k]",
+        "s = {'a': 1, 'b': 2}\n"
+        "def f(s, x):\n k = next(iter(s))\n s[k] = s.pop(k)\n return x * s[k]",
         4,
     ),
     "shared memory": ("s = [np.ones(3, 'f')]\ndef f(s, x): flow.from_numpy(s[0])[:] += x", 1),
@@ -201,6 +203,56 @@ def test_a_computed_index_gives_a_view(index):
             close(result, expected)
             close(m, arrays[0])
     assert compiled.cache_size == 1
+
+
+LAYOUTS = [
+    lambda a: a,
+    lambda a: a.T,
+    lambda a: a[::-1],
+    lambda a: a[:, ::2],
+    lambda a: a[:, 0],
+    np.asfortranarray,
+]
+
+
+@pytest.mark.parametrize("flatten", [np.ravel, lambda a: a.reshape(-1)])
+@pytest.mark.parametrize("writes_flat", [True, False])
+def test_a_reshape_shares_memory_as_in_numpy_or_is_refused(flatten, writes_flat):
+    def function(x, inner, is_temporary):
+        whole = inner(x) * 2 if is_temporary else inner(x)
+        flat = flatten(whole)
+        (flat if writes_flat else whole)[0] = 9
+        return whole + 0, flat + 0
+
+    compiled = flow.kernel(function)
+    for inner, is_temporary, outer in itertools.product(LAYOUTS[:5], (False, True), LAYOUTS):
+        mine, theirs = (outer(np.arange(16.0).reshape(4, 4)) for _ in range(2))
+        if mine.ndim == 1:
+            continue
+        try:
+            got = compiled(mine, inner, is_temporary)
+        except mindc.TracingError as error:
+            assert "layout" in str(error) and "[0] = 9" in str(error)
+            assert outer is not LAYOUTS[0] or (inner is LAYOUTS[1] and is_temporary)
+        else:
+            assert plain(got) == plain(function(theirs, inner, is_temporary))
+        same(mine, theirs)
+
+
+def test_a_reshape_that_is_done_with_needs_no_layout():
+    def function(w):
+        flat = (w.T * 2).reshape(-1)
+        flat[0] = flat[1] = 9
+        w -= w.reshape(-1).sum()
+        return flat
+
+    mine, theirs = (np.arange(6.0).reshape(2, 3).T for _ in range(2))
+    same(flow.kernel(function)(mine), function(theirs))
+    same(mine, theirs)
+    x = flow.ones(4)
+    x[::2].ravel()[0] = 5
+    x[2:].ravel()[0] = 7
+    assert x.tolist() == [1, 1, 7, 1]
 
 
 def test_one_bool_is_a_mask():

@@ -9,9 +9,9 @@ import numpy as np
 
 from mindc import _core
 from mindc._paths import PACKAGE
-from mindc.flow import _tree
+from mindc.flow import _layout, _tree
 from mindc.flow._array import Bunch, describe, to_bunch
-from mindc.flow._dtypes import bfloat16, uint16
+from mindc.flow._layout import as_numpy
 from mindc.flow._operands import is_number
 from mindc.flow._options import Options
 from mindc.flow._outside.changes import Change, argument_places
@@ -35,15 +35,9 @@ _MOST_PINNED_TRACES = 2
 _MOST_OVERLAP_WORK: Any = 10**6
 
 
-def _memory(array: Any) -> Any:
-    if type(array) is not Bunch:
-        return array
-    return (_core.reinterpret(array, uint16) if array.dtype is bfloat16 else array).to_numpy()
-
-
 def _refuse_overlap(lines: Sequence[Any], position: int, written: Any, other: Any) -> None:
     try:
-        overlaps = np.shares_memory(_memory(written), _memory(other), max_work=_MOST_OVERLAP_WORK)
+        overlaps = np.shares_memory(as_numpy(written), as_numpy(other), max_work=_MOST_OVERLAP_WORK)
     except np.exceptions.TooHardError:
         overlaps = True
     if overlaps:
@@ -207,15 +201,13 @@ class FollowedRecording(Recording):
             (x, [y for y, _, _ in inputs]) for x in changed if isinstance(x, np.ndarray | Bunch)
         ]
         trace.on_exposed = None
-        trace_captured, trace.captured = trace.captured, {}
         for array, others in pairs:
-            if any(np.may_share_memory(_memory(array), _memory(x)) for x in others):
+            if any(np.may_share_memory(as_numpy(array), as_numpy(x)) for x in others):
                 raise tracing_error(
                     f"`{walk.known[id(array)].name}` is used both by NumPy while tracing and by the"
                     " compiled code, and one of them changes it",
                     "pass it as an argument, and use only functions that can be traced on it",
                 )
-        trace.captured = trace_captured
 
     def _source(self, captured: Bunch) -> int | Bunch:
         place = self._watch.walk.known.get(id(captured))
@@ -250,6 +242,7 @@ class FollowedRecording(Recording):
     def _finish(self, trace: Trace, results: list[Any]) -> None:
         self._captured = set(trace.captured)
         super()._finish(trace, results)
+        self._check_layouts(trace)
         walk, is_reusable = self._watch.walk, self._watch.is_reusable
         self.guards = (
             make_guards(walk, self._variables, self._formulas, is_reusable, bool(self.writes))
@@ -266,6 +259,21 @@ class FollowedRecording(Recording):
         )
         self.keeps_state = any(map(self._replaces_what_it_used, self._watch.changes))
         self._watch.release()
+
+    def _check_layouts(self, trace: Trace) -> None:
+        """Where it matters whether a reshape is a view, the inputs must be in C's order."""
+        for _, x, _ in self._arrays:
+            if x._side is not None:
+                trace.note_use(x._side)
+        leaves = [*self._leaves, *[x.value for x in self._formulas if not x.is_condition]]
+        for family, line in trace.doubts.items():
+            own = [source for source, x, _ in self._arrays if x._side and x._side.family is family]
+            test = _layout.is_dense if own else _layout.is_row_major
+            for source in own or [source for source, x, _ in self._arrays if x.ndim > 1]:
+                if not test(leaves[source] if isinstance(source, int) else source):
+                    raise tracing_error(_layout.WHAT, _layout.FIX, line)
+                if isinstance(source, int):
+                    self._formulas.append(Formula(test, ((From.LEAF, source),), True))
 
     def _replaces_what_it_used(self, change: Change) -> bool:
         if change.holder.is_argument:

@@ -186,6 +186,7 @@ class Staged(_core.Function):
         self._function = function
         self._options = options
         self._gives_view = False
+        self._views_only_dense = False
         self._token = functools.lru_cache(maxsize=128)(Token)
 
     def _flatten(self, args: Any, kwargs: Any) -> tuple[list[Any], Structure]:
@@ -198,7 +199,10 @@ class Staged(_core.Function):
         recording = Recording(
             self._function, structure, leaves, numpy_promotes=self._numpy_promotes
         )
-        return recording.compile(self._options, self._gives_view)
+        compiled = recording.compile(self._options, self._gives_view)
+        if self._views_only_dense:
+            compiled.view_only_dense()
+        return compiled
 
     def _call_once(self, structure: Structure, leaves: list[Any]) -> Any:
         return self._compile(Token(structure), *leaves)(*leaves)

@@ -15,6 +15,7 @@ from typing import Any, Self
 from mindc import _core
 from mindc._errors import TracingError, make_error
 from mindc._paths import PACKAGE
+from mindc.flow import _layout
 from mindc.flow._array import Array, Bunch, describe, to_bunch
 from mindc.flow._dtypes import DType, int64
 
@@ -30,6 +31,9 @@ _PAST_A_LIMIT = 4101
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__), "<frozen ")
 # Orders the reads and the writes of traced values.
 tick = itertools.count(1).__next__
+_TRANSPOSES = frozenset(["transpose", "swap_axes", "move_axis"])
+# NumPy's other results keep the order of their operands' axes in memory.
+_GIVE_C_ORDER = frozenset(["matmul", "dot", "reshape"])
 NOTHING: frozenset[Any] = frozenset()
 
 
@@ -119,6 +123,8 @@ class Trace:
         self.refusal: TracingError | None = None
         # If set, it takes over the arithmetic on traced numbers, or else returns None.
         self.derive: Callable[[Callable[..., Any], Sequence[Any]], Any] | None = None
+        # The families whose layout decides the result, and the line that makes it so.
+        self.doubts: dict[_layout.Family, _layout.Line] = {}
         self._params: list[_core.Node] = []
         # The row's number, and how many nodes were lifted before it.
         self._row: tuple[Traced, int] | None = None
@@ -200,15 +206,24 @@ class Trace:
 
     def node(self, value: Traced) -> _core.Node:
         """The node of this graph that holds the value as it is now."""
-        owner = value._owner
-        if owner is None:
-            value._last_use = tick()
-        else:
-            owner._last_use = tick()
+        memory = value if value._owner is None else value._owner
+        memory._last_use = tick()
+        if (side := value._side or memory._side) is not None:
+            self.note_use(side)
+        return self._present_node(value)
+
+    def note_use(self, side: _layout.Side) -> None:
+        if (write := side.doubtful_write()) is not None:
+            if side.family.is_transposed:
+                raise tracing_error(_layout.WHAT, _layout.FIX, write[1])
+            self.root.doubts.setdefault(side.family, write[1])
+
+    def _present_node(self, value: Traced) -> _core.Node:
+        if (owner := value._owner) is not None:
             if value._pick is not None:
                 return value._pick.node(self, owner)
             if value._base is not None and owner._node is not value._seen:
-                return self._replay(value, self.node(value._base))
+                return self._replay(value, self._present_node(value._base))
         return value._node if value._trace is self else self.reach(value._trace, value._node)
 
     def nodes(self, values: Iterable[Traced]) -> list[_core.Node]:
@@ -252,11 +267,14 @@ def emit_several(name: str, *arguments: Any) -> list[Traced]:
     nodes = _core.emit(trace.here(), name, tuple(_staged(trace, arguments, operands)))
     results = trace.wrap(nodes if type(nodes) is list else [nodes])
     made_of: frozenset[Any] | None = NOTHING
+    is_transposed = name in _TRANSPOSES or (name == "index" and len(operands) > 1)
     for operand in operands:
+        is_transposed = is_transposed or operand._is_transposed
         if made_of is not None and operand._made_of is not NOTHING:
             made_of = None if operand._made_of is None else made_of | operand._made_of
     for result in results:
-        result._made_of = made_of
+        result._made_of, result._op = made_of, name
+        result._is_transposed = is_transposed and name not in _GIVE_C_ORDER and result.ndim > 1
         alike = [x._promotes for x in operands if x.dtype is result.dtype or name == "cast"]
         result._promotes = any(alike) if alike else bool(operands)
     return results
@@ -280,7 +298,7 @@ class Pick:
     def __init__(self, source: Traced, items: list[Any], result: Traced) -> None:
         self.source = source
         self.items = items
-        result._pick, result._owner = self, source._memory
+        result._pick, result._owner, result._side = self, source._memory, source._side
         self._latest = result._trace, source._memory._node, result._node
 
     def node(self, trace: Trace, owner: Traced) -> _core.Node:
@@ -304,14 +322,17 @@ class Traced(Array):
         "_first_write",
         "_follows_f64",
         "_is_scalar",
+        "_is_transposed",
         "_last_use",
         "_made_of",
         "_node",
+        "_op",
         "_original",
         "_owner",
         "_pick",
         "_promotes",
         "_seen",
+        "_side",
         "_trace",
         "_wide",
     )
@@ -331,6 +352,10 @@ class Traced(Array):
         self._owner: Traced | None = None
         # The owner's node when the view was made, and the base's in this graph.
         self._seen = self._base_node = node
+        self._op = ""
+        # Whether NumPy's array here might not have its axes in C's order in memory.
+        self._is_transposed = False
+        self._side: _layout.Side | None = None
         self._first_write: tuple[int, tuple[str, int] | None] | None = None
         self._last_use = 0
         # The outside NumPy array that it stands for, and those that alone decide its value.
@@ -367,33 +392,44 @@ class Traced(Array):
             else "use flow's functions on it, or return it from the kernel",
         )
 
-    def _alias(self, source: Traced) -> Traced:
+    def _alias(self, source: Traced, only_dense: bool = False) -> Traced:
         """Makes this a view of the source, if it would share that array's memory."""
         base = source if source._base is None else source._base
-        base_node = self._trace.node(base)
-        if self._trace.builder.is_view(self._node, base_node):
+        base_node = self._trace._present_node(base)
+        if self._trace.builder.is_view(self._node, base_node, only_dense):
             self._base, self._owner, self._base_node = base, base._memory, base_node
-            self._seen = base._memory._node
+            self._seen, self._side = base._memory._node, source._side
+        is_merged = self._op == "reshape" and _layout.merges_axes(source.shape, self.shape)
+        if is_merged or (only_dense and self.size > 1):
+            memory = source._memory
+            memory._side = memory._side or _layout.Side(_layout.Family(memory._is_transposed), 0)
+            self._side = _layout.Side(memory._side.family, tick())
         return self
 
     def _write(self, value: Traced) -> None:
         """Replaces the elements with those of a value of the same type."""
         trace = current_trace()
-        base = self if self._base is None else self._base
-        if base._memory._trace is not trace:
-            trace.node(base)
+        if self._memory._trace is not trace:
+            trace.node(self)
             raise tracing_error(
                 "an array from outside a branch, loop body or mapped function is changed inside it",
                 "return the new value instead",
             )
+        if (side := self._side or self._memory._side) is not None:
+            side.family.writes[side.birth] = tick(), user_line()
+        self._replace(trace, value)
+
+    def _replace(self, trace: Trace, value: Traced) -> None:
+        base = self if self._base is None else self._base
         if base is not self:
-            flat = emit("reshape", base, (-1,))
+            flat = emit("reshape", Traced(trace, trace._present_node(base)), (-1,))
             positions = emit("reshape", emit("arange", 0, base.size, 1, int64), base.shape)
             chosen = Traced(trace, trace._replay(self, positions._node))
             value = emit("reshape", emit("index_set", flat, [chosen], value), base.shape)
         if base._pick is not None:
             source = base._pick.source
-            source._write(emit("index_set", source, base._pick.items, value))
+            whole = Traced(trace, trace._present_node(source))
+            source._replace(trace, emit("index_set", whole, base._pick.items, value))
             return
         base._node, base._made_of = trace.node(value), None
         if base._first_write is None:

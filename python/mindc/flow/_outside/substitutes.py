@@ -1,5 +1,6 @@
 """What the traced code finds in place of a few functions that would not understand stand-ins."""
 
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ from mindc.flow._dtypes import to_dtype
 from mindc.flow._operands import cast
 from mindc.flow._outside.policy import Role, role_of
 from mindc.flow._trace import Traced, current_trace, emit, is_tracing
-from mindc.flow._traced_number import TracedNumber
+from mindc.flow._traced_number import TracedNumber, apply_to_numbers
 
 
 def _is_for_the_user() -> bool:
@@ -76,9 +77,21 @@ def _converter(original: Callable[..., Any], copies: bool | None) -> Callable[..
     return convert
 
 
+def _of_numbers(original: Callable[..., Any]) -> Callable[..., Any]:
+    def function(*numbers: Any) -> Any:
+        is_traced = TracedNumber in map(type, numbers)
+        return apply_to_numbers(original, *numbers) if is_traced else original(*numbers)
+
+    return function
+
+
+# What schedules are made of.
+_MATH = (math.cos, math.sin, math.exp, math.log, math.log1p, math.sqrt, math.tanh, math.pow)
+
 BUILTINS = {"isinstance": _isinstance, "type": _Type}
 # By the originals' addresses.
 FUNCTIONS = {
+    **{id(function): _of_numbers(function) for function in _MATH},
     id(np.isscalar): _isscalar,
     id(np.array): _converter(np.array, True),
     id(np.asarray): _converter(np.asarray, None),
