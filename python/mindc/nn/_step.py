@@ -8,6 +8,7 @@ from mindc import flow
 from mindc._errors import DTypeError, ShapeError
 from mindc.flow._array import Array, ArrayLike, describe
 from mindc.flow._operands import tensor
+from mindc.flow._outside import Unwatched
 from mindc.flow._random import drawing_from, sequence_state
 from mindc.nn import _mpi
 from mindc.nn._gradients import Parameters, widened
@@ -35,6 +36,19 @@ class _Names(NamedTuple):
 
     buffers: tuple[str, ...]
     gradients: tuple[str, ...]
+
+
+class _Exchanges(Unwatched):
+    """The buffers that ranks exchange, for each set of terms. A trace adds to them."""
+
+    def __init__(self, shards: int) -> None:
+        self.all: list[_mpi.Exchange] = []
+        self._shards = shards
+
+    def index_for(self, terms: Terms) -> int:
+        if not any(exchange.fits(terms) for exchange in self.all):
+            self.all.append(_mpi.Exchange(self._shards, terms))
+        return [exchange.fits(terms) for exchange in self.all].index(True)
 
 
 class TrainStep:
@@ -67,7 +81,8 @@ class TrainStep:
         self._shards = shards
         self._measures = named_measures(loss, metrics)
         self._results = {name: lasting(0, flow.float64) for name in self._measures}
-        self._exchange: _mpi.Exchange | None = None
+        self._exchanges = _Exchanges(shards)
+        self._bytes_sent = 0
         self._loss = self._results["loss"].to_numpy()
         self._compute = flow.kernel(self._whole if ranks == 1 else self._local, fast_math=fast_math)
         self._finish = flow.kernel(self._apply, fast_math=fast_math)
@@ -78,7 +93,8 @@ class TrainStep:
             self._expect_same_start(batch)
             self._is_first_shared = False
         if (shared := self._compute(*batch)) is not None:
-            exchange, names = shared
+            exchange, names = self._exchanges.all[shared[0]], shared[1]
+            self._bytes_sent = exchange.bytes_sent
             exchange.run()
             self._finish(exchange.sums, names)
         loss: float = self._loss.item()
@@ -92,7 +108,7 @@ class TrainStep:
     @property
     def bytes_sent(self) -> int:
         """What this rank hands MPI for the others in each step."""
-        return 0 if self._exchange is None else self._exchange.bytes_sent
+        return self._bytes_sent
 
     def plan(self) -> str:
         """The kernels and the memory of the latest call."""
@@ -110,15 +126,14 @@ class TrainStep:
         (terms,), names = self._sums([range(self._shards)], batch)
         self._apply(terms, names)
 
-    def _local(self, *batch: Any) -> tuple[_mpi.Exchange, _Names]:
+    def _local(self, *batch: Any) -> tuple[int, _Names]:
         trees = subtrees(range(self._shards), part(self._shards, _mpi.world_size(), _mpi.rank()))
         sums, names = self._sums(trees, batch)
-        if self._exchange is None or not self._exchange.fits(sums[0]):
-            self._exchange = _mpi.Exchange(self._shards, sums[0])
+        index = self._exchanges.index_for(sums[0])
         for tree, terms in zip(trees, sums, strict=True):
-            for term, place in zip(terms, self._exchange.outgoing[tree], strict=True):
+            for term, place in zip(terms, self._exchanges.all[index].outgoing[tree], strict=True):
                 flow.copy(term, out=place)
-        return self._exchange, names
+        return index, names
 
     def _trainable(self) -> State:
         """The optimiser's parameters, less those that are frozen through a tie outside its part."""
