@@ -49,7 +49,8 @@ def huber_loss(
     """Half the squared error up to `delta`, and linear from there."""
     a, b = _alike("huber_loss", prediction, target)
     error = abs(a - b)
-    losses = flow.where(error <= delta, 0.5 * error * error, delta * (error - 0.5 * delta))
+    # The square of `error` would have no second derivative where the error is 0.
+    losses = flow.where(error <= delta, 0.5 * (a - b) * (a - b), delta * (error - 0.5 * delta))
     return _reduced(losses, reduction)
 
 
