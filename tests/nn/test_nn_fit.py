@@ -123,7 +123,7 @@ def test_files_that_cannot_be_used_are_reported_before_the_first_step(tmp_path):
     with pytest.raises(ValueError, match=r"cut\.safetensors"):
         fit(parts, 1, checkpoint=cut)
     for option in ("checkpoint", "curve"):
-        with pytest.raises(OSError, match="folder is missing"):
+        with pytest.raises(OSError, match=r"cannot write.*absent.*No such file"):
             fit(parts, 1, **{option: tmp_path / "absent/file"})
     assert parts[1].steps == 0
 
@@ -148,3 +148,20 @@ def test_fit_trains_in_training_mode_and_leaves_the_modes_as_they_were():
     partly[0][1].eval()
     fit(partly, 1, on_step=lambda _: partly[0].eval())
     assert not partly[0][1].running_mean.any()
+
+
+def test_a_checkpoint_replaces_only_another_checkpoint_among_the_files_that_were_read(tmp_path):
+    parts, weights, run = make(), tmp_path / "pretrained.safetensors", tmp_path / "run.npz"
+    make()[0].save_weights(weights)
+    parts[0].load_weights(weights)
+    contents = weights.read_bytes()
+    with pytest.raises(OSError, match=r"was read from .*pretrained"):
+        nn.save_checkpoint(weights, *parts)
+    with pytest.raises(nn.CheckpointError, match="not a checkpoint"):
+        fit(parts, 1, checkpoint=weights)
+    assert weights.read_bytes() == contents and parts[1].steps == 0
+    fit(parts, 1, checkpoint=run)
+    nn.load_checkpoint(run, *parts)
+    with pytest.raises(OSError, match="overwrite=True"):
+        parts[0].save_weights(run)
+    assert fit(make(), 2, checkpoint=run) == fit(make(), 2)

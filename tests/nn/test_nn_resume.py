@@ -191,13 +191,21 @@ def test_a_script_of_several_stages_can_be_killed_anywhere(killed_at, tmp_path):
 
 
 def test_a_second_stage_may_have_a_new_optimiser_or_loader(tmp_path):
-    def script(path):
+    def script(path, killed_at=None):
+        def on_step(history):
+            if len(history.rows) == killed_at:
+                raise KilledError
+
         model, _, loader = run = parts(0.05)
         stored_runs.fit(run, 1, checkpoint=path)
-        stored_runs.fit((model, nn.SGD(model, 0.1), loader), 2, checkpoint=path)
+        options = {"checkpoint": path, "checkpoint_every": path and 1, "on_step": on_step}
+        stored_runs.fit((model, nn.SGD(model, 0.1, 0.9), loader), 2, **options)
         return model.digest()
 
     assert script(tmp_path / "run.safetensors") == script(None)
+    with pytest.raises(KilledError):
+        script(tmp_path / "killed.safetensors", 7)
+    assert script(tmp_path / "killed.safetensors") == script(None)
     model, optimizer, loader = run = parts(0.05)
     stored_runs.fit(run, 1, checkpoint=tmp_path / "other.safetensors")
     stored_runs.fit((model, optimizer, parts()[2]), 2, checkpoint=tmp_path / "other.safetensors")

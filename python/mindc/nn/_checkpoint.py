@@ -2,11 +2,11 @@
 
 import os
 
-from mindc import flow
+from mindc import _core, flow
 from mindc.flow._random import sequence_state
 from mindc.nn._assignments import Log, decode, encode
 from mindc.nn._data import DataLoader
-from mindc.nn._files import read_arrays, write_arrays
+from mindc.nn._files import note_source, read_arrays, refuse_source, write_arrays
 from mindc.nn._history import History
 from mindc.nn._module import RESERVED_PREFIX, Module
 from mindc.nn._optimizer import Optimizer
@@ -28,6 +28,10 @@ def _settings(loader: DataLoader | None, shards: int | None) -> dict[str, int]:
     return settings if shards is None else {**settings, "shards": shards}
 
 
+def _is_checkpoint(path: str) -> bool:
+    return _VERSION in _core.TensorFile.open(path, None, {}).names()
+
+
 def save_checkpoint(
     path: PathLike,
     model: Module,
@@ -38,6 +42,9 @@ def save_checkpoint(
     shards: int | None = None,
 ) -> None:
     """Writes the weights, the random state and whatever else is given, atomically."""
+    source = os.fsdecode(path)
+    if _core.is_source(source) and os.path.exists(source) and not _is_checkpoint(source):
+        refuse_source(path, "choose another name")
     arrays = model.state_dict()
     if taken := [name for name in arrays if name.startswith(RESERVED_PREFIX)]:
         raise CheckpointError(f"the name {taken[0]!r} starts with {RESERVED_PREFIX!r}")
@@ -69,6 +76,16 @@ def load_checkpoint(
     A setting of the optimiser that is assigned anew before the call stays. See docs/training.md.
     """
     restore(path, model, optimizer, loader, history, shards)
+
+
+def is_past(path: PathLike, epochs: int) -> bool:
+    """Whether its loader has given a batch beyond so many epochs."""
+    place = under(_LOADER, read_arrays(path))
+    return (
+        "epoch" in place
+        and "batch" in place
+        and int(place["epoch"]) + bool(place["batch"]) > epochs
+    )
 
 
 def _stored_log(stored: State, source: str) -> Log | None:
@@ -113,5 +130,6 @@ def restore(
         log = _stored_log(stored, source)
         optimizer_restorer(optimizer, under(_OPTIMIZER, stored), source, _OPTIMIZER, log)()
     load_model()
+    note_source(path)
     if history is not None:
         history.restore(under(_HISTORY, stored))

@@ -14,14 +14,14 @@ import numpy as np
 from mindc import flow
 from mindc._errors import Error
 from mindc.nn import _mpi
-from mindc.nn._checkpoint import restore, save_checkpoint
+from mindc.nn._checkpoint import is_past, restore, save_checkpoint
 from mindc.nn._data import DataLoader
 from mindc.nn._files import check_arrays_path, check_chart_path
 from mindc.nn._history import History
 from mindc.nn._module import Module, evaluating, keeping_modes
 from mindc.nn._optimizer import Optimizer
 from mindc.nn._pooling import Measure, contribution, measure, named_measures, total_weights
-from mindc.nn._state import PathLike, digest, positive
+from mindc.nn._state import CheckpointError, PathLike, digest, positive
 from mindc.nn._step import TrainStep
 
 
@@ -98,7 +98,7 @@ def fit(
     with _ending_job_on_error(), keeping_modes(model):
         if curve is not None and is_first_rank:
             check_chart_path(curve)
-        if run.resume() and say:
+        if run.resume(epochs) and say:
             say(f"going on from step {optimizer.steps} of {checkpoint}")
         if loader.epoch >= epochs and say:
             say(f"nothing to do: the loader has finished {loader.epoch} epochs already")
@@ -177,11 +177,11 @@ class _Run:
     def finish(self, epochs: int) -> None:
         ends, further = self.history.epoch_ends, self._loader.epoch - epochs
         steps_ahead = len(self.history.rows) - ends[-1 - further] if further < len(ends) else 0
-        self._optimizer._end_fit(self._optimizer.steps - steps_ahead)
+        self._optimizer._end_fit(max(self._optimizer.steps - steps_ahead, 0))
         if self._path is not None and not further and not self._loader.batch:
             _finished[self._optimizer] = _finished[self._loader] = self._model, self._mark()
 
-    def resume(self) -> bool:
+    def resume(self, epochs: int) -> bool:
         if self._path is None:
             return False
         if _mpi.rank() == 0:
@@ -196,11 +196,20 @@ class _Run:
         has_optimizer, has_loader = (x is self._model and mark == self._mark() for x, mark in marks)
         # After a `fit` that finished, what is in memory is newer: the script may have changed it.
         if not (has_optimizer or has_loader):
-            restore(self._path, *self._parts, self.history, self._shards)
+            self._restore_all(self._path, epochs)
         elif not has_loader:
             restore(self._path, None, None, self._loader, None, self._shards)
         self._saved_step = self._optimizer.steps
         return True
+
+    def _restore_all(self, path: PathLike, epochs: int) -> None:
+        try:
+            restore(path, *self._parts, self.history, self._shards)
+        except CheckpointError:
+            if not is_past(path, epochs):
+                raise
+            # A later stage of the script wrote it, and that may have another kind of optimiser.
+            restore(path, self._model, None, self._loader, self.history, self._shards)
 
     def save(self) -> None:
         # A gradient can overflow while the loss is still finite.
