@@ -2,13 +2,15 @@
 
 import math
 import string
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mindc.flow._array import Array, ArrayLike
 from mindc.flow._op import op
-from mindc.flow._operands import integers, is_number
+from mindc.flow._operands import integers, is_number, tensor
+from mindc.flow._precision import alias_by_index
 from mindc.flow._reduce import factors, matmul, sum
 from mindc.flow._shape import broadcast_to, copy, reshape, transpose
 
@@ -41,19 +43,24 @@ def _contract(left: Term, right: Term, needed: str, extents: dict[str, int]) -> 
     return reshape(matmul(a, b) if inner else a * b, [extents[x] for x in letters]), letters
 
 
+def view_at(x: Array, positions: Sequence[Any]) -> Array:
+    """In a trace, x[positions] as a view, which NumPy gives for a diagonal."""
+    source, result = tensor(x), tensor(x[tuple(positions)])
+    alias_by_index(source, [tensor(along) for along in positions], result)
+    return result
+
+
 def _without_repeats(x: Array, letters: str) -> Term:
     distinct = "".join(dict.fromkeys(letters))
     if distinct == letters:
         return x, letters
     grid = np.ix_(*[np.arange(x.shape[letters.index(letter)]) for letter in distinct])
-    return x[tuple(grid[distinct.index(letter)] for letter in letters)], distinct
+    return view_at(x, [grid[distinct.index(letter)] for letter in letters]), distinct
 
 
-@op
-def einsum(subscripts: str, *arrays: ArrayLike) -> Array:
-    """NumPy's `einsum`. The arrays are contracted from left to right."""
+def _parse(subscripts: str, values: Sequence[Array]) -> tuple[list[str], str, dict[str, int]]:
+    """The letters of each array and of the output, with no ellipsis, and each letter's extent."""
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
-    values = factors(*arrays) if arrays else []
     misfit = ValueError(f"einsum: {subscripts!r} does not fit {[x.shape for x in values]}")
     if inputs.count(",") + 1 != len(values):
         raise misfit
@@ -76,6 +83,14 @@ def einsum(subscripts: str, *arrays: ArrayLike) -> Array:
         extents
     ):
         raise misfit
+    return specs, output, extents
+
+
+@op
+def einsum(subscripts: str, *arrays: ArrayLike) -> Array:
+    """NumPy's `einsum`. The arrays are contracted from left to right."""
+    values = factors(*arrays) if arrays else []
+    specs, output, extents = _parse(subscripts, values)
     terms = [
         _without_repeats(broadcast_to(x, [extents[letter] for letter in spec]), spec)
         for x, spec in zip(values, specs, strict=True)
@@ -84,6 +99,16 @@ def einsum(subscripts: str, *arrays: ArrayLike) -> Array:
     for position, term in enumerate(terms[1:], 2):
         result = _contract(result, term, output + "".join(specs[position:]), extents)
     return copy(_arranged(result, output))
+
+
+def einsum_or_view(subscripts: str, *arrays: ArrayLike) -> Array:
+    """In a trace. NumPy gives a view of a lone array if nothing is summed."""
+    if len(arrays) == 1:
+        (spec,), output, _ = _parse(subscripts, arrays)
+        if output and set(spec) == set(output):
+            x, letters = _without_repeats(arrays[0], spec)
+            return transpose(x, [letters.index(letter) for letter in output])
+    return einsum(subscripts, *arrays)
 
 
 @op

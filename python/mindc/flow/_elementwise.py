@@ -6,7 +6,7 @@ from typing import Any
 from mindc.flow._array import Array, ArrayLike
 from mindc.flow._comparison import compared, side_of_range
 from mindc.flow._dtypes import bool_, float32, float64, int8, is_float, to_dtype
-from mindc.flow._op import Function, named, op
+from mindc.flow._op import Function, named, op, view_op
 from mindc.flow._operands import cast, floats, known, operands, tensor, tensors
 from mindc.flow._trace import Traced, emit
 from mindc.flow._traced_number import pinned
@@ -207,11 +207,13 @@ def where(condition: ArrayLike, a: ArrayLike, b: ArrayLike) -> Array:
     return emit("where", mask, *tensors(operands(mask, a, b))[1:])
 
 
-@op
+@view_op
 def astype(x: ArrayLike, dtype: Any, copy: bool = True) -> Array:
     """A copy in another dtype. Floats saturate on the way to integers, and NaN becomes 0.
 
-    `copy=False` allows NumPy to skip the copy, and changes nothing here.
+    With `copy=False`, an array that has the dtype already is not copied.
     """
-    x, dtype = tensor(x), to_dtype(dtype)
-    return emit("cast", x, dtype) if x.dtype is dtype else cast(x, dtype)
+    dtype = to_dtype(dtype)
+    if x.dtype is not dtype:
+        return cast(x, dtype)
+    return emit("identity", x) if copy else emit("reshape", x, x.shape)

@@ -13,7 +13,7 @@ from mindc.flow import _shape as shapes
 from mindc.flow import _tree
 from mindc.flow._array import Array, Bunch
 from mindc.flow._dtypes import bool_, float64, is_float
-from mindc.flow._einsum import einsum, tensordot
+from mindc.flow._einsum import einsum_or_view, tensordot, view_at
 from mindc.flow._numpy_maths import EXACT_UFUNCS, TRACED_UFUNCS
 from mindc.flow._op import op
 from mindc.flow._operands import floats, is_list, is_number, tensor
@@ -91,14 +91,18 @@ def _diff(x: Any, n: int = 1, axis: int = -1) -> Array:
     return shapes.moveaxis(rows, 0, axis)
 
 
-def _roll(x: Any, shift: int, axis: int | None = None) -> Array:
+def _roll(x: Any, shift: Any, axis: Any = None) -> Array:
+    if np.ndim(axis):
+        for step, along in zip(*np.broadcast_arrays(shift, axis), strict=True):
+            x = _roll(x, step, int(along))
+        return shapes.copy(x)
     count = np.size(x) if axis is None else np.shape(x)[axis]
     return shapes.reshape(shapes.take(x, np.roll(np.arange(count), shift), axis), np.shape(x))
 
 
 def _diagonal(x: Any, offset: int = 0) -> Array:
     rows, columns = (np.diagonal(part, offset) for part in np.indices(x.shape[:2]))
-    return shapes.moveaxis(x[rows, columns], 0, -1)
+    return shapes.moveaxis(view_at(x, (rows, columns)), 0, -1)
 
 
 def _diag(x: Any) -> Array:
@@ -154,7 +158,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.concatenate: shapes.concat,
     np.empty_like: make.zeros_like,
     np.linalg.norm: reduce.norm,
-    np.einsum: einsum,
+    np.einsum: einsum_or_view,
     np.tensordot: tensordot,
     np.sort: _stable(reduce.sort),
     np.argsort: _stable(reduce.argsort),

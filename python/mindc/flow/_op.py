@@ -41,7 +41,12 @@ class Op(Staged):
     _numpy_promotes = True
 
     def __init__(
-        self, function: Callable[..., Any], *, gives_view: bool = False, writes: bool = False
+        self,
+        function: Callable[..., Any],
+        *,
+        gives_view: bool = False,
+        only_dense: bool = False,
+        writes: bool = False,
     ) -> None:
         def staged(*args: Any, out: Any = None, **kwargs: Any) -> Any:
             token = _is_inside_op.set(True)
@@ -49,7 +54,7 @@ class Op(Staged):
                 if gives_view and args:
                     source = tensor(args[0])
                     result = function(source, *args[1:], **kwargs)
-                    result = result if result is source else result._alias(source)
+                    result = result if result is source else result._alias(source, only_dense)
                 else:
                     result = function(*args, **kwargs)
                 return result if out is None else store(function.__name__, result, out)
@@ -59,6 +64,7 @@ class Op(Staged):
         super().__init__(staged)
         functools.update_wrapper(self, function)
         self._gives_view = gives_view
+        self._views_only_dense = only_dense
         self._writes = writes
         self._name = function.__name__
         self._draws = "seed" in (function.__kwdefaults__ or ())
@@ -107,6 +113,11 @@ def op(function: Callable[Parameters, Result_co]) -> Function[Parameters, Result
 def view_op(function: Callable[Parameters, Result_co]) -> Function[Parameters, Result_co]:
     """For a function whose result shares its first argument's memory where strides allow."""
     return Op(function, gives_view=True)
+
+
+def dense_view_op(function: Callable[Parameters, Result_co]) -> Function[Parameters, Result_co]:
+    """As `view_op`, but a view that would have gaps is a copy instead."""
+    return Op(function, gives_view=True, only_dense=True)
 
 
 def named(function: Any, name: str, doc: str) -> Any:

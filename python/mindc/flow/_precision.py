@@ -21,7 +21,7 @@ from mindc import _core
 from mindc._errors import DTypeError
 from mindc.flow._array import Array
 from mindc.flow._dtypes import DType, bool_, default_float, float32, float64, is_float
-from mindc.flow._trace import Traced, emit
+from mindc.flow._trace import Pick, Traced, emit
 from mindc.flow._traced_number import value_of
 
 
@@ -49,6 +49,14 @@ def is_default_float(value: Any) -> bool:
 def pair(x: Traced, twin: Traced) -> None:
     x._wide = _Twin(twin, x._node)
     x._promotes = twin._promotes = True
+
+
+def alias_by_index(source: Traced, items: list[Any], result: Traced) -> None:
+    """Makes `result`, which is `source[items]`, a view of the source, and its twin one too."""
+    twins = twin_of(source), twin_of(result)
+    Pick(source, items, result)
+    if twins[0] is not None and twins[1] is not None:
+        Pick(twins[0], items, twins[1])
 
 
 def as_default_float(exact: Traced, data: Iterable[Any]) -> Traced:

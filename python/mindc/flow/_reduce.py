@@ -41,6 +41,8 @@ def _summands(x: ArrayLike) -> Traced:
 
 
 def _converted(x: ArrayLike, dtype: Any, by_default: Callable[[Any], Traced] = tensor) -> Traced:
+    if isinstance(dtype, Array):
+        raise TypeError("expected a dtype, not an array; pass `out=` by name")
     return by_default(x) if dtype is None else tensor(x, to_dtype(dtype))
 
 

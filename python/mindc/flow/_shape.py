@@ -8,7 +8,7 @@ import numpy as np
 
 from mindc.flow._array import Array, ArrayLike
 from mindc.flow._make import asarray
-from mindc.flow._op import op, view_op
+from mindc.flow._op import dense_view_op, op, view_op
 from mindc.flow._operands import indices as index_tensor
 from mindc.flow._operands import integers, known, operands, tensor, tensors
 from mindc.flow._trace import Traced, emit
@@ -42,7 +42,7 @@ def reshape(x: ArrayLike, shape: Axes) -> Array:
     return emit("reshape", x, integers(shape))
 
 
-@view_op
+@dense_view_op
 def ravel(x: ArrayLike) -> Array:
     """All the elements along one axis."""
     return emit("reshape", x, (x.size,))
