@@ -1,5 +1,6 @@
 """The runs whose checkpoints are in stored/. As a script under release 1, it writes them there."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -31,5 +32,8 @@ def fit(parts, epochs, **options):
 
 
 if __name__ == "__main__":
-    for kind in KINDS:
-        fit(make(kind), 2, checkpoint=FOLDER / f"version1_{kind}.safetensors")
+    runs = {kind: make(kind) for kind in KINDS}
+    for kind, run in runs.items():
+        fit(run, 2, checkpoint=FOLDER / f"version1_{kind}.safetensors")
+    pairs = {kind: runs[kind][:2] for kind in ("frozen", "tied", "float16")}
+    (FOLDER / "version1_optimizers.pickle").write_bytes(pickle.dumps(pairs))

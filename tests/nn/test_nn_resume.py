@@ -3,6 +3,7 @@
 import copy
 import functools
 import json
+import pickle
 import random
 import shutil
 
@@ -370,3 +371,12 @@ def test_the_rate_of_0_that_version_1_stored_for_a_schedule_is_not_taken():
     optimizer = nn.AdamW(model, 0.01)
     nn.load_checkpoint(stored_runs.FOLDER.with_name("checkpoint_v1.safetensors"), model, optimizer)
     assert (optimizer.steps, optimizer.lr) == (7, 0.01)
+
+
+def test_optimisers_that_were_pickled_with_version_1_go_on_as_their_checkpoints_do():
+    pairs = pickle.loads((stored_runs.FOLDER / "version1_optimizers.pickle").read_bytes())
+    for kind, (model, optimizer) in pairs.items():
+        run, loader = stored_runs.make(kind), stored_runs.make(kind)[2]
+        nn.load_checkpoint(stored_runs.FOLDER / f"version1_{kind}.safetensors", *run[:2])
+        assert stored_runs.fit((model, optimizer, loader), 2) == stored_runs.fit(run, 2)
+        assert model.digest() == run[0].digest() and optimizer.steps == 12

@@ -73,8 +73,27 @@ class Optimizer:
         return {name: x for name, x in vars(self).items() if name != "_compiled_update"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_table" not in state:
+            self._set_first_state(state)
+            return
         vars(self).update(state, _compiled_update=flow.kernel(self._update))
         freeze_listeners.add(self)
+
+    def _set_first_state(self, state: dict[str, Any]) -> None:
+        """From a pickle of the release with version 1 checkpoints, which kept the slots by name."""
+        settings = dict(state)
+        arrays = {
+            "steps": settings.pop("_steps"),
+            "lr": settings.pop("_rate"),
+            **settings.pop("_slots"),
+        }
+        rate = settings.pop("_schedule") or float(arrays["lr"])
+        Optimizer.__init__(self, settings.pop("model"), rate, settings.pop("max_grad_norm"))
+        if self._optional_slots:
+            del settings["slots"]
+        for name, value in settings.items():
+            setattr(self, name, value)
+        self.load_state_dict(arrays)
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_default = type(value) is DefaultRate
