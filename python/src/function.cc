@@ -269,7 +269,7 @@ void bind_function(nb::module_& module) {
       {"__vectorcalloffset__", T_PYSSIZET, offsetof(FunctionObject, vectorcall), READONLY}, {}};
   static PyMethodDef methods[] = {
       {"_entries", list_entries, METH_NOARGS},
-      {"_is_cached", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(is_cached)),
+      {"_is_cached", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(is_cached)),
        METH_FASTCALL | METH_KEYWORDS},
       {"_clear_entries", clear_entries, METH_NOARGS},
       {}};

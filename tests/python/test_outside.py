@@ -1,24 +1,14 @@
 """A kernel follows what it reads outside its arguments. The plain function is the reference."""
 
-import argparse
-import collections
-import contextvars
-import copy
 import cProfile
 import dataclasses
-import datetime
-import enum
-import functools
 import gc
+import importlib
 import itertools
 import logging
 import math
-import operator
-import os
-import random
 import sys
 import threading
-import time
 import types
 import weakref
 
@@ -29,12 +19,17 @@ from array_checks import close, normal, same
 from mindc import flow, nn
 
 X = normal(3)
+SCRIPTS_USE = (
+    "argparse collections contextvars copy dataclasses datetime enum functools itertools logging"
+    " math operator os random sys threading time types weakref"
+)
 
 
 def module_of(source):
     """Runs a script of its own, so that each test has its own globals."""
     module = types.ModuleType("script")
-    vars(module).update({k: x for k, x in globals().items() if not k.startswith("_")})
+    vars(module).update(np=np, flow=flow, nn=nn, normal=normal, X=X)
+    vars(module).update({name: importlib.import_module(name) for name in SCRIPTS_USE.split()})
     exec(compile(source, "script.py", "exec"), vars(module))
     return module
 
@@ -150,6 +145,7 @@ CHANGES = {
     "bytes": ("b = bytearray([1])\nf = lambda x: x * b[0]", "b[0] = n"),
     "environ": ("f = lambda x: x * int(os.environ.get('GAIN', 1))", "os.environ['GAIN'] = str(n)"),
     "getenv": ("f = lambda x: x * int(os.getenv('GAIN', 1))", "os.environ['GAIN'] = str(n)"),
+    "logger": ("log = logging.Logger('a')\nf = lambda x: x * (1 + log.level)", "log.level = n"),
     "context": (
         "v = contextvars.ContextVar('v', default=1)\nf = lambda x: x * v.get()",
         "v.set(n)",
@@ -400,6 +396,16 @@ def test_the_users_own_error_is_the_one_raised():
     assert not total.any()
 
 
+def test_each_call_returns_objects_of_its_own():
+    settings = types.SimpleNamespace()
+    compiled = flow.kernel(lambda x: (types.SimpleNamespace(y=x * 2, notes=[]), {1}, settings))
+    first, second = compiled(X), compiled(X + 1)
+    first[0].notes.append(1), first[1].add(2)
+    same(first[0].y, X * 2)
+    same(second[0].y, (X + 1) * 2)
+    assert (second[0].notes, second[1]) == ([], {1}) and second[2] is settings
+
+
 def test_an_object_and_its_kernel_are_freed():
     class Holder:
         def __init__(self):
@@ -464,7 +470,3 @@ def test_debuggers_and_profilers_keep_working():
     same(compiled(X), X * 2)
     same(results[0](X), X * 2)
     assert "f" in lines and script.f.__code__ in [entry.code for entry in profiler.getstats()]
-
-
-USED_BY_SCRIPTS = (collections, contextvars, copy, datetime, enum, functools, math, operator, os)
-USED_BY_SCRIPTS += (argparse, random, time)

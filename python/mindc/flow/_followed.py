@@ -193,7 +193,7 @@ class FollowedRecording(Recording):
         ]
         inputs += trace.captured.values()
         written = [array for array, x, first in inputs if x._node is not first]
-        changed = list(self._watch.changed_objects())
+        changed = [place.value for place in self._watch.changed_objects()]
         self._watch.is_reusable &= not changed
         read = [walk.known[key].value for key in walk.snapshots]
         pairs: list[Any] = [(x, written) for x in read if isinstance(x, np.ndarray)]

@@ -65,7 +65,7 @@ class Recipes:
             return lambda arguments, computed: place.current(arguments)
         if place is not None:
             value = place.value
-        elif kind is np.ndarray:
+        elif kind in (np.ndarray, set, bytearray):
             return lambda arguments, computed: value.copy()
         elif (parts := self._parts(value)) is not None and id(value) not in self._open:
             self._open.add(id(value))

@@ -335,6 +335,10 @@ class Walk:
             pass
         elif role is not Role.MUTED or kind.__module__ in ("builtins", "weakref"):
             self._open_instance(place, role)
+        elif is_plain_class(kind) and dict_descriptor(kind) is not None:
+            # Such as a progress bar, whose count the code may read.
+            place.access, place.is_widened = Access.HANDS_OFF, True
+            self._attributes_of(place)
 
     def _open_module(self, module: types.ModuleType) -> None:
         role = role_of(module.__name__)

@@ -118,11 +118,11 @@ class Watch:
             return True
         return change.name in self._assigned or holds_traced(change.values)
 
-    def changed_objects(self) -> Iterator[Any]:
+    def changed_objects(self) -> Iterator[Place]:
         """Those that were changed in ways that `changes` does not list, and that stay changed."""
         for key, snapshot in self.walk.snapshots.items():
             if not snapshot.is_unchanged():
-                yield self.walk.known[key].value
+                yield self.walk.known[key]
 
     def run(self, function: Callable[[], Any]) -> Any:
         if _core.is_inside_hook():
@@ -254,7 +254,7 @@ def run_body(what: str, function: Callable[..., Any], *args: Any, repeats: bool 
         for value in statics:
             watch.walk.root(value)
         result = watch.run(lambda: function(*args))
-    names = [type(value).__name__ for value in watch.changed_objects() if type(value) is not _CACHE]
+    names = [place.name for place in watch.changed_objects() if type(place.value) is not _CACHE]
     for change in watch.changes:
         is_new = change.old is ABSENT or (change.old is None and change.place is not None)
         if not is_new or holds_traced(change.values):
