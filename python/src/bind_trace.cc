@@ -90,14 +90,14 @@ std::optional<std::vector<Node>> views_between(Value base, Value view) {
   return std::vector(chain.rbegin(), chain.rend());
 }
 
-// Whether it would be a writable view if `base` were a Bunch.
+// Whether it would be a view if `base` were a Bunch.
 bool shares_memory(Builder& builder, nb::handle node, nb::handle base, bool only_dense) {
   const auto chain = views_between(to_value(builder, base), to_value(builder, node));
   if (!chain) return false;
   std::optional view = plan::View::dense(0, to_value(builder, base).type());
   for (const Node& step : *chain) {
     view = plan::derive_view(step, *view);
-    if (!view || step.op == Op::kBroadcast) return false;
+    if (!view) return false;
   }
   return !only_dense || view->layout.is_dense();
 }

@@ -9,7 +9,8 @@ from mindc.flow._array import Array, ArrayLike, Bunch, describe, to_bunch
 from mindc.flow._dtypes import bool_, int64
 from mindc.flow._op import Op, op, view_op
 from mindc.flow._operands import indices, is_number, tensor
-from mindc.flow._trace import Pick, Traced, emit, is_tracing, tracing_error
+from mindc.flow._precision import alias_by_index
+from mindc.flow._trace import Traced, emit, is_tracing, tracing_error
 from mindc.flow._traced_number import TracedNumber
 
 _INDEX_KINDS = "integers, slices, None, an ellipsis, and arrays of integers or bools"
@@ -124,7 +125,7 @@ def get_item(x: Array, key: Any) -> Array:
     staged = [emit("reshape", i, ()) if isinstance(i, Array) else i for i in _staged(items)]
     source = tensor(x)
     result = _gather(source, tuple(staged))
-    Pick(source, staged, cast(Traced, result))
+    alias_by_index(source, staged, cast(Traced, result))
     return result
 
 
