@@ -68,7 +68,7 @@ def test_a_table_reads_alike_everywhere(built, tmp_path, form):
     assert ("notice" in process.stderr) == ("f64" in form)
     assert_array_equal(np.load(tmp_path / "y.npy"), TABLE)
     assert_array_equal(nn.read_array(path), TABLE)
-    assert_array_equal(package.compile(f'load("{path}") as f32')(), TABLE)
+    assert_array_equal(package.compile(f'load("{path}") as f32', root=tmp_path)(), TABLE)
 
 
 @pytest.mark.parametrize("cause", FAULTY)
@@ -76,7 +76,7 @@ def test_a_faulty_table_is_named_everywhere(built, tmp_path, cause):
     path = tmp_path / "data"
     path.write_bytes(FAULTY[cause])
     assert cause in execute(built, f"--input={path}", status=1).stderr
-    for read in nn.read_array, lambda path: package.compile(f'load("{path}")'):
+    for read in nn.read_array, lambda path: package.compile(f'load("{path}")', root=tmp_path):
         with pytest.raises(package.Error) as caught:
             read(path)
         assert cause in str(caught.value)
