@@ -152,7 +152,7 @@ def safetensors(arrays):
 # Each holds a matrix, x, whose sum is n.
 TABLES = {
     "csv rows": lambda n: b"a,b\n" + (b"0.0," * 99 + b"1\n") * n,
-    "csv columns": lambda n: (b"0.0," * 99 + b"1,") * n,
+    "csv columns": lambda n: b",".join([b"0.0," * 99 + b"1"] * n),
     "csv titles": lambda n: b"a title\n\n" * 100 * n + b"%d,0" % n,
     "csv quotes": lambda n: b'"a' + b'""\n' * 100 * n + b'",b\n%d,0' % n,
     "csv in UTF-16": lambda n: (("0,0;" * 99 + "1\r\n") * n).encode("utf-16"),
