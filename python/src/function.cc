@@ -43,7 +43,7 @@ class Cache {
     const size_t leaf_count = signature.leaves.size();
     for (size_t i = 0; i < entries().size(); ++i) {
       const Entry& entry = *entries_[i];
-      if (entry.key != signature.key) continue;
+      if (!same_key(entry.key, signature.key)) continue;
       nb::object owner = entry.owner;
       compiled = entry.compiled;
       const nb::object guards_owner = entry.guards_owner;

@@ -1,6 +1,5 @@
 #include "signature.h"
 
-#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -76,7 +75,7 @@ bool Signature::read(PyObject* const* arguments, size_t count, PyObject* keyword
 bool Signature::add_leaf(PyObject* item, std::span<const int64_t> expected) {
   const size_t start = key.size();
   const Rules rules = std::exchange(rules_, {});
-  const bool fits = add(item, 0) && std::ranges::equal(std::span(key).subspan(start), expected);
+  const bool fits = add(item, 0) && same_key(std::span(key).subspan(start), expected);
   rules_ = rules;
   key.resize(start);
   return fits;

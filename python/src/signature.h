@@ -17,6 +17,15 @@ struct Leaf {
   int64_t bits;     // Of a number. For an array, whether it is NumPy's.
 };
 
+// Keys are a few words long, so a loop beats a call of memcmp.
+inline bool same_key(std::span<const int64_t> a, std::span<const int64_t> b) {
+  if (a.size() != b.size()) return false;
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (a[i] != b[i]) return false;
+  }
+  return true;
+}
+
 // Its order of leaves is that of mindc/flow/_tree.py.
 class Signature {
  public:

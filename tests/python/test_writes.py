@@ -255,6 +255,14 @@ def test_a_reshape_that_is_done_with_needs_no_layout():
     assert x.tolist() == [1, 1, 7, 1]
 
 
+def test_a_broadcast_cannot_be_written():
+    def function(x, k):
+        np.broadcast_to(x, (2, 3))[k][1:] = 5
+
+    with pytest.raises(mindc.TracingError, match="read-only"):
+        flow.kernel(function)(X.copy(), 1)
+
+
 def test_one_bool_is_a_mask():
     def function(x, limit):
         x[x.sum() > limit] = 2

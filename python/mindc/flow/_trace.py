@@ -299,6 +299,7 @@ class Pick:
         self.source = source
         self.items = items
         result._pick, result._owner, result._side = self, source._memory, source._side
+        result._is_read_only = source._is_read_only
         self._latest = result._trace, source._memory._node, result._node
 
     def node(self, trace: Trace, owner: Traced) -> _core.Node:
@@ -321,6 +322,7 @@ class Traced(Array):
         "_base_node",
         "_first_write",
         "_follows_f64",
+        "_is_read_only",
         "_is_scalar",
         "_is_transposed",
         "_last_use",
@@ -355,6 +357,7 @@ class Traced(Array):
         self._op = ""
         # Whether NumPy's array here might not have its axes in C's order in memory.
         self._is_transposed = False
+        self._is_read_only = False
         self._side: _layout.Side | None = None
         self._first_write: tuple[int, tuple[str, int] | None] | None = None
         self._last_use = 0
@@ -399,6 +402,8 @@ class Traced(Array):
         if self._trace.builder.is_view(self._node, base_node, only_dense):
             self._base, self._owner, self._base_node = base, base._memory, base_node
             self._seen, self._side = base._memory._node, source._side
+            repeats = self._op == "broadcast_to" and self.size > source.size
+            self._is_read_only = repeats or source._is_read_only
         is_merged = self._op == "reshape" and _layout.merges_axes(source.shape, self.shape)
         if is_merged or (only_dense and self.size > 1):
             memory = source._memory
@@ -415,6 +420,8 @@ class Traced(Array):
                 "an array from outside a branch, loop body or mapped function is changed inside it",
                 "return the new value instead",
             )
+        if self._is_read_only:
+            raise tracing_error("a broadcast view is read-only, but it is changed", "copy it first")
         if (side := self._side or self._memory._side) is not None:
             side.family.writes[side.birth] = tick(), user_line()
         self._replace(trace, value)
