@@ -6,10 +6,15 @@ file(RELATIVE_PATH runner_from_bin
 set_source_files_properties(src/cli/standalone.cc PROPERTIES
   COMPILE_DEFINITIONS MIND_RUNNER_FROM_BIN="${runner_from_bin}/runner")
 # Every built executable carries this code, and it runs once.
-file(GLOB run_once CONFIGURE_DEPENDS src/cli/*.cc src/onnx/operators/*.cc src/profile/*.cc)
-list(FILTER run_once EXCLUDE REGEX "/recorder\\.cc$")
-set_property(SOURCE ${run_once} src/io/safetensors.cc src/model/project_files.cc
-  APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+file(GLOB run_once CONFIGURE_DEPENDS
+  src/cli/*.cc src/io/*.cc src/model/*.cc src/onnx/*.cc src/onnx/operators/*.cc src/profile/*.cc
+  src/verify/*.cc)
+# These run for each call, shape or element.
+set(hot recorder model signature call stager layout csv csv_rows csv_numbers number_text elements
+  checksum sha256 json_text)
+list(JOIN hot | hot)
+list(FILTER run_once EXCLUDE REGEX "/(${hot})\\.cc$")
+set_property(SOURCE ${run_once} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 add_executable(mindc src/programs/mindc.cc)
 add_executable(mind_runner src/programs/runner.cc)

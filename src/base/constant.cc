@@ -19,7 +19,8 @@ struct Packed {
 
 // Packing the elements' numbers shows where each one went, so no packing needs an inverse.
 template <class Bits>
-void unpack(const Packed& packed, const Tensor& tensor) {
+Tensor unpack(const Packed& packed, const TensorType& type) {
+  Tensor tensor(type);
   auto* const elements = reinterpret_cast<Bits*>(tensor.data());
   std::iota(elements, elements + tensor.count(), Bits{1});
   const AlignedBytes packed_numbers = allocate_aligned(packed.packing.bytes);
@@ -29,19 +30,15 @@ void unpack(const Packed& packed, const Tensor& tensor) {
   for (size_t i = 0; i < packed.packing.bytes / sizeof(Bits); ++i) {
     if (numbers[i] != 0) elements[numbers[i] - 1] = values[i];
   }
-}
-
-bool is_worth_dropping(const TensorType& type) {
-  return type.byte_count() >= kLeastDroppedBytes && size_of(type.dtype) >= 4 &&
-         type.shape.product() < UINT32_MAX;
+  return tensor;
 }
 
 }  // namespace
 
 struct Constant::Store {
   Mutex mutex;
-  std::shared_ptr<std::byte> kept;  // The elements, until there is a `source`.
-  std::shared_ptr<const Packed> source;
+  std::shared_ptr<std::byte> kept;  // The elements, until there is a `remake`.
+  std::function<Tensor()> remake;
   std::weak_ptr<std::byte> lent;  // The elements after that.
   std::vector<std::weak_ptr<const Packed>> forms;
 
@@ -52,6 +49,12 @@ struct Constant::Store {
       if (form != nullptr && form->packing.recipe == recipe) return form;
     }
     return nullptr;
+  }
+
+  void add(const std::shared_ptr<const Packed>& form) {
+    const std::lock_guard lock(mutex);
+    std::erase_if(forms, [](const auto& known) { return known.expired(); });
+    forms.push_back(form);
   }
 };
 
@@ -69,32 +72,38 @@ Constant Constant::reshaped(const Shape& shape) const {
 Tensor Constant::tensor() const {
   if (store_ == nullptr) return {};
   std::unique_lock lock(store_->mutex);
-  if (store_->source == nullptr) return {type_, store_->kept};
+  if (store_->remake == nullptr) return {type_, store_->kept};
   if (auto elements = store_->lent.lock()) return {type_, std::move(elements)};
   lock.unlock();
-  Tensor tensor(type_);
-  (size_of(type_.dtype) == 4 ? unpack<uint32_t> : unpack<uint64_t>)(*store_->source, tensor);
+  const Tensor tensor = store_->remake();
   lock.lock();
   if (auto elements = store_->lent.lock()) return {type_, std::move(elements)};
   store_->lent = tensor.storage();
-  return tensor;
+  return {type_, tensor.storage()};
+}
+
+void Constant::drop_elements(std::function<Tensor()> remake) const {
+  if (byte_count() < kLeastDroppedBytes) return;
+  std::shared_ptr<std::byte> dropped;  // Outlives the lock, so that nothing is freed under it.
+  const std::lock_guard lock(store_->mutex);
+  if (store_->remake != nullptr) return;
+  store_->remake = std::move(remake);
+  store_->lent = dropped = std::move(store_->kept);
 }
 
 std::shared_ptr<const std::byte> Constant::packed(Packing packing) const {
-  std::shared_ptr<const Packed> form = store_->find(packing.recipe);
-  if (form == nullptr) {
-    const Tensor elements = tensor();  // Outlives the lock, so that nothing is freed under it.
-    AlignedBytes bytes = allocate_aligned(packing.bytes);
-    packing.pack(elements.data(), bytes.get());
-    if (!packing.is_reversible) packing.pack = nullptr;
-    form = std::make_shared<const Packed>(Packed{std::move(packing), std::move(bytes)});
-    const std::lock_guard lock(store_->mutex);
-    std::erase_if(store_->forms, [](const auto& known) { return known.expired(); });
-    store_->forms.push_back(form);
-    if (store_->source == nullptr && form->packing.is_reversible && is_worth_dropping(type_)) {
-      store_->source = form;
-      store_->lent = std::exchange(store_->kept, nullptr);
-    }
+  if (const auto known = store_->find(packing.recipe)) return {known, known->bytes.get()};
+  AlignedBytes bytes = allocate_aligned(packing.bytes);
+  packing.pack(tensor().data(), bytes.get());
+  const int size = size_of(type_.dtype);
+  const bool unpacks = packing.is_reversible && size >= 4 && type_.shape.product() < UINT32_MAX;
+  if (!unpacks) packing.pack = nullptr;
+  const auto form = std::make_shared<const Packed>(Packed{std::move(packing), std::move(bytes)});
+  store_->add(form);
+  if (unpacks) {
+    drop_elements([form, size, type = type_] {
+      return size == 4 ? unpack<uint32_t>(*form, type) : unpack<uint64_t>(*form, type);
+    });
   }
   return {form, form->bytes.get()};
 }

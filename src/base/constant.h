@@ -18,8 +18,8 @@ struct Packing {
 };
 
 // A tensor that never changes, with the packed forms that kernels have made of it. Copies share
-// all of those. A large constant is held once: when it has a packed form that can be reversed, its
-// plain elements last only while somebody holds them. Any thread may call any method.
+// all of those. A large constant is held once: when its plain elements can be made again, as from a
+// packed form, they last only while somebody holds them. Any thread may call any method.
 class Constant {
  public:
   Constant() = default;
@@ -31,10 +31,12 @@ class Constant {
   const void* identity() const { return store_.get(); }
   Constant reshaped(const Shape& shape) const;
 
-  // Unpacks the elements, if nobody holds them.
+  // Makes the elements again, if nobody holds them.
   Tensor tensor() const;
   // While the result lives, the same recipe gives it again.
   std::shared_ptr<const std::byte> packed(Packing packing) const;
+  // `remake` gives the same elements from memory that is kept anyway, and does not hold this.
+  void drop_elements(std::function<Tensor()> remake) const;
 
  private:
   struct Store;

@@ -30,8 +30,9 @@ Session adopt_model(const Model& built, const Arguments& arguments, const Report
   return {arguments, reporter, built.with_options(options), {.keep_graphs = arguments.dump_passes}};
 }
 
-// Whoever made the file chose its machine code, so only `inspect`, which runs none, is given it.
-static Session open_built(const Arguments& arguments, const Reporter& reporter) {
+namespace {
+
+Session open_built(const Arguments& arguments, const Reporter& reporter) {
   const Model built = read_executable(arguments.model);
   if (const int numerics = built.numerics_version(); numerics != kNumericsVersion) {
     reporter.notice(cat(arguments.model, " has numerics version ", numerics, " and this mindc has ",
@@ -39,12 +40,16 @@ static Session open_built(const Arguments& arguments, const Reporter& reporter) 
                         ", so its bits may differ from those that it gives itself"));
   }
   CompileOptions options = built.options();
-  if (arguments.command != Command::kInspect) {
+  // Whoever made the file chose its machine code, so we run our own kernels in its place.
+  if (arguments.command == Command::kVerify ||
+      (arguments.command == Command::kRun && !arguments.emits_text())) {
     options.prebuilt_loops = nullptr;
     options.mlir_opt.reset();
   }
   return adopt_model(built.with_options(options), arguments, reporter);
 }
+
+}  // namespace
 
 Session open_session(const Arguments& arguments, const Reporter& reporter) {
   const bool is_built = is_executable_file(arguments.model);

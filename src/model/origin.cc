@@ -48,7 +48,7 @@ std::shared_ptr<const Source> open_source(const Origin& origin, const std::strin
       return origin.files->read_external(path, origin.path);
     };
     return onnx::open_model({shown_folder + origin.path, origin.files->read_main(origin.path),
-                             read_external, origin.given_inputs},
+                             read_external, origin.given_inputs, origin.language_version > 1},
                             evaluate_constants);
   }
   if (origin.language != "mind") {

@@ -186,7 +186,7 @@ Values Call::converted(List<size_t> inputs, FunctionRef<Values(List<Value>)> con
     Stager scratch(network);
     std::vector<std::optional<Constant>> tensors;
     for (const Value value : convert_in(scratch)) {
-      tensors.push_back(value ? scratch.try_fold(value, kMaxElements) : std::nullopt);
+      tensors.push_back(value ? scratch.try_fold(value, kMaxElements, true) : std::nullopt);
       MIND_CHECK(!value || tensors.back());
     }
     step_.converted = std::move(tensors);

@@ -55,13 +55,15 @@ class Folder {
       limit = std::min(limit + network_.weights[slot]->type().shape.product(), kMaxElements);
     }
     limit = std::min(std::max(limit, kAlwaysFolded), budget_);
+    const bool is_last_reader = std::ranges::all_of(
+        step.inputs, [&](Slot slot) { return slot == kAbsent || readers_[slot] == 1; });
     std::vector<std::shared_ptr<const Constant>> results(step.outputs.size());
     try {
       Stager stager(network_);
       const Values values = stager.stage(step);
       for (size_t i = 0; i < results.size(); ++i) {
         if (step.outputs[i] == kAbsent) continue;
-        const std::optional<Constant> folded = stager.try_fold(values[i], limit);
+        const std::optional<Constant> folded = stager.try_fold(values[i], limit, is_last_reader);
         if (!folded) return false;
         budget_ -= folded->type().shape.product();
         results[i] = std::make_shared<Constant>(*folded);

@@ -21,6 +21,7 @@ class ImportedModel final : public Source {
     network_.file_name = file.name;
     network_.file = file.contents;
     network_.evaluator = evaluator;
+    network_.checks_signatures = file.checks_signatures;
     network_.model = proto::parse_model(file.contents->bytes());
     Refusals refusals;
     link(network_, file.read_external, file.given_inputs, refusals);

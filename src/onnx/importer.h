@@ -15,6 +15,8 @@ struct ModelFile {
   // Gives a file of external data, by its path from the model's folder, and keeps it.
   std::function<io::LoadedFile&(const std::string& path)> read_external;
   std::vector<std::string> given_inputs;  // The optional inputs that are to be inputs.
+  // False for a model that the first release stored, which let through what it did not know.
+  bool checks_signatures = true;
 };
 
 // Every writer starts a model with its `ir_version`, whose tag cannot start a program's text.

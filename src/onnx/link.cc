@@ -235,7 +235,7 @@ class Linker {
 
   std::vector<Slot> expand(const proto::Function& function, Step call, const Scope& caller,
                            std::vector<Step>& steps) {
-    check_call(function, call);
+    if (network_.checks_signatures) check_call(function, call);
     for (const proto::Attribute& value : function.defaults) {
       call.attributes.emplace_back(value.name, &value);
     }
@@ -269,6 +269,7 @@ class Linker {
       return refusals_.add(cat(printable(node.type), " (", domain, "opset ", step.opset, ')'),
                            step.name);
     }
+    if (!network_.checks_signatures) return;
     const auto refuse_with = [&](std::string_view what) {
       refusals_.add(cat(node.type, " (opset ", step.opset, ") with ", what), step.name);
     };

@@ -53,6 +53,7 @@ struct Network {
   std::shared_ptr<io::LoadedFile> file;
   proto::Model model;
   Evaluator evaluator = nullptr;
+  bool checks_signatures = true;
 
   Block main;
   std::vector<InputSpec> inputs;

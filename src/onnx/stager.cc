@@ -11,6 +11,26 @@ namespace {
 
 constexpr int64_t kMostEvaluation = 10'000'000;
 
+// If `value` only transposes and reshapes a weight, that weight can be made again from `folded`.
+void replace_if_rearranged(Value value, const Constant& folded, Evaluator evaluator) {
+  std::vector<std::pair<Op, Dims>> way_back;
+  for (; value.node().op == Op::kReshape || value.node().op == Op::kTranspose;
+       value = value.operand(0)) {
+    Dims attrs = value.operand(0).shape();
+    for (int axis = 0; value.node().op == Op::kTranspose && axis < value.rank(); ++axis) {
+      attrs[static_cast<int>(value.node().attrs[axis])] = axis;
+    }
+    way_back.emplace_back(value.node().op, attrs);
+  }
+  if (value.node().op != Op::kConstant) return;
+  value.node().payload->constant.drop_elements([way_back, folded, evaluator] {
+    Builder builder;
+    Value weight = prim::constant(builder, folded);
+    for (const auto& [op, attrs] : way_back) weight = builder.emit(op, {weight}, attrs);
+    return evaluator(*builder.finish({weight}))[0];
+  });
+}
+
 }  // namespace
 
 Value Stager::value(Slot slot) {
@@ -30,11 +50,14 @@ std::optional<Tensor> Stager::try_evaluate(Value value, int64_t max_elements) {
   return tensor ? std::optional(tensor->reshaped(value.shape())) : std::nullopt;
 }
 
-std::optional<Constant> Stager::try_fold(Value value, int64_t max_elements) {
+std::optional<Constant> Stager::try_fold(Value value, int64_t max_elements, bool replaces_weight) {
   const Node& whole = (value.node().op == Op::kReshape ? value.operand(0) : value).node();
   if (whole.op == Op::kConstant) return whole.payload->constant.reshaped(value.shape());
   const std::optional<Tensor> tensor = try_evaluate(value, max_elements);
-  return tensor ? std::optional(Constant(*tensor)) : std::nullopt;
+  if (!tensor) return std::nullopt;
+  const Constant folded(*tensor);
+  if (replaces_weight) replace_if_rearranged(value, folded, network.evaluator);
+  return folded;
 }
 
 Values Stager::run(const Block& block, List<Value> arguments) {

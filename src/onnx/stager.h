@@ -19,8 +19,9 @@ class Stager {
   Value value(Slot slot);
   // The value, if it is known already and needs no tensor of over `max_elements`.
   std::optional<Tensor> try_evaluate(Value value, int64_t max_elements = 1 << 16);
-  // The same. A weight, or a reshape of one, is that very constant.
-  std::optional<Constant> try_fold(Value value, int64_t max_elements);
+  // The same. A weight, or a reshape of one, is that very constant. With `replaces_weight`, a
+  // transpose of a weight is kept in place of it.
+  std::optional<Constant> try_fold(Value value, int64_t max_elements, bool replaces_weight);
 
   const Network& network;
   Builder builder;

@@ -72,11 +72,9 @@ def test_func_picks_the_entry():
     assert run_mind("fn main() -> i32 { 1 }\nfn other() -> i32 { 2 }", {}, "--func", "other") == 2
 
 
-def test_modes_decide_whether_an_index_is_checked():
-    inputs = {"x": [1, 2, 3], "i": 7}
-    assert run_mind(PICK, inputs) == run_mind(PICK, inputs, "--release") == 3
-    assert "E6001" in mind_error(PICK, inputs, "--release-safe")
-    assert re.search(r"test\.mind:1:\d+: error\[E6001\]", mind_error(PICK, inputs, "--debug"))
+def test_an_index_error_names_its_place():
+    error = mind_error(PICK, {"x": [1, 2, 3], "i": 7})
+    assert re.search(r"test\.mind:1:\d+: error\[E6001\]", error)
 
 
 def test_a_number_fills_a_fixed_shape():

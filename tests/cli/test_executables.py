@@ -94,16 +94,25 @@ def test_builds_to_one_path_may_overlap_each_other_and_its_runs(folder, built):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda data: data[:-1],
-        lambda data: data + b"\0",
+        lambda data: data[:-40],
+        lambda data: data[: data.rindex(b"MINDMODL")],
         lambda data: data.replace(W.tobytes(), W[::-1].tobytes()),
         lambda data: data.replace(b"x @ load", b"x + load"),
-        lambda data: data[:-32] + b"\xff" * 8 + data[-24:],
     ],
 )
 def test_says_so_if_damaged(built, damage):
     built.write_bytes(damage(built.read_bytes()))
     assert "damaged" in execute(built, "--input=[[1,0]]", status=1).stderr
+    assert "damaged" in mindc("inspect", built, status=1).stderr
+
+
+def test_the_trailer_is_not_needed_but_is_checked(built):
+    whole = built.read_bytes()
+    for data in whole[:-1], whole + b"\0":
+        built.write_bytes(data)
+        assert values(built, "--input=[[1,0]]") == [1, 2, 3]
+        assert values(MINDC, "run", built, "--input=[[1,0]]") == [1, 2, 3]
+    built.write_bytes(whole[:-32] + b"\xff" * 8 + whole[-24:])
     assert "damaged" in mindc("inspect", built, status=1).stderr
 
 

@@ -158,9 +158,9 @@ std::string error_of(const Kernel& kernel, std::vector<std::byte*> arguments) {
   return "no error";
 }
 
-TEST(Indexing, ACheckedIndexNamesItselfAndTheExtent) {
+TEST(Indexing, ABadIndexNamesItselfAndTheExtent) {
   constexpr int64_t kCount = 200000;
-  const Indexing indexing = {DType::kF32, DType::kI64, 1, {1, 5, 1}, kCount, true};
+  const Indexing indexing = {DType::kF32, DType::kI64, 1, {1, 5, 1}, kCount};
   for (const int64_t bad : {int64_t{5}, int64_t{-6}, INT64_MAX, INT64_MIN}) {
     Array table(DType::kF32, 5);
     Array picked = Random(3).array(DType::kF32, kCount);

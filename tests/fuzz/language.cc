@@ -22,9 +22,9 @@ class FilesInMemory final : public lang::Files {
     if (end == text_.npos) fail(Code::kFileAccess, "there is no ", path);
     return std::string(text_.substr(end + 1));
   }
-  Tensor load_tensor(const std::string& /*path*/, const std::string& /*name*/,
-                     const lang::LoadOptions& /*options*/) override {
-    return loaded_;
+  Constant load_tensor(const std::string& /*path*/, const std::string& /*name*/,
+                       const lang::LoadOptions& /*options*/) override {
+    return Constant(loaded_);
   }
 
  private:

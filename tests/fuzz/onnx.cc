@@ -8,6 +8,7 @@
 #include "fuzz/running.h"
 #include "io/elements.h"
 #include "onnx/importer.h"
+#include "onnx/remarks.h"
 #include "onnx/weight.h"
 #include "runtime/executable.h"
 
@@ -222,13 +223,17 @@ std::string changed(std::string bytes, Dice& dice, FunctionRef<void(Field&)> cha
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const io::FileBytes file = io::own(std::string(text_of(data, size)));
-  const auto read_external = [](const std::string& /*path*/) {
-    return io::own(std::string(256, '\x01'));
+  const auto file = std::make_shared<io::LoadedFile>(io::own(std::string(text_of(data, size))));
+  io::LoadedFile external(io::own(std::string(256, '\x01')));
+  const auto read_external = [&](const std::string& /*path*/) -> io::LoadedFile& {
+    return external;
   };
-  Dice dice(file.bytes);
+  Dice dice(file->bytes());
   attempt([&] {
-    compile_and_run(*onnx::open_model({"fuzzed", file, read_external}, evaluate_constants), dice);
+    const auto source = onnx::open_model({"fuzzed", file, read_external}, evaluate_constants);
+    std::string stored(text_of(data, size));
+    onnx::erase_remarks(stored);
+    compile_and_run(*source, dice);
   });
   return 0;
 }

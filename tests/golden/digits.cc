@@ -20,8 +20,8 @@ class ExampleFiles final : public lang::Files {
     text << file.rdbuf();
     return text.str();
   }
-  Tensor load_tensor(const std::string& path, const std::string& /*name*/,
-                     const lang::LoadOptions& /*options*/) override {
+  Constant load_tensor(const std::string& path, const std::string& /*name*/,
+                       const lang::LoadOptions& /*options*/) override {
     fail(Code::kFileAccess, "training should load no tensor, but asks for ", path);
   }
 };

@@ -141,6 +141,14 @@ def test_a_process_that_cannot_use_the_code_runs_without_it(env, marked, tmp_pat
     assert "prebuilt" not in mindc(marked, "--emit=plan", env=env).stdout
 
 
+def test_mindc_does_not_run_the_code_in_a_file(marked, tmp_path):
+    np.testing.assert_array_equal(run(tmp_path, MINDC, "run", marked), expected(*sample()))
+    given = "--input=x=[[1,2],[3,4]]", "--input=shift=[[1],[2]]"
+    verified = json.loads(mindc("verify", marked, *given, "--json").stdout)["sha256"]
+    assert verified == mindc("run", marked, *given, "--hash").stdout.strip()
+    assert verified != execute(marked, *given, "--hash").stdout.strip()
+
+
 @slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it names CPUs of x86")
 @pytest.mark.parametrize("cpu", ["Nehalem", "SandyBridge", "qemu64"])

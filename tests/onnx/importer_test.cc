@@ -40,8 +40,9 @@ std::string model_with_computed_weights(const std::string& op) {
 
 TEST(OnnxImporter, EveryShapeReadsTheSameWeights) {
   for (const std::string op : {"Conv", "MatMul"}) {
-    const auto source =
-        onnx::open_model({"test", io::own(model_with_computed_weights(op))}, evaluate_constants);
+    const auto source = onnx::open_model(
+        {"test", std::make_shared<io::LoadedFile>(io::own(model_with_computed_weights(op)))},
+        evaluate_constants);
     const auto compile = [&](int64_t height) {
       return Executable(source->stage({Tensor({DType::kF32, {2, 2, height, 2}})}).graph, {});
     };

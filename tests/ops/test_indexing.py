@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import mind_error, run_mind
+from conftest import mind_error
 from hypothesis import given
 from hypothesis import strategies as st
 from ops.harness import run_both_levels, type_of
@@ -63,9 +63,9 @@ def test_subscripts_follow_numpy(subscript):
     np.testing.assert_array_equal(value_gradient, np.where(np.isin(v, expected), picked, 0))
 
 
-@pytest.mark.parametrize(("i", "j", "clamped"), [(0, 3, 2), (2, 0, 3), (1, -4, 3), (-3, 1, 1)])
-def test_each_index_is_checked_or_clamped_on_its_own_axis(i, j, clamped):
+@pytest.mark.parametrize(("i", "j"), [(0, 3), (2, 0), (1, -4), (-3, 1)])
+def test_each_index_is_checked_on_its_own_axis(i, j):
     source = "fn main(x: Tensor<f32, [2, 3]>, i: i64, j: i64) -> f32 { x[i, j] }"
     inputs = {"x": np.arange(6, dtype=np.float32).reshape(2, 3), "i": i, "j": j}
     assert "E6001" in mind_error(source, inputs, "--debug")
-    assert run_mind(source, inputs, "--release") == clamped
+    assert "E6001" in mind_error(source, inputs, "--release")

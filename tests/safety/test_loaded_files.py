@@ -94,6 +94,29 @@ def test_a_gradient_reads_weights_that_have_been_packed(tmp_path):
     np.testing.assert_array_equal(flow.vjp(model, flow.Bunch(x))[1](flow.Bunch(x))[0], w.T)
 
 
+def test_weights_that_were_transposed_are_stored_as_they_were(tmp_path):
+    filters = RANDOM.standard_normal((64, 48, 3, 2)).astype("f4")
+    dense = RANDOM.standard_normal((300, 64)).astype("f4")
+    nodes = [
+        helper.make_node("Conv", ["x", "filters"], ["c"]),
+        helper.make_node("Flatten", ["c"], ["rows"]),
+        helper.make_node("Transpose", ["dense"], ["columns"]),
+        helper.make_node("MatMul", ["rows", "columns"], ["y"]),
+    ]
+    graph = helper.make_graph(
+        nodes,
+        "g",
+        [helper.make_tensor_value_info("x", 1, ["n", 48, 3, 2])],
+        [helper.make_tensor_value_info("y", 1, ["n", 300])],
+        [numpy_helper.from_array(filters, "filters"), numpy_helper.from_array(dense, "dense")],
+    )
+    original = helper.make_model(graph).SerializeToString()
+    model, x = mindc.load(original), RANDOM.standard_normal((5, 48, 3, 2)).astype("f4")
+    expected = x.reshape(5, -1).astype("f8") @ filters.reshape(64, -1).T @ dense.T
+    np.testing.assert_allclose(model(x), expected, atol=1e-2)
+    assert original in pickle.dumps(model)
+
+
 @pytest.mark.parametrize("shift", [0, 4, 4096, WIDTH * WIDTH * 2 + 2])
 def test_tensors_may_share_their_external_data(tmp_path, shift):
     size = WIDTH * WIDTH * 4

@@ -60,12 +60,33 @@ def test_a_library_runs_a_model_of_version_1_from_its_last_segment(tmp_path):
 def test_a_model_with_machine_code_for_avx2(tmp_path):
     # x * x + 1, built with --mlir-opt=1.
     built = executable_of(tmp_path, (SAMPLES / "version1_machine_code.bin").read_bytes())
-    has_avx2 = "avx2" in json.loads(mindc("info", "--json").stdout)["isas"]
-    for tier in "0", "1":
-        env = {"MIND_TIER": tier, "MIND_ISA": "avx2" if has_avx2 else "scalar"}
-        assert mindc("run", built, X, env=env).stdout == "output: f32[3] = [2, 5, 10]\n"
-        plan = mindc("compile", built, "--emit=plan", env=env).stdout
-        assert ("prebuilt loop" in plan) == (has_avx2 and tier == "1")
+    assert mindc("run", built, X).stdout == "output: f32[3] = [2, 5, 10]\n"
+    assert "prebuilt loop" in mindc("inspect", built).stdout
+    # The code is of another numerics version, so no kernel takes it.
+    assert "prebuilt loop" not in mindc("compile", built, "--emit=plan").stdout
+
+
+def test_onnx_with_an_attribute_that_the_first_release_let_through(tmp_path):
+    # Relu with the attribute `note`, of an open length.
+    built = executable_of(tmp_path, (SAMPLES / "version1_onnx_attribute.bin").read_bytes())
+    mindc("build", built, "-o", tmp_path / "again")
+    for model in built, tmp_path / "again":
+        assert mindc("run", model, "--input=[-1,2]").stdout == "y: f32[2] = [0, 2]\n"
+
+
+def test_the_numerics_version_is_compared_and_shown(tmp_path):
+    ours = json.loads(mindc("info", "--json").stdout)["numerics_version"]
+    (tmp_path / "m.mind").write_text("1")
+    mindc("m.mind", cwd=tmp_path)
+    for model, version in (tmp_path / "m", ours), (executable_of(tmp_path, GRAPH), 1):
+        inspected = mindc("inspect", model, "--json")
+        assert json.loads(inspected.stdout)["numerics_version"] == version
+        assert ("numerics version 1" in inspected.stderr) == (version == 1)
+        assert f"version {version}" in mindc("inspect", model).stdout
+    body = GRAPH[24:].replace(b"numerics\x02", b"numerics\x7e")
+    later = GRAPH[:12] + struct.pack("<I", zlib.crc32(body)) + GRAPH[16:24] + body
+    refusal = mindc("run", executable_of(tmp_path, later), X, status=1).stderr
+    assert "numerics version 63" in refusal
 
 
 def test_a_verify_record_of_version_1(tmp_path):
