@@ -8,11 +8,26 @@ from mindc.flow import _network as network
 from mindc.flow import _reduce as reduce
 from mindc.flow import _shape as shapes
 from mindc.flow._array import Array, Bunch
+from mindc.flow._dtypes import bool_
 from mindc.flow._indexing import get_item, set_item
 from mindc.flow._numpy import array_function, array_ufunc
 from mindc.flow._op import Op, named
 from mindc.flow._operands import is_operand, store
 from mindc.flow._trace import Traced
+from mindc.flow._traced_number import pinned, value_of
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """NumPy's `** 2` is `square`, which gives a mask another dtype than `power` does."""
+    is_mask = (
+        type(base) in (Bunch, Traced)
+        and base.dtype is bool_
+        and not getattr(base, "_is_scalar", False)
+    )
+    if is_mask and type(value_of(exponent)) is int and pinned(exponent) == 2:
+        return elementwise.square(base)
+    return elementwise.pow(base, exponent)
+
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "add": elementwise.add,
@@ -21,7 +36,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "truediv": elementwise.div,
     "floordiv": elementwise.floor_divide,
     "mod": elementwise.mod,
-    "pow": elementwise.pow,
+    "pow": _power,
     "matmul": reduce.matmul,
     "and": elementwise.bitwise_and,
     "or": elementwise.bitwise_or,

@@ -21,7 +21,7 @@ from mindc.flow._dtypes import (
 )
 from mindc.flow._precision import twin_of
 from mindc.flow._promotion import dtype_alone
-from mindc.flow._trace import Traced, current_trace, emit
+from mindc.flow._trace import Traced, current_trace, emit, tracing_error
 from mindc.flow._traced_number import TracedNumber, as_operand, numpy_dtype, pinned
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
@@ -166,9 +166,9 @@ def known(value: Any) -> Any:
 def store(name: str, result: Traced, out: Any) -> Any:
     """Writes an op's result to `out`, as `out=` and the in-place operators do."""
     if not isinstance(out, Traced | Bunch):
-        raise TypeError(
-            f"{name}: cannot write a traced result into a {type(out).__name__}; make the target"
-            " with flow.zeros or np.zeros_like(x), or pass it as an argument"
+        raise tracing_error(
+            f"{name}: cannot write a traced result into a {type(out).__name__}",
+            "make the target with flow.zeros or np.zeros_like(x), or pass it as an argument",
         )
     target = tensor(out)
     kinds = [float32 if x.dtype is bfloat16 else x.dtype for x in (result, target)]
