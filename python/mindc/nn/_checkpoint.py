@@ -22,6 +22,9 @@ _LOADER = f"{RESERVED_PREFIX}loader."
 _OPTIMIZER = f"{RESERVED_PREFIX}optimizer."
 _ASSIGNMENTS = f"{RESERVED_PREFIX}assignments"
 
+# The files that were loaded as checkpoints. A new one may replace them, whatever they hold by then.
+_loaded: set[str] = set()
+
 
 def _settings(loader: DataLoader | None, shards: int | None) -> dict[str, int]:
     settings = {} if loader is None else loader.settings()
@@ -29,7 +32,10 @@ def _settings(loader: DataLoader | None, shards: int | None) -> dict[str, int]:
 
 
 def _is_checkpoint(path: str) -> bool:
-    return _VERSION in _core.TensorFile.open(path, None, {}).names()
+    return (
+        os.path.realpath(path) in _loaded
+        or _VERSION in _core.TensorFile.open(path, None, {}).names()
+    )
 
 
 def save_checkpoint(
@@ -131,5 +137,6 @@ def restore(
         optimizer_restorer(optimizer, under(_OPTIMIZER, stored), source, _OPTIMIZER, log)()
     load_model()
     note_source(path)
+    _loaded.add(os.path.realpath(source))
     if history is not None:
         history.restore(under(_HISTORY, stored))
