@@ -72,6 +72,11 @@ foreach(isa IN LISTS MIND_ISAS)
   target_include_directories(mind_simd_${isa} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_include_directories(mind_simd_${isa} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
   target_compile_options(mind_simd_${isa} PRIVATE ${MIND_FLAGS_${isa}} -Wno-psabi)
+  # These loops call nothing that throws, and their unwind tables would be 120 KB of the runner.
+  if(NOT MIND_SANITIZE)
+    target_compile_options(mind_simd_${isa} PRIVATE
+      "$<$<CONFIG:Release>:-fno-exceptions;-fno-asynchronous-unwind-tables>")
+  endif()
   # Code for one instruction set must not be merged with code for another.
   set_property(TARGET mind_simd_${isa} PROPERTY INTERPROCEDURAL_OPTIMIZATION OFF)
   target_sources(mind_cpu PRIVATE $<TARGET_OBJECTS:mind_simd_${isa}>)

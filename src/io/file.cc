@@ -36,8 +36,9 @@ void advise_whole_pages(std::string_view bytes, int advice) {
   if (first < last) madvise(reinterpret_cast<void*>(first), last - first, advice);
 }
 
-// To make one, the system would fill the holes that `release_pages` leaves.
-void stop_making_huge_pages(std::string_view bytes) {
+// A huge page goes back to the system only whole, and to make one the system would fill the holes
+// that `release_pages` leaves.
+void avoid_huge_pages(std::string_view bytes) {
   constexpr size_t kHugePage = 2 << 20;
   if (bytes.size() >= kHugePage) advise_whole_pages(bytes, MADV_NOHUGEPAGE);
 }
@@ -67,6 +68,7 @@ FileBytes read_file(const std::string& path, FunctionRef<int64_t(char)> limit_fo
     const int64_t most_bytes = limit_for(first);
     check_size(size, most_bytes);
     ByteBuffer buffer(size + 1);
+    avoid_huge_pages({buffer.spare().data(), buffer.spare().size()});
     buffer.spare()[0] = first;
     for (int64_t count = 1; count != 0; count = read_some(file, buffer.spare(), path)) {
       buffer.advance(count);
@@ -75,9 +77,7 @@ FileBytes read_file(const std::string& path, FunctionRef<int64_t(char)> limit_fo
     if (size != 0 && has_changed(file, status)) {
       fail(Code::kFileAccess, "cannot read ", quote(path), ": it was written to while being read");
     }
-    FileBytes contents = std::move(buffer).finish();
-    stop_making_huge_pages(contents.bytes);
-    return contents;
+    return std::move(buffer).finish();
   } catch (const Error& error) {
     if (error.code == Code::kFileAccess) throw;
     fail(error.code, "cannot read ", quote(path), ": ", error.what());

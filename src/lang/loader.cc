@@ -53,7 +53,7 @@ class Loader {
   }
 
  private:
-  // Null if the file cannot be read, with the first such reason in `why`.
+  // Null if the file cannot be read, with a reason in `why`: one that has a hint, or the first.
   std::optional<uint32_t> try_file(const std::string& path, std::string& why) {
     for (uint32_t file = 0; file < tree_.files.size(); ++file) {
       if (tree_.files[file]->path != path) continue;
@@ -67,6 +67,7 @@ class Loader {
     } catch (const Error& error) {
       if (error.code != Code::kFileAccess) throw;
       if (why.empty()) why = error.what();
+      if (!error.hint.empty()) why = cat(error.what(), "; ", error.hint);
       return std::nullopt;
     }
     return add_file(path, std::move(text));

@@ -177,6 +177,12 @@ class Selection {
     return order;
   }
 
+  // Counts from the end that a slice moves away from, so that passing the other end is an error.
+  static Value without_wrapping(Value start, int64_t step, int64_t extent) {
+    return step > 0 ? where(lt(start, 0) & ge(start, -extent), start + extent, start)
+                    : where(ge(start, 0) & lt(start, extent), start - extent, start);
+  }
+
   Value positions_along(int axis) const {
     const auto& [start, count, step, offset, indices, keeps_axis] = picks_[axis];
     Builder& builder = x_.builder();
@@ -186,10 +192,10 @@ class Selection {
       positions = prim::iota(builder, {count});
       if (step != 1) positions = positions * step;
       if (!offset) return start == 0 ? positions : positions + start;
-      positions = positions + offset;
+      positions = positions + without_wrapping(offset, step, x_.shape()[axis]);
     }
     if (first_ == last_) return positions;
-    // Checks, wraps or clamps each index against its own axis before it is mixed with others.
+    // Checks and wraps each index against its own axis before it is mixed with others.
     return prim::gather(prim::iota(builder, {x_.shape()[axis]}), positions, 0);
   }
 

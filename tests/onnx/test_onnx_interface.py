@@ -78,6 +78,21 @@ def test_a_model_needs_no_extension_and_no_file(tmp_path):
         package.load(SCALED[:-9])
 
 
+@pytest.mark.parametrize("length", [-1, 3])
+@pytest.mark.parametrize("op", ["ReverseSequence", "RNN"])
+def test_a_length_outside_the_sequence_is_an_error(op, length):
+    names, dtype = (["x", "w", "w", "", "n"], "i4") if op == "RNN" else (["x", "n"], "i8")
+    lengths = helper.make_tensor_value_info(
+        "n", helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), [1]
+    )
+    node = helper.make_node(op, names, ["y"], **({"hidden_size": 1} if op == "RNN" else {}))
+    inputs, w = [floats("x", [2, 1, 1]), lengths], np.ones((1, 1, 1), "f4")
+    model = package.load(model_bytes([node], inputs, [floats("y", None)], w=w))
+    assert model(X.reshape(2, 1, 1), [2]).size == 2
+    with pytest.raises(package.Error, match="length is not from 0 to 2"):
+        model(X.reshape(2, 1, 1), [length])
+
+
 def test_outputs_are_known_without_compiling(tmp_path):
     """No shape that mindc could guess suits this model, and one input decides a shape."""
     nodes = [

@@ -1,5 +1,6 @@
 #include "onnx/layout.h"
 #include "onnx/operator.h"
+#include "onnx/operators/lengths.h"
 #include "ops/ops.h"
 #include "ops/support.h"
 
@@ -163,7 +164,7 @@ Results reverse_sequence(const Call& node) {
   const Value x = node.of_rank(0, 2);
   const int time = normalize_axis("time_axis", node.integer("time_axis", 0), 2);
   require(node.integer("batch_axis", 1) == 1 - time, "the two axes should be 0 and 1");
-  const Value lengths = per_position(node[1], x.rank(), 1 - time);
+  const Value lengths = per_position(checked_lengths(node[1], x.shape()[time]), x.rank(), 1 - time);
   const Value step = positions(node.builder(), x.rank(), time, x.shape()[time]);
   return take_along_axis(x, where(lt(step, lengths), lengths - 1 - step, step), time);
 }

@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "onnx/operator.h"
+#include "onnx/operators/lengths.h"
 #include "ops/ops.h"
 #include "ops/support.h"
 
@@ -140,7 +141,9 @@ RecurrentResult run_in_general(const Pass& pass, Cell cell, Value x, bool has_ce
   Value projected = matmul(x, pass.weights.input);
   if (pass.weights.input_bias) projected = projected + pass.weights.input_bias;
   const int64_t length = x.shape()[0];
-  const Value lengths = pass.node.has(4) ? prim::reshape(pass.node[4], {shape[0], 1}) : Value();
+  const Value lengths = pass.node.has(4)
+                            ? prim::reshape(checked_lengths(pass.node[4], length), {shape[0], 1})
+                            : Value();
   const auto step = [&](List<Value> state, List<Value> row) {
     Values next = cell(pass, row[0], state);
     if (!lengths) return Scanned{next, {next[0]}};

@@ -27,6 +27,16 @@ def test_an_index_is_checked_by_runs_and_executables(tmp_path, mode):
         assert "m.mind:1" in execute(tmp_path / "m", *arguments, status=1).stderr
 
 
+@pytest.mark.parametrize(
+    ("cut", "good", "bad", "expected"),
+    [("i:i + 2", -3, -1, [1, 2]), ("i:i + 2", 2, 3, [2, 3]), ("i:i - 3:-1", -2, 1, [2, 1, 0])],
+)
+def test_a_slice_does_not_wrap_around(cut, good, bad, expected):
+    source = f"fn main(x: Tensor<f32, [4]>, i: i64) {{ x[{cut}] }}"
+    assert run_mind(source, {"x": [0, 1, 2, 3], "i": good}).tolist() == expected
+    assert "E6001" in mind_error(source, {"x": [0, 1, 2, 3], "i": bad})
+
+
 @unsanitized
 def test_an_index_is_checked_by_a_release_library(tmp_path):
     (tmp_path / "m.mind").write_text(PICK)
