@@ -216,7 +216,9 @@ TEST_F(Kernels, SortsScansAndIndexing) {
   }
   for (const int64_t inner : {1, 8}) {
     const Value table = input(kF32, {2, 3, 900, inner});
-    const Value indices = input(inner == 1 ? kI32 : kI64, {2, 150});
+    const Value numbers = input(inner == 1 ? kI32 : kI64, {2, 150});
+    const Value extent = prim::literal(builder, Scalar::of(numbers.dtype(), 900));
+    const Value indices = prim::elementwise(ScalarOp::kRem, {numbers, extent});
     const Value updates = input(kF32, {2, 3, 150, inner});
     outputs.push_back(prim::gather(table, indices, 2, 1));
     for (const bool adds : {false, true}) {
