@@ -16,12 +16,13 @@ import mindc
 import numpy as np
 import pytest
 from array_checks import close, normal, same
+from conftest import slow
 from mindc import flow, nn
 
 X = normal(3)
 SCRIPTS_USE = (
     "argparse collections contextvars copy dataclasses datetime enum functools itertools logging"
-    " math operator os random sys threading time types weakref"
+    " math operator os pickle pprint random sys threading time types weakref"
 )
 
 
@@ -180,6 +181,40 @@ CHANGES = {
     "branch": ("a = np.ones(1)\nf = lambda x: x if a[0] % 2 else -x", "a[0] = n"),
     "scalar": ("k = np.float32(1)\nf = lambda x: x * k", "k = np.float32(n)"),
     "lazy": ("a = np.ones(3, 'f')\ny = flow.lazy(a) * 2\nf = lambda x: x * y", "a[0] = n"),
+    "equal namespace": (
+        "c = types.SimpleNamespace(k=2)\nall = [types.SimpleNamespace(k=i) for i in range(9)]\n"
+        "f = lambda x: x * all.index(c)",
+        "c.k = n + 1",
+    ),
+    "namespace's text": (
+        "c = {'a': types.SimpleNamespace(k=1)}\nf = lambda x: x * len(f'{c}')",
+        "c['a'].k = 10**n",
+    ),
+    "subclass's text": (
+        "class C(types.SimpleNamespace): pass\nc = C(k=1)\nf = lambda x: x * len(repr(c))",
+        "c.k = 10**n",
+    ),
+    "pformat": (
+        "c = types.SimpleNamespace(k=1)\nf = lambda x: x * len(pprint.pformat(c))",
+        "c.k = 10**n",
+    ),
+    "pickle": (
+        "c = argparse.Namespace(k='')\nf = lambda x: x * len(pickle.dumps(c))",
+        "c.k += 'a'",
+    ),
+    "format": ("class A: k = 1\na = A()\nf = lambda x: x * int('{0.k:d}'.format(a))", "A.k = n"),
+    "getattr's alias": (
+        "c = argparse.Namespace(k=1)\nget = getattr\nf = lambda x: x * get(c, 'k')",
+        "c.k = n",
+    ),
+    "array's text": ("w = np.ones(1, int)\nf = lambda x: x * len(str(w * 2))", "w[0] = 10**n"),
+    "element's text": ("w = np.ones(1)\nf = lambda x: x * float(f'{w[0]:.1f}')", "w[0] = n"),
+    "same int": ("k, ONE = 0, 1\nf = lambda x: x if k is ONE else -x", "k = 1 - k"),
+    "same enum": (
+        "M = enum.IntEnum('M', 'A B')\nm = M.A\nf = lambda x: x if m is M.A else -x",
+        "m = M.A if n % 2 else M.B",
+    ),
+    "wide int": ("k = 2**63\nf = lambda x: x * ((k + k) // 2**62 + k % 9)", "k += 1"),
     "tie": (
         "a, b = [1], [1]\nf = lambda x: x if a is b else -x",
         "a = [1]; b = [1] if n % 2 else a",
@@ -191,7 +226,10 @@ CHANGES = {
 def test_a_change_outside_is_seen(name, monkeypatch):
     monkeypatch.setenv("GAIN", "1")
     monkeypatch.setitem(sys.modules, "gains", None)
-    source, change = CHANGES[name]
+    check_changes(*CHANGES[name])
+
+
+def check_changes(source, change):
     script = module_of(source)
     compiled = flow.kernel(script.f)
     results = []
@@ -224,6 +262,13 @@ def traces_of(compiled, calls):
         ("p = {'w': flow.ones(3)}\nf = lambda x: x * p['w']", "p = {'w': p['w'] + 1}", 2),
         ("s = {'k': 2, 'log': []}\nf = lambda x: x * s['k']", "s['log'].append(1)", 1),
         ("s = argparse.Namespace(k=2, t='')\nf = lambda x: x * s.k", "s.t += 'a'", 1),
+        (
+            "s = types.SimpleNamespace(k=2, t='')\nf = lambda x: print(s) or x * s.k",
+            "s.t += 'a'",
+            1,
+        ),
+        ("w = normal(3)\nf = lambda x: print(f'{w}') or x * w", "w += 1", 1),
+        ("k = 1.0\nf = lambda x: x * (1 / (1 + k))", "k *= 0.9", 2),
         ("on = True\nf = lambda x: x if on else -x", "on = not on", 2),
         ("f = nn.Dropout(0); f.log = []", "f.log.append(1.0)", 1),
     ],
@@ -317,15 +362,49 @@ def test_layers_and_modes_are_followed():
         close(passed(net, X), net(X))
 
 
-def test_a_torch_tensor_is_followed():
-    torch = pytest.importorskip("torch")
-    weight = torch.ones(3)
-    compiled = flow.kernel(lambda x: x * (weight * 2).numpy())
-    for n in (1, 2, 3):
-        weight.numpy()[0] = n
-        same(compiled(X), X * np.float32([2 * n, 2, 2]))
-    with pytest.raises(mindc.TracingError, match="random"):
-        flow.kernel(lambda x: x + torch.randn(3))(X)
+@slow
+@pytest.mark.parametrize(
+    ("tensor", "expression", "change"),
+    [
+        ("torch.ones(3)", "(w * 2).numpy()", "w.numpy()[0] = n"),
+        ("torch.ones(3)", "flow.asarray(w)", "w.data = torch.full([3], n * 1.0)"),
+        ("torch.ones(3)", "w.sum().item()", "w = w + 1"),
+        ("torch.ones(3, dtype=torch.bfloat16)", "w.float().numpy()", "w[0] = n"),
+        ("torch.ones(3, dtype=torch.complex64).conj()", "w.abs().numpy()", "w.mul_(2)"),
+        ("torch.ones(3).to_sparse()", "w.to_dense().numpy()", "w.mul_(2)"),
+        ("torch.ones(3)", "w.requires_grad", "w.requires_grad_(n % 2 == 0)"),
+        (
+            "torch.ones(3, requires_grad=True)",
+            "(0 if w.grad is None else w.grad.numpy())",
+            "w.sum().backward()",
+        ),
+        (
+            "torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Dropout()).eval()",
+            "w(torch.ones(3)).detach().numpy()",
+            "w[0].weight.data[0, 0] = n",
+        ),
+    ],
+)
+def test_a_torch_tensor_is_followed(tensor, expression, change):
+    pytest.importorskip("torch")
+    check_changes(f"import torch\nw = {tensor}\nf = lambda x: x * {expression}", change)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        ("torch.randn(3)", "random"),
+        ("torch.ones(3).exponential_()", "random"),
+        ("torch.nn.functional.dropout(w)", "random"),
+        ("flow.from_numpy(w)[1:] = x[1:]", "`w` is changed"),
+    ],
+)
+def test_what_torch_cannot_repeat_names_the_line(statement, cause):
+    pytest.importorskip("torch")
+    script = module_of(f"import torch\nw = torch.ones(3)\ndef f(x): {statement}")
+    with pytest.raises(mindc.TracingError, match=f"script.py:3: .*{cause}"):
+        flow.kernel(script.f)(X)
 
 
 @pytest.mark.parametrize(

@@ -143,6 +143,9 @@ class Bunch(_core.Storage, Array):
     # Inside a trace, a new Bunch would be shared by all calls, so this stages a value instead.
     _stage_new: ClassVar[Callable[[Any, Any], Any]]
 
+    # Notes that such a value was meant to share an array's memory.
+    _borrow: ClassVar[Callable[[Any, Any], None]]
+
     # The extension module calls it when traced code takes the buffer, and so can read the elements.
     _expose: ClassVar[Callable[[Any], None]]
 
@@ -159,8 +162,7 @@ class Bunch(_core.Storage, Array):
         if hasattr(type(array), "_trace"):
             # A traced value shares memory with itself alone.
             return cast(Bunch, array)
-        staged: Bunch | None = Bunch._stage_new(array, None)
-        return to_bunch(array) if staged is None else staged
+        return shared(array, None)
 
     @staticmethod
     def from_list(items: Any, dtype: Any = None) -> Bunch:
@@ -198,6 +200,15 @@ class Bunch(_core.Storage, Array):
         text = np.array2string(self.to_numpy(), separator=", ", prefix="Bunch(")
         shape = f", shape={self.shape}" if self.size == 0 or "..." in text else ""
         return f"Bunch({text}{shape}, dtype={self.dtype})"
+
+
+def shared(data: ArrayLike, dtype: Any) -> Bunch:
+    """`to_bunch`, or inside a trace a staged value."""
+    staged: Bunch | None = Bunch._stage_new(data, dtype)
+    if staged is None:
+        return to_bunch(data, dtype)
+    Bunch._borrow(data, staged)
+    return staged
 
 
 def describe(array: Any) -> str:

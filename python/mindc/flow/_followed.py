@@ -3,23 +3,24 @@
 import functools
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from mindc import _core
 from mindc._paths import PACKAGE
 from mindc.flow import _layout, _tree
-from mindc.flow._array import Bunch, describe, to_bunch
-from mindc.flow._layout import as_numpy
+from mindc.flow._array import Bunch, to_bunch
 from mindc.flow._operands import is_number
 from mindc.flow._options import Options
+from mindc.flow._outside import identity, overlaps
 from mindc.flow._outside.changes import Change, argument_places
 from mindc.flow._outside.formulas import Formula, From
 from mindc.flow._outside.guards import choose_variables, make_guards
 from mindc.flow._outside.place import History, Place, Record
 from mindc.flow._outside.policy import UnfollowableError
 from mindc.flow._outside.replay import Recipes, Replay, finished
+from mindc.flow._outside.substitutes import ON_SECOND_TRY
 from mindc.flow._outside.watch import Watch
 from mindc.flow._staged import DEFAULT_OPTIONS, Kind, Recording, Template, plain_leaf
 from mindc.flow._trace import NOTHING, Trace, Traced, is_tracing, tick, tracing_error
@@ -31,22 +32,12 @@ _NEVER = 2**62
 _SMALL_BYTES = 4096
 # After this many, arithmetic on numbers leaves the graph, so that `t % 10` does not pin `t`.
 _MOST_PINNED_TRACES = 2
-# Bounds the search for an element that two strided arrays share.
-_MOST_OVERLAP_WORK: Any = 10**6
+# A divisor that takes more steps than this to work out pins its numbers.
+_DEEPEST_DIVISOR = 4
 
 
-def _refuse_overlap(lines: Sequence[Any], position: int, written: Any, other: Any) -> None:
-    try:
-        overlaps = np.shares_memory(as_numpy(written), as_numpy(other), max_work=_MOST_OVERLAP_WORK)
-    except np.exceptions.TooHardError:
-        overlaps = True
-    if overlaps:
-        raise tracing_error(
-            f"{describe(written)} is changed in place, and {describe(other)}, which shares its"
-            " memory but comes in separately, is used after that",
-            "pass one array and take the view inside the function, or pass a copy",
-            lines[position],
-        )
+class _TraceAgainError(Exception):
+    """The history has learnt something that the trace needed from its start."""
 
 
 class FollowedRecording(Recording):
@@ -82,7 +73,9 @@ class FollowedRecording(Recording):
     def _make_input(self, trace: Trace, place: Place) -> Any:
         value, record = place.value, place.record
         is_array = type(value) in (np.ndarray, np.memmap)
-        is_wanted = is_array or (record.varies and not isinstance(value, np.ndarray))
+        # An enum or an int past 64 bits has no stand-in that behaves as it does.
+        is_python = type(value) in (int, float) and _tree.is_leaf(value)
+        is_wanted = is_array or (record.varies and (is_python or isinstance(value, np.generic)))
         if not is_wanted or record.needs_value or record in self._by_value:
             return value
         is_plain = type(value) is np.ndarray or (is_number(value) and _tree.is_leaf(value))
@@ -151,6 +144,9 @@ class FollowedRecording(Recording):
             trace.example_of = functools.partial(self._example_of, stand_ins)
             function = watch.walk.root(function, can_replace=True).held
             structure = self._with_roots(structure)
+            if self._history.identity_line is not None:
+                pairs = zip(stand_ins, identity.first_positions(self._leaves), strict=True)
+                stand_ins[:] = [stand_ins[i] if type(x) is Traced else x for x, i in pairs]
 
             def call() -> list[Any]:
                 args, kwargs = _tree.unflatten(structure, stand_ins)
@@ -165,6 +161,7 @@ class FollowedRecording(Recording):
             finally:
                 del trace.example_of
                 trace.refusal = trace.derive = None
+            self._check_identities(stand_ins)
             watch.finish()
             self._check_arrays(trace)
         for change in watch.changes:
@@ -173,6 +170,20 @@ class FollowedRecording(Recording):
         self._variables = choose_variables(watch.walk, watch.uses_identity)
         self._recipes = Recipes(watch, self._variables)
         return results
+
+    def _check_identities(self, stand_ins: list[Any]) -> None:
+        comparisons, history = self._watch.comparisons, self._history
+        identity.check_numbers(comparisons, list(self.numbers.values()))
+        if history.identity_line is None:
+            history.identity_line = identity.line_comparing(comparisons, stand_ins)
+            arrays = [id(x) for x in self._leaves if not is_number(x)]
+            if history.identity_line is not None and len(set(arrays)) < len(arrays):
+                raise _TraceAgainError
+        if history.identity_line is not None:
+            places = self._watch.walk.places
+            self._formulas.append(
+                identity.same_repeats(self._leaves, places, history.identity_line)
+            )
 
     def _example_of(self, stand_ins: list[Any], value: Traced) -> Any:
         """A Bunch if it comes of Bunches, and else a NumPy array."""
@@ -186,28 +197,17 @@ class FollowedRecording(Recording):
         return super()._leaf_guards() + [(i, kind, kind) for i, kind in self._kinds.items()]
 
     def _check_arrays(self, trace: Trace) -> None:
-        """Refuses memory that both Python code and the compiled code use, if either writes it."""
         walk = self._watch.walk
-        inputs = [
-            (x._original, x, first) for _, x, first in self._arrays if x._original is not None
-        ]
-        inputs += trace.captured.values()
-        written = [array for array, x, first in inputs if x._node is not first]
+        leaves = [*self._leaves, *[x.value for x in self._formulas if not x.is_condition]]
+        arrays = cast(list[tuple[int, Traced, _core.Node]], self._arrays)
+        inputs = [(leaves[position], x, first) for position, x, first in arrays]
         changed = [place.value for place in self._watch.changed_objects()]
         self._watch.is_reusable &= not changed
-        read = [walk.known[key].value for key in walk.snapshots]
-        pairs: list[Any] = [(x, written) for x in read if isinstance(x, np.ndarray)]
-        pairs += [
-            (x, [y for y, _, _ in inputs]) for x in changed if isinstance(x, np.ndarray | Bunch)
-        ]
-        trace.on_exposed = None
-        for array, others in pairs:
-            if any(np.may_share_memory(as_numpy(array), as_numpy(x)) for x in others):
-                raise tracing_error(
-                    f"`{walk.known[id(array)].name}` is used both by NumPy while tracing and by the"
-                    " compiled code, and one of them changes it",
-                    "pass it as an argument, and use only functions that can be traced on it",
-                )
+        trace.on_exposed, borrowed, trace.borrowed = None, trace.borrowed, []
+        overlaps.check_borrowed(walk, borrowed)
+        overlaps.check_shared(walk, [*inputs, *trace.captured.values()], changed)
+        written = [position for position, x, first in arrays if x._node is not first]
+        self._formulas += overlaps.staying_apart(walk, written)
 
     def _source(self, captured: Bunch) -> int | Bunch:
         place = self._watch.walk.known.get(id(captured))
@@ -284,8 +284,14 @@ class FollowedRecording(Recording):
             for x in _tree.tree_leaves(old)
         )
 
+    def makes_arrays(self) -> bool:
+        """Whether the code names `np.zeros` or its like, which may be why it failed."""
+        return any(id(x.value) in ON_SECOND_TRY for x in self._watch.walk.places)
+
     def suspects(self, error: Exception) -> set[Record]:
         """The outside values whose stand-ins may have caused the error."""
+        if numbers := set(map(id, getattr(error, "numbers", ()))):
+            return {x.record for x in self._inputs if id(x.held) in numbers}
         for value in _values_at_fault(error):
             if type(value) is Traced and value._made_of:
                 return set(value._made_of)
@@ -306,7 +312,7 @@ class FollowedRecording(Recording):
                     (write[0], _NEVER) if write else (_NEVER, 0 if x is None else x._last_use)
                 )
                 lines.append(write and write[1])
-            compiled.forbid_overlaps(uses, functools.partial(_refuse_overlap, lines))
+            compiled.forbid_overlaps(uses, functools.partial(overlaps.refuse_overlap, lines))
         return compiled
 
 
@@ -331,15 +337,21 @@ def record(
     history: History | None,
     **rules: bool,
 ) -> FollowedRecording:
-    """Traces a call. Where the code needs an outside array's elements, it tries again with them."""
+    """Traces a call. Where the code needs an outside array's elements, it tries again with them.
+
+    If that fails too, it tries with traced values for the arrays that the code makes with NumPy.
+    """
     by_value: set[Record] = set()
     records = history or History()
     failures: list[tuple[int, Exception]] = []
+    is_second_round = False
     while True:
         recording = FollowedRecording(len(leaves), records, history is not None, by_value)
         start = tick()
         try:
             recording.trace(function, structure, leaves, **rules)
+        except _TraceAgainError:
+            continue
         except UnfollowableError:
             raise
         except Exception as error:
@@ -347,6 +359,11 @@ def record(
             if suspects := recording.suspects(error) - by_value:
                 by_value |= suspects
                 continue
+            if recording.makes_arrays() and not records.stages_new_arrays:
+                records.stages_new_arrays = is_second_round = True
+                by_value.clear()
+                continue
+            records.stages_new_arrays &= not is_second_round
         else:
             for needed in by_value:
                 needed.needs_value = True

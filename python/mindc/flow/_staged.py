@@ -63,6 +63,8 @@ def plain_leaf(leaf: Any) -> Any:
         leaf = pinned(leaf)
         is_readable = numpy_dtype(leaf) is None or _tree.is_leaf(leaf.item())
         return leaf if is_readable else np.asarray(leaf)
+    if type(leaf) is np.ndarray and _core.leaf_key(leaf):
+        return leaf
     bunch = to_bunch(leaf)
     is_numpy = isinstance(leaf, np.ndarray) and bunch.dtype is not _dtypes.bfloat16
     return bunch.to_numpy() if is_numpy else bunch

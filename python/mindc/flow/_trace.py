@@ -6,11 +6,13 @@ import contextlib
 import itertools
 import linecache
 import os
+import re
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CodeType, FrameType
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from mindc import _core
 from mindc._errors import TracingError, make_error
@@ -28,6 +30,7 @@ _active = _Active()
 # Each costs as much as dozens of nodes, so the limit on nodes would come too late.
 _MOST_BODIES = 200_000
 _PAST_A_LIMIT = 4101
+_LIBRARY_FILE = re.compile("/numpy/|/scipy/|/torch/(nn|distributions)/")
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__), "<frozen ")
 # Orders the reads and the writes of traced values.
 tick = itertools.count(1).__next__
@@ -59,12 +62,12 @@ def _user_frames(stop: FrameType | None) -> list[tuple[CodeType, int]]:
 
 
 def user_line() -> tuple[str, int] | None:
-    """The innermost line outside this package, NumPy and Python's own library."""
+    """The innermost line outside this package, the array libraries and Python's own library."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         file = frame.f_code.co_filename
         is_standard = file.startswith(_STANDARD_LIBRARY) and "-packages" not in file
-        if not (is_standard or file.startswith(PACKAGE) or "/numpy/" in file):
+        if not (is_standard or file.startswith(PACKAGE) or _LIBRARY_FILE.search(file)):
             return file, frame.f_lineno
         frame = frame.f_back
     return None
@@ -117,12 +120,16 @@ class Trace:
         self.inputs: list[int | Bunch] = []
         # Told of each Bunch whose elements Python code can read.
         self.on_exposed: Callable[[Bunch], None] | None = None
+        # The staged copies of other libraries' arrays that the code meant to share memory with.
+        self.borrowed: list[tuple[Any, Traced]] = []
         # An array of the kind that the plain function would have in place of a traced value.
         self.example_of: Callable[[Traced], Any] = _itself
         # The first refusal to give a value. The traced code must not hide it with an `except`.
         self.refusal: TracingError | None = None
         # If set, it takes over the arithmetic on traced numbers, or else returns None.
         self.derive: Callable[[Callable[..., Any], Sequence[Any]], Any] | None = None
+        # Told of each traced number that Python's own `/` divides by.
+        self.on_divisor: Callable[[Any], Any] = _itself
         # The families whose layout decides the result, and the line that makes it so.
         self.doubts: dict[_layout.Family, _layout.Line] = {}
         self._params: list[_core.Node] = []
@@ -322,10 +329,12 @@ class Traced(Array):
         "_base_node",
         "_first_write",
         "_follows_f64",
+        "_is_from_numpy",
         "_is_read_only",
         "_is_scalar",
         "_is_transposed",
         "_last_use",
+        "_lent",
         "_made_of",
         "_node",
         "_op",
@@ -338,6 +347,8 @@ class Traced(Array):
         "_trace",
         "_wide",
     )
+    device = "cpu"
+    _apparent_class: ClassVar[Callable[[Traced], type]]
 
     def __init__(self, trace: Trace, node: _core.Node) -> None:
         self._trace = trace
@@ -358,12 +369,20 @@ class Traced(Array):
         # Whether NumPy's array here might not have its axes in C's order in memory.
         self._is_transposed = False
         self._is_read_only = False
+        # Whether it stands for a new NumPy array, which a library that is given it may write to.
+        self._is_from_numpy = False
+        # The NumPy arrays that hold its known elements, and would not see it change.
+        self._lent: tuple[weakref.ref[Any], ...] = ()
         self._side: _layout.Side | None = None
         self._first_write: tuple[int, tuple[str, int] | None] | None = None
         self._last_use = 0
         # The outside NumPy array that it stands for, and those that alone decide its value.
         self._original: Any = None
         self._made_of: frozenset[Any] | None = None
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self._apparent_class()
 
     @property
     def _memory(self) -> Traced:
@@ -376,9 +395,6 @@ class Traced(Array):
     @property
     def dtype(self) -> DType:
         return self._node.dtype
-
-    def __repr__(self) -> str:
-        return f"Traced({describe(self)})"
 
     def _values(self, use: str) -> Bunch:
         if self._original is not None and not is_tracing():
@@ -394,6 +410,19 @@ class Traced(Array):
             if use == "used as a condition"
             else "use flow's functions on it, or return it from the kernel",
         )
+
+    def to_numpy(self) -> Any:
+        """Known elements come as a read-only copy, in which no write can be lost."""
+        array, memory = super().to_numpy(), self._memory
+        if is_tracing():
+            if memory._is_from_numpy:
+                raise tracing_error(
+                    "an array that takes traced values is given to code that cannot be traced",
+                    "give that code an array of its own",
+                )
+            array.flags.writeable = False
+            memory._lent = (*[x for x in memory._lent if x() is not None], weakref.ref(array))
+        return array
 
     def _alias(self, source: Traced, only_dense: bool = False) -> Traced:
         """Makes this a view of the source, if it would share that array's memory."""
@@ -419,6 +448,11 @@ class Traced(Array):
             raise tracing_error(
                 "an array from outside a branch, loop body or mapped function is changed inside it",
                 "return the new value instead",
+            )
+        if any(lent() is not None for lent in self._memory._lent):
+            raise tracing_error(
+                "a traced array is changed while a NumPy array of its elements is still held",
+                "take that one with np.array, which copies",
             )
         if self._is_read_only:
             raise tracing_error("a broadcast view is read-only, but it is changed", "copy it first")
@@ -456,4 +490,10 @@ def _expose(bunch: Bunch) -> None:
         root.on_exposed(bunch)
 
 
+def _borrow(data: Any, staged: Traced) -> None:
+    if hasattr(data, "__dlpack__") and staged.dtype is to_bunch(data).dtype:
+        current_trace().root.borrowed.append((data, staged))
+
+
 Bunch._expose = _expose
+Bunch._borrow = staticmethod(_borrow)

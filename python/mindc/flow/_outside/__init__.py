@@ -9,6 +9,9 @@ mentions.py reads the code, policy.py says whose code is followed, walk.py finds
 guards.py and changes.py make use of them, and watch.py runs a function under all that.
 """
 
+from mindc.flow._outside import text
 from mindc.flow._outside.policy import Unwatched
+
+text.install()
 
 __all__ = ["Unwatched"]

@@ -118,6 +118,10 @@ class History(Record):
     is_outdated = False
     # How many traces were good for one value of some number alone.
     pinned_traces = 0
+    # Where the code asks whether two arrays are one, so that a repeated argument must stay one.
+    identity_line: tuple[str, int] | None = None
+    # Whether the code writes traced values into arrays that it makes with NumPy.
+    stages_new_arrays = False
 
     def child(self, key: Hashable) -> Record:
         if len(self.children) > _MOST_ROOTS:

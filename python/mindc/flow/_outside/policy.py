@@ -37,7 +37,7 @@ class UnfollowableError(TracingError):
 _LIBRARIES = "numpy scipy pandas torch jax jaxlib ml_dtypes sklearn sympy numba h5py PIL cv2 mpi4py"
 _MUTED = (
     "logging warnings _py_warnings importlib _frozen_importlib _frozen_importlib_external zipimport"
-    " linecache traceback inspect re typing abc weakref _weakrefset sys builtins pprint pdb bdb"
+    " linecache traceback inspect re typing abc weakref _weakrefset sys builtins pdb bdb"
     " doctest cProfile coverage debugpy pydevd _pydevd_bundle IPython ipykernel pytest _pytest tqdm"
     " rich loguru"
 )
@@ -94,7 +94,10 @@ THREAD = "hands work to another thread or process", "call the function directly"
 
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime")
 _HARMLESS_POSIX = ("fspath", "getpid", "cpu_count", "sched_getaffinity", "_path_")
-_TORCH_DRAWS = ("rand", "normal", "uniform", "bernoulli", "multinomial", "poisson", "dropout")
+_TORCH_DRAWS = (
+    *("rand", "normal", "uniform", "bernoulli", "multinomial", "poisson", "binomial", "cauchy"),
+    *("exponential", "geometric", "log_normal", "_standard_gamma", "_sample_dirichlet"),
+)
 _GLOBAL_GENERATOR = ("seed", "ranf", "sample", "set_bit_generator", "get_bit_generator")
 _CONCURRENT = frozenset(["concurrent", "multiprocessing", "subprocess", "asyncio", "queue"])
 
@@ -117,7 +120,7 @@ def seeds_a_random_state(frame: FrameType | None) -> bool:
     return isinstance({**frame.f_globals, **frame.f_locals}.get(last.argval, last.argval), int)
 
 
-def builtin_reason(function: Any) -> Reason | None:
+def builtin_reason(function: Any, caller: FrameType) -> Reason | None:
     """Why a function that is written in C cannot be followed."""
     name, owner = function.__name__, function.__self__
     module = owner.__name__ if isinstance(owner, ModuleType) else function.__module__
@@ -134,7 +137,18 @@ def builtin_reason(function: Any) -> Reason | None:
     if isinstance(owner, type) and issubclass(owner, datetime.date):
         return _CLOCK if name in ("now", "utcnow", "today") else None
     is_torch = (module or type(owner).__module__).startswith("torch")
+    if is_torch and draws_in_training(function):
+        return _DRAW if caller.f_locals.get("training", True) else None
     return _DRAW if is_torch and name.startswith(_TORCH_DRAWS) else None
+
+
+def draws_in_training(function: Any) -> bool:
+    return "dropout" in function.__name__ or "rrelu" in function.__name__
+
+
+def is_pickling(function: Any) -> bool:
+    module = function.__module__ or type(function.__self__).__module__
+    return module == "_pickle" and function.__name__.startswith("dump")
 
 
 def library_reason(frame: FrameType) -> Reason | None:

@@ -11,8 +11,10 @@ from mindc.flow import _tree
 from mindc.flow._array import Bunch
 from mindc.flow._outside.changes import Change
 from mindc.flow._outside.kinds import ATOMS, dict_descriptor, is_plain_class, slots_of
+from mindc.flow._outside.mentions import Use
 from mindc.flow._outside.place import ABSENT, Fetch, Place, read, write
 from mindc.flow._outside.policy import Role, role_of_class
+from mindc.flow._outside.text import PLACEHOLDER
 from mindc.flow._outside.watch import Watch
 from mindc.flow._staged import Token
 from mindc.flow._trace import Traced, tracing_error
@@ -32,9 +34,31 @@ def _instance(kind: Any, fields: list[Any], parts: Sequence[Any]) -> Any:
     return instance
 
 
-def _as_numpy(recipe: Recipe, arguments: Sequence[Any], computed: Sequence[Any]) -> Any:
-    value = recipe(arguments, computed)
+def _as_numpy(value: Any) -> Any:
     return value.to_numpy() if type(value) is Bunch else value
+
+
+def _parts(value: Any) -> tuple[Callable[[list[Any]], Any], Sequence[Any]] | None:
+    kind = type(value)
+    is_users = role_of_class(kind) is Role.FOLLOWED or kind is SimpleNamespace
+    if is_users and is_plain_class(kind) and not isinstance(value, type):
+        fields = list(filter(None, [dict_descriptor(kind), *slots_of(kind)]))
+        parts = [read(value, Fetch.DESCRIPTOR, field) for field in fields]
+        return functools.partial(_instance, kind, fields), parts
+    opened = None if _tree.is_leaf(value) else _tree.split(value)
+    return opened and (functools.partial(opened[0], opened[1]), list(opened[2]))
+
+
+def _holds_numpy_alone(old: Any) -> bool:
+    pending = [old]
+    seen: dict[int, Any] = {}
+    while pending:
+        value = pending.pop()
+        if type(value) not in ATOMS and id(value) not in seen:
+            seen[id(value)] = value
+            pending += parts[1] if (parts := _parts(value)) else ()
+    kinds = set(map(type, seen.values()))
+    return Bunch not in kinds and any(issubclass(kind, np.ndarray) for kind in kinds)
 
 
 class Recipes:
@@ -49,44 +73,41 @@ class Recipes:
         self._open: set[int] = set()
 
     def of_change(self, change: Change) -> list[Recipe]:
-        recipes = [self.of(value) for value in change.values]
-        place = change.place
-        was_numpy = isinstance(change.old, np.ndarray) and place and not place.is_argument
-        return [functools.partial(_as_numpy, recipes[0])] if was_numpy else recipes
+        """What replaces NumPy arrays is of NumPy too, so that the next call promotes alike."""
+        is_refill = change.place is None and change.holder.use is Use.WHOLE
+        old = change.holder.before if is_refill else change.old
+        gives_numpy = not change.holder.is_argument and _holds_numpy_alone(old)
+        return [self.of(value, gives_numpy) for value in change.values]
 
-    def of(self, value: Any) -> Recipe:
+    def of(self, value: Any, gives_numpy: bool = False) -> Recipe:
         kind = type(value)
         place = self._watch.walk.known.get(id(value)) or self._arguments.get(id(value))
         if kind in (Traced, TracedNumber):
             position = len(self.wanted)
             self.wanted.append(value)
+            if gives_numpy:
+                return lambda arguments, computed: _as_numpy(computed[position])
             return lambda arguments, computed: computed[position]
+        if kind is str and PLACEHOLDER in value:
+            raise tracing_error(
+                f"the text {value!r} is kept, but a traced value has no elements to show yet",
+                "return the array, and format it outside the kernel",
+            )
         if place is not None and (place.is_argument or place in self._variables):
             return lambda arguments, computed: place.current(arguments)
         if place is not None:
             value = place.value
         elif kind in (np.ndarray, set, bytearray):
             return lambda arguments, computed: value.copy()
-        elif (parts := self._parts(value)) is not None and id(value) not in self._open:
+        elif (parts := _parts(value)) is not None and id(value) not in self._open:
             self._open.add(id(value))
-            join, recipes = parts[0], [self.of(part) for part in parts[1]]
+            join, recipes = parts[0], [self.of(part, gives_numpy) for part in parts[1]]
             self._open.remove(id(value))
             return lambda arguments, computed: join([x(arguments, computed) for x in recipes])
         elif not (kind in ATOMS or isinstance(value, np.generic | np.dtype | type | frozenset)):
             # It is new in each run of the plain function, and nothing here can make another.
             self._watch.is_reusable = False
         return lambda arguments, computed: value
-
-    @staticmethod
-    def _parts(value: Any) -> tuple[Callable[[list[Any]], Any], Sequence[Any]] | None:
-        kind = type(value)
-        is_users = role_of_class(kind) is Role.FOLLOWED or kind is SimpleNamespace
-        if is_users and is_plain_class(kind) and not isinstance(value, type):
-            fields = list(filter(None, [dict_descriptor(kind), *slots_of(kind)]))
-            parts = [read(value, Fetch.DESCRIPTOR, field) for field in fields]
-            return functools.partial(_instance, kind, fields), parts
-        opened = None if _tree.is_leaf(value) else _tree.split(value)
-        return opened and (functools.partial(opened[0], opened[1]), list(opened[2]))
 
 
 class _Unfinished(NamedTuple):

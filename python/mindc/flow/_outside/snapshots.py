@@ -54,16 +54,23 @@ def of_parts(parts: Callable[[], list[Any]]) -> Snapshot:
 
 
 def _tensor_state(tensor: Any) -> Any:
-    values = tensor.detach().cpu()
-    is_bfloat16 = str(values.dtype) == "torch.bfloat16"
-    return values.dtype, _array_state((values.float() if is_bfloat16 else values).numpy())
+    values = tensor.detach().cpu().to_dense().resolve_conj().resolve_neg()
+    is_narrow_float = values.is_floating_point() and values.element_size() < 4
+    elements = _array_state((values.float() if is_narrow_float else values).numpy())
+    gradient = tensor.grad if tensor.is_leaf or tensor.retains_grad else None
+    return (
+        (values.dtype, tensor.requires_grad, elements),
+        None if gradient is None else _tensor_state(gradient),
+    )
+
+
+def is_tensor(value: Any) -> bool:
+    return any(x.__module__ == "torch" and x.__name__ == "Tensor" for x in type(value).__mro__)
 
 
 def of_values(value: Any) -> Snapshot | None:
     """For a PyTorch tensor or a buffer of bytes."""
-    if any(
-        base.__module__ == "torch" and base.__name__ == "Tensor" for base in type(value).__mro__
-    ):
+    if is_tensor(value):
         return _of(lambda: _tensor_state(value))
     if type(value).__module__ in ("builtins", "array", "mmap"):
         try:

@@ -3,26 +3,34 @@
 import math
 import sys
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from mindc import _core
 from mindc.flow._dtypes import to_dtype
-from mindc.flow._operands import cast
-from mindc.flow._outside.policy import Role, role_of
+from mindc.flow._operands import cast, tensor
+from mindc.flow._outside.namespaces import Namespace
+from mindc.flow._outside.policy import Role, is_package, role_of
 from mindc.flow._trace import Traced, current_trace, emit, is_tracing
 from mindc.flow._traced_number import TracedNumber, apply_to_numbers
 
 
 def _is_for_the_user() -> bool:
     """Other threads, this package and libraries find the substitutes too."""
-    return is_tracing() and role_of(sys._getframe(2).f_globals.get("__name__")) is Role.FOLLOWED
+    caller = sys._getframe(2)
+    while caller.f_globals is globals() and caller.f_back is not None:
+        caller = caller.f_back
+    return is_tracing() and role_of(caller.f_globals.get("__name__")) is Role.FOLLOWED
 
 
 def _example(value: Any) -> Any:
     """An object of the type that the plain function would have here."""
     if type(value) is TracedNumber:
         return value.value
+    if type(value) is Namespace:
+        return SimpleNamespace()
     if type(value) is not Traced:
         return value
     if value._is_scalar and value.dtype.name != "bfloat16":
@@ -32,6 +40,26 @@ def _example(value: Any) -> Any:
 
 def _isinstance(value: Any, kinds: Any, /) -> bool:
     return isinstance(value, kinds) or (_is_for_the_user() and isinstance(_example(value), kinds))
+
+
+def _hasattr(value: Any, name: str, /) -> bool:
+    is_stand_in = type(value) in (Traced, TracedNumber) and _is_for_the_user()
+    return name in dir(_example(value)) if is_stand_in else hasattr(value, name)
+
+
+def _getattr(value: Any, name: str, /, *default: Any) -> Any:
+    if not (default and type(value) in (Traced, TracedNumber) and _is_for_the_user()):
+        return getattr(value, name, *default)
+    return getattr(value, name) if name in dir(_example(value)) else default[0]
+
+
+def _class_of(value: Traced) -> type:
+    """For `match`, `singledispatch` and code that reads `__class__` itself."""
+    caller = sys._getframe(2).f_globals.get("__name__")
+    is_users = caller == "functools" or (
+        role_of(caller) is Role.FOLLOWED and not is_package(caller)
+    )
+    return type(_example(value)) if is_users and is_tracing() else Traced
 
 
 class _TypeOfType(type):
@@ -61,12 +89,23 @@ def _isscalar(element: Any) -> bool:
     return _np_isscalar(_example(element) if _is_for_the_user() else element)
 
 
+def _holds_traced(value: Any) -> bool:
+    return any(map(_holds_traced, value)) if type(value) in (list, tuple) else type(value) is Traced
+
+
+def _stacked(value: Any) -> Any:
+    """One traced array for nested lists of them."""
+    if type(value) not in (list, tuple) or not _holds_traced(value):
+        return value
+    return np.stack([_stacked(item) for item in value])
+
+
 def _converter(original: Callable[..., Any], copies: bool | None) -> Callable[..., Any]:
     def convert(*args: Any, **kwargs: Any) -> Any:
         is_simple = 1 <= len(args) <= 2 and kwargs.keys() <= {"dtype", "copy"}
-        if not (is_simple and type(args[0]) is Traced and _is_for_the_user()):
+        if not (is_simple and _holds_traced(args[0]) and _is_for_the_user()):
             return original(*args, **kwargs)
-        x, dtype = args[0], args[1] if len(args) > 1 else kwargs.get("dtype")
+        x, dtype = _stacked(args[0]), args[1] if len(args) > 1 else kwargs.get("dtype")
         result = x if dtype is None else cast(x, to_dtype(np.dtype(dtype)))
         if result is x and (x._is_scalar or kwargs.get("copy", copies)):
             result = emit("reshape", x, x.shape)
@@ -77,6 +116,30 @@ def _converter(original: Callable[..., Any], copies: bool | None) -> Callable[..
     return convert
 
 
+def _staging(original: Callable[..., Any], kinds: str = "biuf") -> Callable[..., Any]:
+    """For a function that makes an array, which traced values can then be written into."""
+
+    def make(*args: Any, **kwargs: Any) -> Any:
+        array = original(*args, **kwargs)
+        is_new = type(array) is np.ndarray and array.flags.c_contiguous and _core.leaf_key(array)
+        if not (is_new and array.dtype.kind in kinds and _is_for_the_user()):
+            return array
+        if original in _FILLS:
+            fill = array.dtype.type(_FILLS[original]).item()
+            result = emit("full", array.shape, fill, to_dtype(array.dtype))
+        else:
+            result = tensor(array)
+        result._promotes = result._is_from_numpy = True
+        return result
+
+    return make
+
+
+def _stacking(original: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that NumPy does not hand over when its traced values come in a list."""
+    return lambda a, *args, **kwargs: original(_stacked(a), *args, **kwargs)
+
+
 def _of_numbers(original: Callable[..., Any]) -> Callable[..., Any]:
     def function(*numbers: Any) -> Any:
         is_traced = TracedNumber in map(type, numbers)
@@ -85,15 +148,33 @@ def _of_numbers(original: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+_FILLS: dict[Any, int] = {np.zeros: 0, np.empty: 0, np.ones: 1}
 # What schedules are made of.
 _MATH = (math.cos, math.sin, math.exp, math.log, math.log1p, math.sqrt, math.tanh, math.pow)
 
-BUILTINS = {"isinstance": _isinstance, "type": _Type}
-# By the originals' addresses.
-FUNCTIONS = {
+BUILTINS = {"isinstance": _isinstance, "type": _Type, "hasattr": _hasattr, "getattr": _getattr}
+# What these call is followed as if the user's code called it.
+ON_USERS_BEHALF = (_hasattr.__code__, _getattr.__code__)
+_FUNCTIONS = {
     **{id(function): _of_numbers(function) for function in _MATH},
     id(np.isscalar): _isscalar,
     id(np.array): _converter(np.array, True),
     id(np.asarray): _converter(np.asarray, None),
     id(np.asanyarray): _converter(np.asanyarray, None),
 }
+_MAKERS = (*_FILLS, np.full, np.eye, np.identity, np.zeros_like, np.ones_like, np.empty_like)
+_REDUCTIONS = (np.sum, np.mean, np.prod, np.max, np.min, np.std, np.var, np.argmax, np.argmin)
+# For code that fails without them. NumPy's own arrays can do more than traced ones.
+ON_SECOND_TRY = {
+    **{id(function): _staging(function) for function in _MAKERS},
+    **{id(function): _stacking(function) for function in _REDUCTIONS},
+    id(np.array): _staging(_FUNCTIONS[id(np.array)], kinds="f"),
+}
+
+
+def functions(stages_new_arrays: bool) -> dict[int, Any]:
+    """The substitutes, by the originals' addresses."""
+    return _FUNCTIONS | ON_SECOND_TRY if stages_new_arrays else _FUNCTIONS
+
+
+Traced._apparent_class = _class_of

@@ -32,6 +32,7 @@ from mindc.flow._outside.kinds import (
     slots_of,
 )
 from mindc.flow._outside.mentions import Mentions, Use, mentions
+from mindc.flow._outside.namespaces import Namespace
 from mindc.flow._outside.place import ABSENT, Access, Fetch, History, Place, items_type, read
 from mindc.flow._outside.policy import Role, role_of, role_of_class
 from mindc.flow._traced_number import TracedNumber
@@ -51,14 +52,23 @@ _FUNCTION_FIELDS = vars(types.FunctionType)
 class Walk:
     """The places that the code which has run so far can reach."""
 
-    def __init__(self, history: History, stand_in: Callable[[Place], Any]) -> None:
+    def __init__(
+        self, history: History, stand_in: Callable[[Place], Any], widen: Callable[[Any], None]
+    ) -> None:
+        """widen: watches all of an object."""
         self.places: list[Place] = []
         # By identity, the outside objects and their stand-ins.
         self.known: dict[int, Place] = {}
         # Arrays whose elements Python code could read, and other objects with hidden state.
         self.snapshots: dict[int, snapshots.Snapshot] = {}
+        # Whether the code can reach `getattr` or `vars` as an outside value.
+        self.has_reflection_by_another_name = False
         self._history = history
         self._stand_in = stand_in
+        self._widen = widen
+        self._substitutes = substitutes.functions(history.stages_new_arrays)
+        # The namespaces that the code reaches with no stand-in to tell how much it reads.
+        self._exposed: list[Any] = []
         self._attributes: dict[str, Use] = {}
         self._optional: set[str] = set()
         self._pending: collections.deque[tuple[Place, Use]] = collections.deque()
@@ -82,6 +92,12 @@ class Walk:
     def settle(self) -> None:
         while self._pending:
             self.open(*self._pending.popleft())
+        while self._exposed:
+            self._widen(self._exposed.pop())
+
+    def name_attributes(self, text: str) -> None:
+        """Watches the attributes that a format string or an `attrgetter` may name."""
+        self._name(dict.fromkeys(re.findall(r"\w+", text), Use.WHOLE), ())
 
     def enter(self, code: types.CodeType, namespace: dict[str, Any]) -> None:
         """Watches what this code names, before it runs for the first time."""
@@ -215,10 +231,11 @@ class Walk:
         place.index = len(self.places)
         self.places.append(place)
         value, kind = place.value, type(place.value)
+        self.has_reflection_by_another_name |= value is getattr or value is vars
         if kind in (int, float) or issubclass(kind, np.integer | np.floating):
             place.held = self._stand_in(place)
-        elif id(value) in substitutes.FUNCTIONS and place.is_writable:
-            place.held = substitutes.FUNCTIONS[id(value)]
+        elif id(value) in self._substitutes and place.is_writable:
+            place.held = self._substitutes[id(value)]
         elif kind is np.void:
             self.known[id(value)] = place
             self.keep_elements(value)
@@ -238,9 +255,11 @@ class Walk:
                 self.keep_elements(value)
             elif issubclass(kind, tuple):
                 self._open_tuple(place)
+            elif issubclass(kind, types.SimpleNamespace) and place.held is value:
+                self._exposed.append(value)
             if place.held is not value:
                 self.known[id(place.held)] = place
-            if place.held is value or issubclass(kind, tuple):
+            if place.held is value or issubclass(kind, tuple | types.SimpleNamespace):
                 self._pending.append((place, use))
 
     def _keep_values(self, place: Place) -> None:
@@ -249,6 +268,8 @@ class Walk:
             place.held.pin()
         elif isinstance(place.value, np.ndarray):
             self.keep_elements(place.value)
+        elif type(place.held) is Namespace:
+            self._exposed.append(place.value)
         for child in place.children.values() if isinstance(place.value, tuple) else ():
             self._keep_values(child)
 
@@ -328,7 +349,7 @@ class Walk:
             if role is Role.OWN and getattr(value, "_follows_outside", False):
                 place.may_vary = True
                 self.entry(self._attributes_of(place), "_function", Use.WHOLE)
-        elif role is Role.OWN:
+        elif role is Role.OWN and kind is not Namespace:
             for part in getattr(value, "__dict__", {}).values():
                 self.root(part)
         elif kind.__name__ in ("cython_function_or_method", "fused_cython_function"):
@@ -448,7 +469,7 @@ class Walk:
         if type(value) not in FROZEN and (gc.is_tracked(value) or parts()):
             self.snapshots[id(value)] = snapshots.of_parts(parts)
         if isinstance(value, operator.attrgetter | operator.methodcaller):
-            self._name(dict.fromkeys(re.findall(r"\w+", repr(value)), Use.WHOLE), ())
+            self.name_attributes(repr(value))
         for part in parts():
             if type(part) not in ATOMS:
                 self.open(self.root(part, access).first, use)

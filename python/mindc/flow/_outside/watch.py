@@ -4,10 +4,11 @@ import enum
 import functools
 import gc
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FrameType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +16,12 @@ import numpy as np
 from mindc import _core
 from mindc._errors import TracingError
 from mindc.flow import _tree
-from mindc.flow._outside import changes, policy
+from mindc.flow._outside import changes, policy, substitutes
 from mindc.flow._outside.changes import Change
+from mindc.flow._outside.identity import Comparison, comparisons_in
 from mindc.flow._outside.mentions import mentions
+from mindc.flow._outside.namespaces import Namespace
+from mindc.flow._outside.operands import identity_tests
 from mindc.flow._outside.place import ABSENT, Access, Fetch, History, Place
 from mindc.flow._outside.policy import Role, role_of
 from mindc.flow._outside.reflection import widen, widen_for_layers, widen_globals
@@ -27,6 +31,7 @@ from mindc.flow._traced_number import TracedNumber
 
 # These pass the user's objects on to the user's code, and read nothing in them.
 _GO_BETWEENS = frozenset(["contextlib", "functools", "enum"])
+_FIELD_ATTRIBUTE = re.compile(r"(?<=[\w{\]])\.(\w+)(?=[^{}]*[{}])")
 _CACHE = type(functools.cache(id))
 
 
@@ -54,20 +59,23 @@ class Watch:
         self, history: History, make_input: Callable[[Place], Any], may_repeat: bool
     ) -> None:
         self._history = history
-        self.walk = Walk(history, self._stand_in)
+        self.walk = Walk(history, self._stand_in, self._widen)
         self.arguments: list[Place] = []
         self.changes: list[Change] = []
         # False if the run changed something that cannot be changed again after each call.
         self.is_reusable = True
         self.uses_identity = False
-        self._is_finished = False
+        self.comparisons: list[Comparison] = []
         self._make_input = make_input
         self._may_repeat = may_repeat
         self._refusal: TracingError | None = None
         # By address: the code that the traced code can make functions of, and that of mindc.nn.
         self._made_here: set[int] = set()
         self._searches_layers: set[int] = set()
+        # And the code that has each of its calls reported for the sake of an `is` alone.
+        self._only_compares: set[int] = set()
         self._assigned: set[str] | None = set()
+        self._thread: int | None = threading.get_ident()
 
     def __enter__(self) -> Self:
         self._lock = Turns.lock
@@ -77,7 +85,7 @@ class Watch:
     def __exit__(self, kind: object, *error: object) -> None:
         try:
             self.finish()
-            for snapshot in self.walk.snapshots.values() if kind else ():
+            for snapshot in list(self.walk.snapshots.values()) if kind else ():
                 if snapshot.restore is not None:
                     snapshot.restore()
         finally:
@@ -85,9 +93,9 @@ class Watch:
 
     def finish(self) -> None:
         """Collects the changes, takes them back, and removes the stand-ins."""
-        if self._is_finished:
+        if self._thread is None:
             return
-        places, self._is_finished = self.walk.places, True
+        places, self._thread = self.walk.places, None
         try:
             for place in places:
                 if type(place.value) is _CACHE and holds_traced(gc.get_referents(place.value)):
@@ -157,6 +165,8 @@ class Watch:
             self._history.is_outdated |= not isinstance(value, bool | str | enum.Enum | None)
         if not place.is_writable:
             return value
+        if type(value) is SimpleNamespace and place.access is Access.FREE:
+            return Namespace(value, self._widen)
         if isinstance(value, int | float | np.ndarray | np.generic):
             return self._make_input(place) if place.access is Access.FREE else value
         if self._may_repeat and (reason := policy.object_reason(value)):
@@ -164,6 +174,11 @@ class Watch:
                 value, functools.partial(self._refuse, f"`{place.name}`", reason)
             )
         return value
+
+    def _widen(self, value: Any) -> None:
+        # A stand-in may outlive the run, or be found by another thread.
+        if vars(self).get("_thread") == threading.get_ident():
+            widen(self.walk, value)
 
     def _refuse(self, name: str, reason: policy.Reason | None) -> None:
         if reason is not None and (self._may_repeat or reason is policy.THREAD):
@@ -176,6 +191,8 @@ class Watch:
         code, module = frame.f_code, frame.f_globals.get("__name__")
         if code is _tree.fields_of.__code__:
             return Role.REFLECTIVE
+        if code in substitutes.ON_USERS_BEHALF:
+            return Role.FOLLOWED
         role = role_of(module)
         if role is not Role.FOLLOWED:
             return role
@@ -192,14 +209,23 @@ class Watch:
             self.walk.settle()
         self.walk.enter(code, frame.f_globals)
         found = mentions(code)
+        if self.walk.has_reflection_by_another_name:
+            self._widen_objects()
         if policy.is_package(module):
             self._searches_layers.add(id(code))
         self.uses_identity |= "id" in found.globals
         if self._assigned is not None:
             self._assigned = None if found.is_reflective else self._assigned | found.assigned
-        return Role.REFLECTIVE if found.is_reflective else role
+        compares = not policy.is_package(module) and identity_tests(code)
+        if compares and not found.is_reflective:
+            self._only_compares.add(id(code))
+        return Role.REFLECTIVE if found.is_reflective or compares else role
 
     def on_reflection(self, frame: FrameType) -> None:
+        if not policy.is_package(frame.f_globals.get("__name__")):
+            self.comparisons += comparisons_in(frame)
+        if id(frame.f_code) in self._only_compares:
+            return
         values = list(frame.f_locals.values())
         if id(frame.f_code) not in self._searches_layers:
             names = mentions(frame.f_code).globals
@@ -209,6 +235,8 @@ class Watch:
         self.on_result(frame, *values)
 
     def on_result(self, frame: FrameType, *values: Any) -> None:
+        if id(frame.f_code) in self._only_compares:
+            return
         if id(frame.f_code) not in self._searches_layers:
             widen(self.walk, values)
             return
@@ -231,10 +259,24 @@ class Watch:
 
     def on_builtin(self, function: Any) -> Role:
         """MUTED to ignore what it calls, and OWN not to be asked about it again."""
-        reason = policy.builtin_reason(function)
+        if function.__name__ in ("format", "format_map") and type(function.__self__) is str:
+            self.walk.name_attributes(" ".join(_FIELD_ATTRIBUTE.findall(function.__self__)))
+            self.walk.settle()
+            return Role.LIBRARY
+        if policy.is_pickling(function):
+            self._widen_objects()
+            return Role.LIBRARY
+        reason = policy.builtin_reason(function, sys._getframe(1))
         if function.__name__ != "urandom" or not policy.seeds_a_random_state(sys._getframe()):
             self._refuse(f"`{function.__name__}`", reason)
-        return Role.MUTED if function is print else Role.LIBRARY if reason else Role.OWN
+        if reason or policy.draws_in_training(function):
+            return Role.LIBRARY
+        return Role.MUTED if function is print else Role.OWN
+
+    def _widen_objects(self) -> None:
+        """For a function in C that reads all of its arguments, which no hook is shown."""
+        values = [place.value for place in self.walk.known.values()]
+        widen(self.walk, [x for x in values if not isinstance(x, dict | type | ModuleType)])
 
     def on_interrupted(self) -> None:
         raise tracing_error(
