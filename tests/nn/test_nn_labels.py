@@ -94,6 +94,18 @@ def test_shards_divide_by_the_weight_of_the_whole_batch(shards):
     np.testing.assert_allclose(start - model.weight, gradients["weight"], 1e-10, 1e-14)
 
 
+@pytest.mark.parametrize("loss", [nn.cross_entropy, nn.nll_loss, nn.mse_loss, nn.huber_loss])
+def test_shards_add_up_a_loss_that_is_a_sum(loss):
+    target = LABELS if loss in (nn.cross_entropy, nn.nll_loss) else LOGITS
+    summed, model = functools.partial(loss, reduction="sum"), nn.Linear(5, 5).astype("float64")
+    start, metrics = model.bias.copy(), {"own_mean": lambda y, x: summed(y, x) / len(x)}
+    value, gradients = nn.value_and_grad(model, lambda: summed(model(LOGITS), target))()
+    step = nn.TrainStep(model, summed, nn.SGD(model, 1.0), metrics=metrics, shards=2)
+    assert step(LOGITS, target) == pytest.approx(float(value), 1e-12)
+    assert step.results["own_mean"] == pytest.approx(float(value) / 3, 1e-12)
+    np.testing.assert_allclose(start - model.bias, gradients["bias"], 1e-10, 1e-14)
+
+
 def test_evaluation_divides_by_the_weight_of_all_batches():
     model, loader = nn.Identity(), nn.DataLoader(LOGITS, LABELS, batch_size=1)
     scores = nn.evaluate(model, mixed_loss, loader, {"right": nn.accuracy})

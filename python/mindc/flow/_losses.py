@@ -1,4 +1,4 @@
-"""Losses over classes, and the record of their means, which lets parts of a batch be pooled."""
+"""Losses, and the record of their reductions, which lets the parts of a batch be pooled."""
 
 import contextlib
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from mindc.flow._dtypes import float32, is_float
 from mindc.flow._op import op
 from mindc.flow._operands import cast, indices, known, tensor
 from mindc.flow._shape import choice
-from mindc.flow._trace import Trace, Traced, current_trace, emit
+from mindc.flow._trace import Trace, Traced, current_trace, emit, is_tracing
 
 LossReduction = Literal["mean", "sum", "none"]
 REDUCTIONS = ("mean", "sum", "none")
@@ -26,33 +26,48 @@ class WeightedMean(NamedTuple):
     divisor: Traced
 
 
-_record: ContextVar[tuple[Trace, list[WeightedMean]] | None] = ContextVar("means", default=None)
+class Reductions(NamedTuple):
+    """What the losses in a trace have reduced their rows to."""
+
+    trace: Trace
+    means: list[WeightedMean]
+    sums: list[Array]
+
+
+_record: ContextVar[Reductions | None] = ContextVar("reductions", default=None)
 
 
 @contextlib.contextmanager
-def recording_means() -> Iterator[list[WeightedMean]]:
-    """In a trace, lists the means over labels that are staged. One over no label is then 0."""
-    means: list[WeightedMean] = []
-    token = _record.set((current_trace(), means))
+def recording_reductions() -> Iterator[Reductions]:
+    """In a trace. Meanwhile, a mean over no label is 0."""
+    record = Reductions(current_trace(), [], [])
+    token = _record.set(record)
     try:
-        yield means
+        yield record
     finally:
         _record.reset(token)
 
 
-def _open_record() -> list[WeightedMean] | None:
+def _open_record() -> Reductions | None:
     record = _record.get()
-    return record[1] if record and record[0] is current_trace() else None
+    return record if record and is_tracing() and record.trace is current_trace() else None
+
+
+def recorded(loss: Array, reduction: LossReduction) -> Array:
+    """The loss, which is noted if it is a sum."""
+    if reduction == "sum" and (record := _open_record()):
+        record.sums.append(loss)
+    return loss
 
 
 def weighted_mean(total: Traced, weight: Traced) -> Traced:
     """In a trace, total / weight."""
-    means = _open_record()
-    if means is None:
+    if (record := _open_record()) is None:
         return emit("div", total, weight)
     divisor = emit("where", emit("eq", weight, 0), 1, weight)
-    means.append(WeightedMean(emit("identity", emit("div", total, divisor)), weight, divisor))
-    return means[-1].value
+    mean = emit("identity", emit("div", total, divisor))
+    record.means.append(WeightedMean(mean, weight, divisor))
+    return mean
 
 
 def _class_loss(
@@ -70,7 +85,7 @@ def _class_loss(
     wide = float32 if is_float(scores.dtype) and scores.itemsize == 2 else scores.dtype
     options = None if weight is None else tensor(weight, wide), ignore_index, label_smoothing
     if reduction != "mean" or targets.dtype.kind not in "iu" or _open_record() is None:
-        return emit(name, scores, targets, kind, *options)
+        return recorded(emit(name, scores, targets, kind, *options), reduction)
     total = emit(name, cast(scores, wide), targets, REDUCTIONS.index("sum"), *options)
     mean = weighted_mean(total, emit("total_label_weight", scores, targets, *options))
     return cast(mean, scores.dtype)
@@ -113,4 +128,4 @@ def nll_loss(
 def mse(prediction: ArrayLike, target: ArrayLike, reduction: LossReduction = "mean") -> Array:
     """The mean squared error."""
     kind = choice("mse: reduction", reduction, REDUCTIONS)
-    return emit("mse", tensor(prediction), tensor(target), kind)
+    return recorded(emit("mse", tensor(prediction), tensor(target), kind), reduction)

@@ -3,7 +3,7 @@
 from mindc import flow
 from mindc._errors import DTypeError, ShapeError
 from mindc.flow._array import Array, ArrayLike, describe
-from mindc.flow._losses import IGNORED_LABEL, REDUCTIONS, LossReduction, weighted_mean
+from mindc.flow._losses import IGNORED_LABEL, REDUCTIONS, LossReduction, recorded, weighted_mean
 from mindc.flow._op import op
 from mindc.flow._operands import indices, tensor
 from mindc.flow._shape import choice
@@ -13,7 +13,7 @@ def _reduced(losses: Array, reduction: LossReduction) -> Array:
     choice("reduction", reduction, REDUCTIONS)
     if reduction == "none":
         return losses
-    return flow.mean(losses) if reduction == "mean" else flow.sum(losses)
+    return flow.mean(losses) if reduction == "mean" else recorded(flow.sum(losses), reduction)
 
 
 def _alike(name: str, prediction: ArrayLike, target: ArrayLike) -> tuple[Array, Array]:

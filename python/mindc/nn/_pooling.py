@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from mindc import flow
 from mindc.flow._array import Array
-from mindc.flow._losses import recording_means
+from mindc.flow._losses import recording_reductions
 from mindc.nn._gradients import gradients_of, one_number, widened
 from mindc.nn._module import Module
 
@@ -25,6 +25,8 @@ class Part(NamedTuple):
     weights: list[Any]
     divisors: list[Any]
     terms: list[dict[str, Any]]
+    # The measures that are a loss with reduction="sum".
+    sums: tuple[str, ...]
 
 
 def named_measures(loss: Measure, metrics: Mapping[str, Measure] | None) -> dict[str, Measure]:
@@ -39,12 +41,12 @@ def measure(model: Module, measures: Mapping[str, Measure], batch: Any) -> Part:
     """In a trace, each measure of the model on a batch, whose last array is the target."""
     if len(batch) < 2:
         raise TypeError("a batch is one or more inputs and then the target")
-    with recording_means() as means:
+    with recording_reductions() as record:
         prediction = model(*batch[:-1])
-        values = {
-            name: widened(one_number(f"the {name}", f(prediction, batch[-1])))
-            for name, f in measures.items()
-        }
+        results = {name: f(prediction, batch[-1]) for name, f in measures.items()}
+    values = {name: widened(one_number(f"the {name}", x)) for name, x in results.items()}
+    sums = tuple(name for name, x in results.items() if any(x is y for y in record.sums))
+    means = record.means
     terms: list[dict[str, Any]] = [{} for _ in means]
     for name, value in values.items():
         slopes = gradients_of(value, [mean.value for mean in means])
@@ -52,7 +54,9 @@ def measure(model: Module, measures: Mapping[str, Measure], batch: Any) -> Part:
             if slope is not None:
                 term[name] = flow.astype(flow.stop_gradient(slope) * mean.value, value.dtype)
     weights = [flow.astype(mean.weight, flow.float64) for mean in means]
-    return Part(values, weights, [flow.astype(mean.divisor, flow.float64) for mean in means], terms)
+    return Part(
+        values, weights, [flow.astype(mean.divisor, flow.float64) for mean in means], terms, sums
+    )
 
 
 def total_weights(parts: Sequence[Part]) -> list[Any]:

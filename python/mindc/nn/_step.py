@@ -164,7 +164,10 @@ class TrainStep:
             updates = [shard.changed_buffers.get(name, buffers[name]) for name in names.buffers]
             if self._shards > 1:
                 weigh = functools.partial(contribution, shard.measures, share=shard.share)
-                values = [weigh(name, totals=totals) for name in self._measures]
+                values = [
+                    value if name in shard.measures.sums else weigh(name, totals=totals)
+                    for name, value in shard.measures.values.items()
+                ]
                 updates = [widened(x) * shard.share for x in updates]
             found = parameters.gradients(values[0])
             gradients = [
