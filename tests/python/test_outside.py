@@ -215,6 +215,10 @@ CHANGES = {
         "m = M.A if n % 2 else M.B",
     ),
     "wide int": ("k = 2**63\nf = lambda x: x * ((k + k) // 2**62 + k % 9)", "k += 1"),
+    "zero divisor": (
+        "k = 0.0\ndef f(x):\n try: return x * (1 / (k - 4))\n except ArithmeticError: return x*0",
+        "k = n * 1.0",
+    ),
     "tie": (
         "a, b = [1], [1]\nf = lambda x: x if a is b else -x",
         "a = [1]; b = [1] if n % 2 else a",
@@ -397,7 +401,7 @@ def test_a_torch_tensor_is_followed(tensor, expression, change):
         ("torch.randn(3)", "random"),
         ("torch.ones(3).exponential_()", "random"),
         ("torch.nn.functional.dropout(w)", "random"),
-        ("flow.from_numpy(w)[1:] = x[1:]", "`w` is changed"),
+        ("flow.asarray(w)[1:] = x[1:]", "`w` is changed"),
     ],
 )
 def test_what_torch_cannot_repeat_names_the_line(statement, cause):

@@ -203,3 +203,14 @@ def test_a_write_to_an_array_that_numpy_reads_is_refused():
         with pytest.raises(mindc.TracingError, match="`weights` is"):
             call()
     same(weights, np.ones(3, np.float32))
+
+
+@pytest.mark.parametrize("zero", [0, 0.0])
+def test_a_python_number_is_not_divided_by_zero(zero):
+    compiled = flow.kernel(lambda x, k: x * (3 / k) + 1 / (2 - k))
+    for k in (zero + 1, zero + 3, zero - 2):
+        close(compiled(X, k), X * (3 / k) + 1 / (2 - k))
+    assert compiled.cache_size == 1
+    for k in (zero, zero + 2):
+        with pytest.raises(ZeroDivisionError):
+            compiled(X, k)

@@ -24,7 +24,7 @@ from mindc.flow._outside.substitutes import ON_SECOND_TRY
 from mindc.flow._outside.watch import Watch
 from mindc.flow._staged import DEFAULT_OPTIONS, Kind, Recording, Template, plain_leaf
 from mindc.flow._trace import NOTHING, Trace, Traced, is_tracing, tick, tracing_error
-from mindc.flow._traced_number import TracedNumber
+from mindc.flow._traced_number import TracedNumber, evaluate
 from mindc.flow._tree import Structure
 
 _NEVER = 2**62
@@ -59,6 +59,7 @@ class FollowedRecording(Recording):
         self._formulas: list[Formula] = []
         # The arguments whose type the code asked for, and whether each is a NumPy array.
         self._kinds: dict[int, int] = {}
+        self._divisors: dict[int, TracedNumber] = {}
 
     def trace(
         self,
@@ -110,7 +111,7 @@ class FollowedRecording(Recording):
                 sources.append((From.CONSTANT, x))
             else:
                 return None
-        value = function(*[x.value if type(x) is TracedNumber else x for x in operands])
+        value = evaluate(function, operands)
         if isinstance(value, bool | np.bool_):
             self._formulas.append(Formula(function, tuple(sources), bool(value)))
             return value
@@ -118,6 +119,20 @@ class FollowedRecording(Recording):
             return None
         position = self._add_leaf(Formula(function, tuple(sources), value))
         return self._input(trace, position, value, True)
+
+    def _require_nonzero(self, trace: Trace, divisor: TracedNumber) -> None:
+        """Python raises where the compiled division would give an infinity."""
+
+        def as_leaf(number: Any, depth: int) -> Any:
+            if type(number) is not TracedNumber or number.source is None or depth == 0:
+                return number
+            function, *operands = number.source
+            return self._derive(trace, function, [as_leaf(x, depth - 1) for x in operands])
+
+        if id(divisor) not in self._divisors:
+            self._divisors[id(divisor)] = divisor
+            if self._derive(trace, bool, [as_leaf(divisor, _DEEPEST_DIVISOR)]) is None:
+                divisor.pin()
 
     def _with_roots(self, structure: Structure) -> Structure:
         """Watches what the arguments hold besides arrays and numbers."""
@@ -141,6 +156,7 @@ class FollowedRecording(Recording):
             trace.on_exposed = watch.walk.keep_elements
             if self._history.pinned_traces >= _MOST_PINNED_TRACES:
                 trace.derive = functools.partial(self._derive, trace)
+            trace.on_divisor = functools.partial(self._require_nonzero, trace)
             trace.example_of = functools.partial(self._example_of, stand_ins)
             function = watch.walk.root(function, can_replace=True).held
             structure = self._with_roots(structure)
@@ -159,7 +175,7 @@ class FollowedRecording(Recording):
                 if trace.refusal is not None:
                     raise trace.refusal
             finally:
-                del trace.example_of
+                del trace.example_of, trace.on_divisor
                 trace.refusal = trace.derive = None
             self._check_identities(stand_ins)
             watch.finish()

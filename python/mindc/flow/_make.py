@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mindc.flow._array import Array, ArrayLike, Bunch, to_bunch
+from mindc.flow._array import Array, ArrayLike, Bunch, shared
 from mindc.flow._dtypes import DType, float32, int64, to_dtype
 from mindc.flow._op import op
 from mindc.flow._operands import indices as index_tensor
@@ -34,8 +34,7 @@ def asarray(data: ArrayLike, dtype: Any = None) -> Array:
     """The data as an array, with no copy where none is needed."""
     if isinstance(data, Array):
         return data if dtype is None or to_dtype(dtype) is data.dtype else data.astype(dtype)
-    staged = _stage_new(data, dtype)
-    return to_bunch(data, dtype) if staged is None else staged
+    return shared(data, dtype)
 
 
 def dtype_or(dtype: Any, default: DType) -> DType:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import operator
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ class Guard:
 class TracedNumber:
     """Behaves as the int, float or NumPy scalar that it stands for."""
 
-    __slots__ = ("exact", "guards", "single", "value")
+    __slots__ = ("exact", "guards", "single", "source", "value")
 
     def __init__(self, value: Any, exact: Traced, guards: frozenset[Guard]) -> None:
         self.value = value
@@ -52,6 +52,8 @@ class TracedNumber:
         self.guards = guards
         # An argument is passed rounded to float32 too, which spares most kernels a cast.
         self.single: Traced | None = None
+        # For the result of staged arithmetic, the function and its two operands.
+        self.source: tuple[Callable[[Any, Any], Any], Any, Any] | None = None
 
     @staticmethod
     def argument(trace: Trace, leaf: int, value: float) -> TracedNumber:
@@ -145,6 +147,16 @@ def value_of(number: Any) -> Any:
     return number.value if type(number) is TracedNumber else number
 
 
+def evaluate(function: Callable[..., Any], numbers: Sequence[Any]) -> Any:
+    """The result in this call. An error pins the numbers, since the traced code may catch it."""
+    try:
+        return function(*map(value_of, numbers))
+    except Exception:
+        for number in numbers:
+            pinned(number)
+        raise
+
+
 def numpy_dtype(number: Any) -> DType | None:
     """The dtype of a NumPy scalar, and None for anything else."""
     value = value_of(number)
@@ -180,7 +192,7 @@ def _compute(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -> 
     guards = frozenset().union(*[x.guards for x in traced])
     is_free = any(guard.low != guard.high for guard in guards)
     if name and is_free and is_tracing() and all(map(_can_stage, values)):
-        value = function(*values)
+        value = evaluate(function, (a, b))
         if (dtype := _working_dtype(name, values, value)) is not None:
             for x in traced:
                 if type(x.value) is int and x.single is not None:
@@ -188,7 +200,11 @@ def _compute(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -> 
             result = emit(name, *[emit("full", (), as_operand(x, dtype), dtype) for x in (a, b)])
             if result.dtype is not bool_:
                 result = emit("cast", result, float64 if _is_float(value) else int64)
-            return TracedNumber(value, result, guards)
+            if name == "div" and type(value) is float and type(b) is TracedNumber:
+                current_trace().root.on_divisor(b)
+            number = TracedNumber(value, result, guards)
+            number.source = function, a, b
+            return number
     return function(pinned(a), pinned(b))
 
 
