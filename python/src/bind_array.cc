@@ -24,7 +24,7 @@ PyObject* subscript(PyObject* self, PyObject* key) {
   return guarded([&] {
     bool is_element = false;
     const auto view = is_tracing() ? std::nullopt : basic_view(bunch_view(self), key, is_element);
-    if (!view) return nb::handle(self).attr("_pick")(nb::handle(key));
+    if (!view) return call_python(nb::handle(self).attr("_pick"), key);
     // NumPy's scalars do not alias either, which `a[0], a[1] = a[1], a[0]` relies on.
     return is_element ? copy_to_bunch(*view) : share_bunch(*view, self);
   });

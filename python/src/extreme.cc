@@ -66,7 +66,7 @@ class Extreme {
     if (bind_arguments(given) != nullptr) {
       nb::list originals;
       for (PyObject* const argument : given) originals.append(nb::handle(argument));
-      converted = nb::tuple(self.attr("_convert")(originals));
+      converted = nb::tuple(call_python(self.attr("_convert"), originals));
       if (const Port* port =
               bind_arguments({PySequence_Fast_ITEMS(converted.ptr()), given.size()})) {
         fail(Code::kBadInput, "input ", *port->name, " should be ", port->full, ", but is ",

@@ -144,7 +144,7 @@ struct Arguments {
     return signature.read(items, count, keywords, cache.rules);
   }
   nb::object pass_to(PyObject* self, const char* method) const {
-    return checked(PyObject_Vectorcall(nb::getattr(self, method).ptr(), items, count, keywords));
+    return checked(python::vectorcall(nb::getattr(self, method), items, count, keywords));
   }
 };
 

@@ -133,7 +133,7 @@ Guards::Guards(const nb::tuple& objects, const nb::tuple& steps, const nb::tuple
 
 bool Guards::hold(Signature& signature) {
   for (PyObject* const predicate : predicates_) {
-    if (checked(PyObject_CallNoArgs(predicate)).ptr() != Py_True) return false;
+    if (call_python(predicate).ptr() != Py_True) return false;
   }
   for (Step& step : steps_) {
     PyObject* const found = fetch(step);
@@ -205,10 +205,10 @@ bool Guards::evaluate_formulas(Signature& signature) const {
                           : from == kLeaf ? signature.leaves.at(index).object
                                           : constant);
     }
-    const nb::object value = formula.function == nullptr
-                                 ? nb::borrow(arguments[0])
-                                 : nb::steal(PyObject_Vectorcall(formula.function, arguments.data(),
-                                                                 arguments.size(), nullptr));
+    const nb::object value =
+        formula.function == nullptr
+            ? nb::borrow(arguments[0])
+            : nb::steal(vectorcall(formula.function, arguments.data(), arguments.size(), nullptr));
     if (!value) {
       // A new trace raises it again, at the user's line.
       if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();

@@ -33,7 +33,7 @@ void raise_error(const Error& error) {
     message += cat(message.empty() ? "" : "\n", diagnostic.describe());
   }
   const nb::object raised =
-      nb::handle(package.make_error)(static_cast<int>(error.code), from_text(message));
+      call_python(package.make_error, nb::int_(static_cast<int>(error.code)), from_text(message));
   PyErr_SetObject(raised.type().ptr(), raised.ptr());
 }
 
@@ -59,6 +59,12 @@ Package package;
 int tracing_threads = 0;
 thread_local bool thread_is_tracing = false;
 int chosen_threads = 0;
+
+PyObject* vectorcall(nb::handle callable, PyObject* const* arguments, size_t count,
+                     PyObject* keywords) {
+  return acquire_or_wait(
+      [&] { return PyObject_Vectorcall(callable.ptr(), arguments, count, keywords); });
+}
 
 void raise_current_exception() {
   try {
@@ -98,7 +104,7 @@ void run_signal_handlers() {
 
 void connect_to_interpreter(Runner& runner) {
   runner.on_print = [](std::string_view line) {
-    with_gil([&] { nb::module_::import_("builtins").attr("print")(from_text(line)); });
+    with_gil([&] { call_python(nb::module_::import_("builtins").attr("print"), from_text(line)); });
   };
   runner.on_poll = run_signal_handlers;
 }

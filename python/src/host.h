@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <array>
 #include <string>
 
 #include "base/function_ref.h"
@@ -41,6 +42,16 @@ PyObject* guarded(const Body& body) {
 inline nb::object checked(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
+}
+
+// `PyObject_Vectorcall`. Python code gives up the lock at any moment, and a daemon thread that does
+// so during shutdown then waits for the process to end.
+PyObject* vectorcall(nb::handle callable, PyObject* const* arguments, size_t count,
+                     PyObject* keywords = nullptr);
+template <class... Handles>
+nb::object call_python(nb::handle callable, const Handles&... arguments) {
+  const std::array<PyObject*, sizeof...(Handles)> items = {nb::handle(arguments).ptr()...};
+  return checked(vectorcall(callable, items.data(), items.size()));
 }
 
 // Lets other Python threads run meanwhile.

@@ -27,14 +27,14 @@ class Observer {
     nb::object result;
     std::exception_ptr failure;
     try {
-      result = function();
+      result = call_python(function);
     } catch (const std::exception&) {
       failure = std::current_exception();
     }
     const bool was_replaced = thread->c_profileobj != self.ptr();
     PyEval_SetProfile(next_hook_, next_object_.ptr());
     if (failure) std::rethrow_exception(failure);
-    if (was_replaced) listener_.attr("on_interrupted")();
+    if (was_replaced) call_python(listener_.attr("on_interrupted"));
     return result;
   }
 
@@ -88,8 +88,9 @@ class Observer {
       stack_.pop_back();
       if (event != PyTrace_RETURN || argument == nullptr || stack_.empty()) return;
       if (stack_.back().role != Role::kReflective) return;
-      listener_.attr("on_result")(nb::handle(reinterpret_cast<PyObject*>(stack_.back().frame)),
-                                  nb::handle(argument));
+      call_python(listener_.attr("on_result"),
+                  nb::handle(reinterpret_cast<PyObject*>(stack_.back().frame)),
+                  nb::handle(argument));
     }
   }
 
@@ -97,8 +98,8 @@ class Observer {
     if (!PyCFunction_Check(function)) return;
     const PyMethodDef* const definition = reinterpret_cast<PyCFunctionObject*>(function)->m_ml;
     if (harmless_.contains(definition)) return;
-    const auto role =
-        static_cast<Role>(nb::cast<int>(listener_.attr("on_builtin")(nb::handle(function))));
+    const auto role = static_cast<Role>(
+        nb::cast<int>(call_python(listener_.attr("on_builtin"), nb::handle(function))));
     if (role == Role::kOwn) harmless_.insert(definition);
     if (role == Role::kMuted) stack_.push_back({frame, role, function});
   }
@@ -108,14 +109,15 @@ class Observer {
     const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
     auto known = known_.find(code.ptr());
     if (known == known_.end()) {
-      const auto role = static_cast<Role>(nb::cast<int>(listener_.attr("on_code")(frame_object)));
+      const auto role =
+          static_cast<Role>(nb::cast<int>(call_python(listener_.attr("on_code"), frame_object)));
       known = known_.emplace(code.ptr(), Known{code, role}).first;
     }
     const Role role = known->second.role;
     if (role == Role::kLibrary && caller == Role::kOwn) return Role::kOwn;
-    if (role == Role::kReflective) listener_.attr("on_reflection")(frame_object);
+    if (role == Role::kReflective) call_python(listener_.attr("on_reflection"), frame_object);
     if (role == Role::kLibrary && caller != Role::kLibrary) {
-      listener_.attr("on_library")(frame_object);
+      call_python(listener_.attr("on_library"), frame_object);
     }
     return role;
   }

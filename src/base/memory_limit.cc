@@ -46,7 +46,8 @@ void renew_credit(int64_t claimed) {
 MemoryClaim::MemoryClaim(int64_t bytes) : bytes_(std::min(bytes, int64_t{1} << 52)) {
   uncommitted_bytes += bytes_;
   try {
-    if ((credit -= bytes_) < 0) renew_credit(bytes_);
+    credit -= bytes_;
+    if (credit < 0) renew_credit(bytes_);
   } catch (const std::exception&) {
     uncommitted_bytes -= bytes_;
     throw;

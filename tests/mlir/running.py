@@ -69,6 +69,13 @@ def assert_same_bits(actual, expected):
         np.testing.assert_array_equal(mine, theirs, err_msg=f"result {name}", strict=True)
 
 
+def in_release(flags):
+    """Unless a mode is given, an integer divided by 0 has a value to compare."""
+    return (
+        flags if {"--debug", "--release", "--release-safe"} & set(flags) else ["--release", *flags]
+    )
+
+
 def results_of(folder, *arguments):
     mindc("run", *arguments, "--save=results.safetensors", cwd=folder)
     return read_bits(folder / "results.safetensors")
@@ -120,7 +127,7 @@ def call(module, library, inputs, like):
 def check_module(folder, model, inputs=None, *flags, level="-O0"):
     """The emitted module must give the bits of `mindc run`. `inputs` is a safetensors file."""
     given = read_bits(inputs) if inputs else {}
-    arguments = [model, *flags, *([f"--input={inputs}"] if given else [])]
+    arguments = [model, *in_release(flags), *([f"--input={inputs}"] if given else [])]
     expected = results_of(folder, *arguments)
     # The loader knows a library by its path, so each needs its own.
     module = folder / f"module{len(list(folder.glob('module*.mlir')))}.mlir"
@@ -131,7 +138,11 @@ def check_module(folder, model, inputs=None, *flags, level="-O0"):
 
 def check_loops(folder, model, inputs=None, *flags, level=3):
     """The same for --mlir-opt."""
-    arguments = [model, *flags, *([f"--input={inputs}"] if inputs and read_bits(inputs) else [])]
+    arguments = [
+        model,
+        *in_release(flags),
+        *([f"--input={inputs}"] if inputs and read_bits(inputs) else []),
+    ]
     expected = results_of(folder, *arguments)
     assert_same_bits(results_of(folder, *arguments, f"--mlir-opt={level}"), expected)
 

@@ -96,7 +96,7 @@ def test_a_source_past_a_limit(tmp_path, source, cause):
 def test_endless_and_countless_files(tmp_path):
     assert "16 MiB" in refusal("run", "/dev/zero")
     (tmp_path / "endless.mind").symlink_to("/dev/zero")
-    assert "16 MiB" in refusal("run", write(tmp_path / "m.mind", "import endless"))
+    assert "16 MiB" in refusal("run", write(tmp_path / "m.mind", "import endless"), "--root=/dev")
     for i in range(1001):
         write(tmp_path / f"m{i}.mind", f"import m{i + 1}")
     assert "over 1000 files" in refusal("compile", tmp_path / "m0.mind")

@@ -45,7 +45,7 @@ def test_nan_from_every_position(flags):
     assert not results[11].any()
 
 
-@pytest.mark.parametrize("flags", LEVELS)
+@pytest.mark.parametrize("flags", [["-O0"], ["-O2"]])
 @pytest.mark.parametrize("bits", [8, 16, 32, 64])
 def test_integers_wrap_and_never_trap(bits, flags):
     source = f"""fn main(a: Tensor<i{bits}, [3]>, b: Tensor<i{bits}, [3]>, x: Tensor<f32, [3]>) {{
@@ -53,7 +53,7 @@ def test_integers_wrap_and_never_trap(bits, flags):
     }}"""
     low, high = -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
     inputs = {"a": [low, 7, high], "b": [-1, 0, 1], "x": np.float32([-1e30, np.nan, np.inf])}
-    assert run_mind(source, inputs, *flags).tolist() == [
+    assert run_mind(source, inputs, "--release", *flags).tolist() == [
         [low, 0, high],
         [0, 0, 0],
         [high, 7, low],

@@ -144,9 +144,10 @@ Results slice_ranges(const Call& node) {
 Value pad_or_crop(Value x, Dims before, Dims after, Operand fill, PadMode mode) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     const int64_t extent = x.shape()[axis];
-    require(std::min(before[axis], after[axis]) >= -kMaxElements &&
-                std::max(before[axis], after[axis]) <= kMaxElements,
-            "the pads of axis ", axis, " are out of range");
+    if (std::min(before[axis], after[axis]) < -kMaxElements ||
+        std::max(before[axis], after[axis]) > kMaxElements) {
+      fail(Code::kLimit, "the pads of axis ", axis, " are over the limit of 2^56 elements");
+    }
     const int64_t length = before[axis] + extent + after[axis];
     const int64_t start = -std::min<int64_t>(before[axis], 0);
     const int64_t stop = extent + std::min<int64_t>(after[axis], 0);
