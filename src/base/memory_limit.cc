@@ -46,8 +46,7 @@ void renew_credit(int64_t claimed) {
 MemoryClaim::MemoryClaim(int64_t bytes) : bytes_(std::min(bytes, int64_t{1} << 52)) {
   uncommitted_bytes += bytes_;
   try {
-    credit -= bytes_;
-    if (credit < 0) renew_credit(bytes_);
+    if (credit.fetch_sub(bytes_) < bytes_) renew_credit(bytes_);
   } catch (const std::exception&) {
     uncommitted_bytes -= bytes_;
     throw;
