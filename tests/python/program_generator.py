@@ -44,7 +44,8 @@ _FAMILIES = [
     + _forms("AB", "np.outer(a, b)"),
     _forms("AB", *[f"a {op} b" for op in _COMPARISONS], "b < a", "b == a", "np.isclose(a, b)")
     + _forms("AB", "np.logical_and(a, b)", "np.logical_or(b, a)", "np.logical_xor(a, b)"),
-    _forms("AB", "a // b", "b // a", "a % b", "b % a", "np.fmod(a, b)", has_either_zero=True)
+    _forms("AB", "a // b", "b // a", bound=results.two_roundings)
+    + _forms("AB", "a % b", "b % a", "np.fmod(a, b)", has_either_zero=True)
     + _forms("AB", "np.maximum(a, b)", "np.minimum(b, a)", has_either_zero=True)
     + _forms("AB", "np.clip(a, b, None)", "a.clip(max=b)", has_either_zero=True)
     + _forms("ABB", "np.clip(a, b, c)", has_either_zero=True),
@@ -191,6 +192,9 @@ class _Writer:
         body = form.template.format_map(self)
         function = f"lambda {', '.join(names)}: {body}"
         result = self.evaluate(function)(*operands)
+        # `clip` drops an integer bound beyond an integer array's range, but not a float32 one's.
+        is_clip = "clip" in form.template and int in map(type, operands)
+        self.reject_if(is_clip and len(operands) == 3 and results.other_dtypes(operands, result))
         expression = _OPERAND.sub(lambda match: texts[names.index(match[0])], body)
         if _kind(result) != "f":
             if list in map(type, operands) and results.other_dtypes(operands, np.float64(0)):
@@ -290,6 +294,8 @@ class _Writer:
         new = old + other
         self.reject_if(results.other_dtypes([old, other], new) or not _is_array(new))
         self.reject_if((new.dtype, new.shape) != (old.dtype, old.shape))
+        # A kernel's results are in C's order, which decides what a later call's reshape shares.
+        self.reject_if(not new.flags.c_contiguous)
         self.execute(f"{target} = {target} + {source}")
 
     def write_statement(self):

@@ -31,6 +31,11 @@ def exact(function, operands, result, info):
     return 0.0
 
 
+def two_roundings(function, operands, result, info):
+    """For `//`. Where floats are half a unit apart, its last step may round either way."""
+    return 2 * float(info.eps) * _magnitude(result)
+
+
 def few_ulps(function, operands, result, info):
     return FUNCTION_ULPS * (float(info.eps) * _magnitude(result) + float(info.smallest_subnormal))
 
