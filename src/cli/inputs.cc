@@ -11,15 +11,15 @@
 namespace mind::cli {
 namespace {
 
-const std::string& name_of(const std::string& name) { return name; }
-const std::string& name_of(const InputSpec& input) { return input.name; }
+std::string_view name_of(const std::string& name) { return name; }
+std::string_view name_of(const InputSpec& input) { return input.name; }
 
 template <class Items>
 std::string list_names(const Items& items) {
   constexpr size_t kMostListed = 12;
   std::string text;
   for (size_t i = 0; i < std::min(items.size(), kMostListed); ++i) {
-    const std::string& name = name_of(items[i]);
+    const std::string_view name = name_of(items[i]);
     text += cat(i == 0 ? "" : ", ", name.empty() ? "one unnamed" : quote(name));
   }
   if (items.size() > kMostListed) text += cat(" and ", items.size() - kMostListed, " more");

@@ -55,7 +55,7 @@ std::optional<Constant> Stager::try_fold(Value value, int64_t max_elements, bool
   if (whole.op == Op::kConstant) return whole.payload->constant.reshaped(value.shape());
   const std::optional<Tensor> tensor = try_evaluate(value, max_elements);
   if (!tensor) return std::nullopt;
-  const Constant folded(*tensor);
+  Constant folded(*tensor);
   if (replaces_weight) replace_if_rearranged(value, folded, network.evaluator);
   return folded;
 }

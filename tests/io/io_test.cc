@@ -35,6 +35,7 @@ class Files : public testing::Test {
 std::vector<NamedTensor> read_all(const std::string& bytes, const std::string& name) {
   TensorFile file(own(bytes), name);
   std::vector<NamedTensor> tensors;
+  tensors.reserve(file.names().size());
   for (size_t i = 0; i < file.names().size(); ++i) {
     tensors.push_back({file.names()[i], file.tensor(i)});
   }
