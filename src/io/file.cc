@@ -69,6 +69,7 @@ FileBytes read_file(const std::string& path, FunctionRef<int64_t(char)> limit_fo
     check_size(size, most_bytes);
     ByteBuffer buffer(size + 1);
     avoid_huge_pages({buffer.spare().data(), buffer.spare().size()});
+    populate_pages({buffer.spare().data(), buffer.spare().size()});
     buffer.spare()[0] = first;
     for (int64_t count = 1; count != 0; count = read_some(file, buffer.spare(), path)) {
       buffer.advance(count);
@@ -82,6 +83,11 @@ FileBytes read_file(const std::string& path, FunctionRef<int64_t(char)> limit_fo
     if (error.code == Code::kFileAccess) throw;
     fail(error.code, "cannot read ", quote(path), ": ", error.what());
   }
+}
+
+void populate_pages(std::string_view bytes) {
+  constexpr int kPopulateWrite = 23;  // Of Linux 5.14.
+  advise_whole_pages(bytes, kPopulateWrite);
 }
 
 void release_pages(std::string_view bytes) { advise_whole_pages(bytes, MADV_DONTNEED); }

@@ -25,6 +25,8 @@ FileBytes read_file(const std::string& path);
 // Fails with E4101 past the most bytes that `limit_for` allows a file with this first byte.
 FileBytes read_file(const std::string& path, FunctionRef<int64_t(char)> limit_for);
 
+// Gets the pages of memory that is about to be filled, which is quicker than a fault for each.
+void populate_pages(std::string_view bytes);
 // Gives the whole pages of `bytes` back to the system. Nothing may read them afterwards.
 void release_pages(std::string_view bytes);
 

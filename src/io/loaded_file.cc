@@ -17,6 +17,7 @@ Tensor move_out(const TensorType& type, const FileBytes& elements) {
     const auto address = reinterpret_cast<uintptr_t>(elements.bytes.data() + done);
     const std::string_view part =
         elements.bytes.substr(done, kBytesAtOnce - address % kBytesAtOnce);
+    populate_pages({reinterpret_cast<const char*>(tensor.data() + done), part.size()});
     std::memcpy(tensor.data() + done, part.data(), part.size());
     release_pages(part);
     done += part.size();
