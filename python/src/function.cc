@@ -46,8 +46,8 @@ class Cache {
       if (!same_key(entry.key, signature.key)) continue;
       nb::object owner = entry.owner;
       compiled = entry.compiled;
-      const nb::object guards_owner = entry.guards_owner;
-      if ((!guards_owner || entry.guards->hold(signature)) && compiled->accepts(signature.leaves)) {
+      const bool is_plain = entry.guards == nullptr || entry.guards->hold_at_a_glance();
+      if ((is_plain || guards_hold(entry, signature)) && compiled->accepts(signature.leaves)) {
         move_to_front(i, compiled);
         return owner;
       }
@@ -96,6 +96,11 @@ class Cache {
   Signature::Rules rules;
 
  private:
+  [[gnu::noinline]] static bool guards_hold(const Entry& entry, Signature& signature) {
+    const nb::object owner = entry.guards_owner;  // The entry may be evicted meanwhile.
+    return entry.guards->hold(signature);
+  }
+
   // Guards can run Python code, during which another thread may change the list.
   void move_to_front(size_t position, const Compiled* compiled) {
     if (position == 0 || position >= entries_.size()) return;

@@ -23,6 +23,14 @@ bool same_value(PyObject* a, PyObject* b) {
   return false;
 }
 
+// No two states of any dicts share one. It is 0 for other objects, and from Python 3.12 on.
+uint64_t version_of([[maybe_unused]] PyObject* dict) {
+#if PY_VERSION_HEX < 0x030C0000
+  if (PyDict_Check(dict)) return reinterpret_cast<PyDictObject*>(dict)->ma_version_tag;
+#endif
+  return 0;
+}
+
 PyObject* find_entry(PyObject* dict, PyObject* key, Py_ssize_t& position) {
   PyObject* name = nullptr;
   PyObject* value = nullptr;
@@ -129,6 +137,11 @@ Guards::Guards(const nb::tuple& objects, const nb::tuple& steps, const nb::tuple
     if (formula.truth >= 0) continue;
     for (const nb::handle word : given[2]) formula.key.push_back(nb::cast<int64_t>(word));
   }
+  if (steps_.size() == 1 && steps_[0].fetch == Fetch::kCode && steps_[0].check == Check::kEqual &&
+      formulas_.empty() && predicates_.empty() && replaceable_.empty()) {
+    only_function_ = objects_[steps_[0].holder];
+    only_code_ = steps_[0].expected;
+  }
 }
 
 bool Guards::hold(Signature& signature) {
@@ -148,7 +161,13 @@ inline PyObject* Guards::fetch(Step& step) const {
   PyObject* const holder = objects_[step.holder];
   switch (step.fetch) {
     case Fetch::kSelf: return holder;
-    case Fetch::kEntry: return find_entry(holder, step.key, step.position);
+    case Fetch::kEntry:
+      if (const uint64_t version = version_of(holder);
+          version == 0 || version != step.searched_version) {
+        step.entry = find_entry(holder, step.key, step.position);
+        step.searched_version = version;
+      }
+      return step.entry;
     case Fetch::kItem: return item_at(holder, step.position);
     case Fetch::kCell: return PyCell_GET(holder);
     case Fetch::kDescriptor:
@@ -158,15 +177,21 @@ inline PyObject* Guards::fetch(Step& step) const {
   return nullptr;
 }
 
-inline bool Guards::check(const Step& step, PyObject* found) const {
+inline bool Guards::check(Step& step, PyObject* found) const {
   switch (step.check) {
     case Check::kAbsent: return false;
     case Check::kEqual: return found == step.expected || same_value(found, step.expected);
     case Check::kType: return Py_TYPE(found) == reinterpret_cast<PyTypeObject*>(step.expected);
     case Check::kAlias: return found == objects_[step.number];
     case Check::kLength: return length_of(found) == step.number;
-    case Check::kKeys: return has_parts(found, step.expected, true);
-    case Check::kItems: return has_parts(found, step.expected, false);
+    case Check::kKeys:
+    case Check::kItems: {
+      const uint64_t version = version_of(found);
+      if (version != 0 && version == step.compared_version) return true;
+      if (!has_parts(found, step.expected, step.check == Check::kKeys)) return false;
+      step.compared_version = version;
+      return true;
+    }
     case Check::kElements: return has_elements(found, bunch_view(step.expected));
   }
   return false;

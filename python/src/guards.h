@@ -16,6 +16,11 @@ class Guards {
   // If they hold, the outside arrays and numbers that are inputs have joined the leaves.
   bool hold(Signature& signature);
 
+  // The same with next to no work, for a function that read nothing but its own code. Else false.
+  bool hold_at_a_glance() const {
+    return only_function_ != nullptr && PyFunction_GET_CODE(only_function_) == only_code_;
+  }
+
   int traverse(visitproc visit, void* arg) const;
 
  private:
@@ -31,6 +36,10 @@ class Guards {
     Py_ssize_t number;    // A length, or the index of the object that this one must be.
     PyObject* key;
     PyObject* expected;
+    // A dict need not be searched or compared again while it has the version that it had then.
+    uint64_t searched_version = 0;
+    PyObject* entry = nullptr;
+    uint64_t compared_version = 0;
   };
   // An outside array or number, or what a function makes of those and of earlier leaves.
   struct Formula {
@@ -47,11 +56,13 @@ class Guards {
   };
 
   PyObject* fetch(Step& step) const;
-  bool check(const Step& step, PyObject* found) const;
+  bool check(Step& step, PyObject* found) const;
   bool are_distinct() const;
   bool add_leaves(Signature& signature) const;
   bool evaluate_formulas(Signature& signature) const;
 
+  PyObject* only_function_ = nullptr;
+  PyObject* only_code_ = nullptr;
   nb::tuple kept_;                  // Owns every object that is named below.
   std::vector<PyObject*> objects_;  // Borrowed. No Python code runs while they are in use.
   std::vector<Step> steps_;
