@@ -45,7 +45,7 @@ Model Model::open(const Origin& origin, const std::string& shown_folder,
                   const ModelOptions& options) {
   Model model(origin, open_source(origin, shown_folder, options.compile.device), options.compile);
   model.state_->shown_folder = shown_folder;
-  origin.files->finish_reading();
+  origin.files->finish_opening();
   std::vector<std::string> named;
   for (const InputSpec& input : model.optional_inputs()) {
     const auto is_for_it = [&](const auto& fixed) { return fixed.first == input.name; };
@@ -73,10 +73,8 @@ Model Model::from_text(std::string text, const ModelOptions& options, const std:
 }
 
 Model Model::from_onnx(io::FileBytes contents, const ModelOptions& options) {
-  const Origin origin{"onnx", "<bytes>", options.entry,
-                      std::make_shared<ProjectFiles>("", options.roots)};
+  const Origin origin{"onnx", "<bytes>", options.entry, std::make_shared<ProjectFiles>()};
   origin.files->add_main(origin.path, std::move(contents));
-  origin.files->finish_reading();
   return open(origin, "", options);
 }
 

@@ -1,5 +1,7 @@
 #include "model/project_files.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <utility>
@@ -35,6 +37,14 @@ Tensor pick_tensor(io::TensorFile& file, const std::string& path, const std::str
 std::string resolved(const std::string& path) {
   std::error_code error;
   return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error).string();
+}
+
+// Unlike the time of the last write, it also moves when a file is renamed into place.
+std::chrono::system_clock::time_point change_time(const std::string& path) {
+  struct stat status {};
+  stat(path.c_str(), &status);
+  return std::chrono::system_clock::from_time_t(status.st_ctim.tv_sec) +
+         std::chrono::nanoseconds(status.st_ctim.tv_nsec);
 }
 
 bool replace_all(std::string& text, const std::string& old, const std::string& replacement) {
@@ -119,14 +129,16 @@ void ProjectFiles::write(ByteWriter& out, const std::string& onnx_path) const {
   }
 }
 
-void ProjectFiles::finish_reading() {
+void ProjectFiles::finish_opening() {
   const std::lock_guard lock(mutex_);
-  folder_.reset();
+  if (folder_) folder_ = resolved(*folder_ + '.') + '/';
+  for (std::string& root : roots_) root = resolved(root);
   tensor_files_.clear();
+  opened_at_ = std::chrono::system_clock::now();
 }
 
 std::string ProjectFiles::on_disk(const std::string& path) const {
-  if (!folder_) fail(Code::kFileAccess, quote(path), " was not read when this model was opened");
+  if (!folder_) fail(Code::kFileAccess, quote(path), " was not stored with this model");
   return path.starts_with('/') ? path : *folder_ + path;
 }
 
@@ -223,6 +235,10 @@ Constant ProjectFiles::load_tensor(const std::string& path, const std::string& n
     const std::string found = within_roots(path);
     io::note_source(found);
     const auto opened = std::make_shared<io::TensorFile>(found, io::ReadOptions{table});
+    if (opened_at_ && change_time(found) > *opened_at_) {
+      throw_error(Code::kFileAccess, cat(quote(path), " has changed since the model was loaded"),
+                  "these shapes are the first to need that tensor, so load the model again");
+    }
     lock.lock();
     file = tensor_files_.emplace(std::pair(path, chosen), opened).first;
   }

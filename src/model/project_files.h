@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <optional>
 
@@ -18,6 +19,8 @@ class ProjectFiles final : public lang::Files {
   // Reads from `folder`, which is empty or ends in a slash. A program may name files that lie under
   // that folder, the working folder or one of `roots`.
   ProjectFiles(std::string folder, const std::vector<std::string>& roots);
+  // Knows only what `add_main` gives it.
+  ProjectFiles() = default;
   // Knows only what `write` stored.
   explicit ProjectFiles(ByteReader& in);
 
@@ -31,8 +34,9 @@ class ProjectFiles final : public lang::Files {
   Constant load_tensor(const std::string& path, const std::string& name,
                        const lang::LoadOptions& options) override;
 
-  // Lets go of the tensors that were not asked for. No file is read afterwards.
-  void finish_reading();
+  // Lets go of the tensors that were not asked for. A program whose shapes choose what it loads may
+  // still ask for one, wherever the process has moved to, unless that file has changed.
+  void finish_opening();
 
   // Without any absolute path. `onnx_path` is the main file if that is ONNX, and otherwise empty.
   void write(ByteWriter& out, const std::string& onnx_path) const;
@@ -53,6 +57,7 @@ class ProjectFiles final : public lang::Files {
   // The options of `load` are the first one's name, and follow the tensor's name in the second.
   std::map<PathAndName, std::shared_ptr<io::TensorFile>> tensor_files_;
   std::map<PathAndName, Constant> used_tensors_;
+  std::optional<std::chrono::system_clock::time_point> opened_at_;
 };
 
 }  // namespace mind

@@ -4,6 +4,7 @@ import pickle
 import shutil
 import sys
 import textwrap
+import time
 
 import mindc
 import numpy as np
@@ -134,6 +135,22 @@ def test_tensors_may_share_their_external_data(tmp_path, shift):
     got = model(np.arange(WIDTH)).to_numpy()
     np.testing.assert_allclose(got, table.astype("f8") @ w, rtol=1e-4, atol=1e-12)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model))(np.arange(WIDTH)), got)
+
+
+def test_shapes_may_choose_a_tensor_but_never_one_of_a_changed_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.savez("w.npz", **{f"w{n}": np.float32(n) for n in range(1, 30)})
+    names = [f"w{n}" for n in range(30)]
+    source = f'fn main(x: Tensor<f32, [n]>) {{ sum(x) * load("w.npz", {names}[n]) }}'
+    model = mindc.compile(source.replace("'", '"'))
+    monkeypatch.chdir("/")
+    assert model(np.ones(20, "f4")).item() == 400
+    other = mindc.compile(source.replace("'", '"').replace("w.npz", f"{tmp_path}/w.npz"), root="/")
+    time.sleep(0.05)  # A file system's clock is coarse.
+    np.savez(tmp_path / "w.npz", **dict.fromkeys(names, np.float32(0)))
+    assert model(np.ones(21, "f4")).item() == 441
+    with pytest.raises(mindc.Error, match="has changed"):
+        other(np.ones(21, "f4"))
 
 
 def test_an_array_can_be_saved_over_its_own_file(tmp_path):
