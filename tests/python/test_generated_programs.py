@@ -34,7 +34,7 @@ MOST_ELEMENTS_UNBOUNDED = 0.01
 def names_the_line(error):
     """A line of the program or, where the fault is in how inputs overlap, that of the call."""
     if "used both by NumPy" in str(error):
-        return str(error).startswith(f"{__file__}:")
+        return str(error).startswith(("<program>:", f"{__file__}:"))
     frames = traceback.extract_tb(error.__traceback__)
     return "<program>:" in str(error) or any(frame.filename == "<program>" for frame in frames)
 
