@@ -106,8 +106,9 @@ class Trace:
         self._sites: dict[tuple[CodeType, int, int], int] = parent._sites if parent else {}
         self._root: Trace | None = parent and (parent._root or parent)
         self._body_count = 0
+        self._depth: int = parent._depth + 1 if parent else 0
         if self._root:
-            self._root._add_body()
+            self._root._add_body(self._depth)
         # The frames from this one outwards stay where they are, at this site, while it is active.
         self._entry_frame: FrameType | None = None
         self._entry_site = 0
@@ -152,10 +153,14 @@ class Trace:
     def root(self) -> Trace:
         return self._root or self
 
-    def _add_body(self) -> None:
-        self._body_count += 1
+    def _add_body(self, depth: int) -> None:
+        # Each body around it watches it too, so it costs that many times as much.
+        self._body_count += depth
         if self._body_count > _MOST_BODIES:
-            what = f"the function has over {_MOST_BODIES} branches, loops and transforms"
+            what = (
+                f"the function has over {_MOST_BODIES} branches, loops and transforms, "
+                "with each counted once for every level of its nesting"
+            )
             raise make_error(_PAST_A_LIMIT, what)
 
     def here(self) -> _core.Builder:
