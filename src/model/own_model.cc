@@ -8,6 +8,12 @@
 extern "C" [[gnu::visibility("hidden")]] const ElfW(Ehdr) __ehdr_start;
 
 namespace mind {
+namespace {
+
+// cmake/model_segment.ld gives this a segment of its own, after all the others.
+[[gnu::section(".mind_model"), gnu::used]] const char kNoModelYet[] = "no model";
+
+}  // namespace
 
 Model open_own_model() {
   const auto* const base = reinterpret_cast<const char*>(&__ehdr_start);
