@@ -15,7 +15,7 @@ choose_suites() {
       pytests=(tests/{lang,jit,verify} tests/io/test_tensor_files.py tests/onnx/test_onnx_files.py
         tests/cli/test_{commands,stored_models}.py tests/python/test_{bunch,functions,model}.py
         tests/transforms/test_vmap.py tests/engines/test_engines.py
-        -k 'not test_limit and not test_a_large_program')
+        -k 'not test_limit and not test_a_large_program and not no_page_faults')
       ;;
     thread)
       GTEST_FILTER+=':*Fork*:*HostThatDenies*' # TSan cannot follow their child processes.

@@ -7,13 +7,11 @@
 
 extern "C" [[gnu::visibility("hidden")]] const ElfW(Ehdr) __ehdr_start;
 
+// cmake/model_segment.ld gives this section a segment of its own, after all the others. It holds no
+// variable, whose bounds a sanitizer would apply to the model.
+asm(".pushsection .mind_model, \"a\"\n.quad 0\n.popsection");
+
 namespace mind {
-namespace {
-
-// cmake/model_segment.ld gives this a segment of its own, after all the others.
-[[gnu::section(".mind_model"), gnu::used]] const char kNoModelYet[] = "no model";
-
-}  // namespace
 
 Model open_own_model() {
   const auto* const base = reinterpret_cast<const char*>(&__ehdr_start);
