@@ -1,7 +1,6 @@
 #pragma once
 
-#include <stdexcept>
-
+#include "cli/options.h"
 #include "model/model.h"
 
 namespace mind::cli {
@@ -67,10 +66,6 @@ struct Arguments {
 
 // The files that profiles go to, each after the option that names it.
 std::vector<std::pair<const char*, std::string>> profile_files(const Arguments& arguments);
-
-struct UsageError : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 Arguments parse_mindc_arguments(int argc, const char* const* argv);
 

@@ -8,7 +8,7 @@
 #include <exception>
 
 #include "base/diagnostics.h"
-#include "cli/arguments.h"
+#include "cli/options.h"
 #include "io/file.h"
 #include "io/json_text.h"
 
@@ -39,7 +39,7 @@ void report(const Error& error, bool as_json) {
   }
 }
 
-// For memory that runs out while an error is reported, or inside CLI11's noexcept functions.
+// For memory that runs out while an error is reported, or inside a noexcept function.
 [[noreturn]] void end_without_memory() {
   try {
     if (std::current_exception()) throw;

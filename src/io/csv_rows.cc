@@ -1,7 +1,8 @@
 #include "io/csv_rows.h"
 
+#include <utf8.h>
+
 #include <algorithm>
-#include <locale>
 #include <utility>
 
 #include "io/elements.h"
@@ -14,20 +15,16 @@ constexpr std::string_view kLineEnds = "\r\n";
 constexpr char kNoDelimiter = '\0';
 constexpr int kSampledLines = 100;
 
-// The C++ library does this, since iconv loads modules that a built executable cannot count on.
 FileBytes from_utf16(std::string_view bytes, std::endian order) {
   if (bytes.size() % 2 != 0) fail(Code::kFileFormat, "its UTF-16 text is cut short");
   const Tensor units = tensor_from_bytes({DType::kU16, {std::ssize(bytes) / 2}}, {bytes}, order);
   const auto* in = reinterpret_cast<const char16_t*>(units.data());
-  const char16_t* const end = in + units.count();
-  std::string text(3 * units.count(), '\0');
-  auto* const start = reinterpret_cast<char8_t*>(text.data());
-  char8_t* out = start;
-  std::mbstate_t state{};
-  std::use_facet<std::codecvt<char16_t, char8_t, std::mbstate_t>>(std::locale::classic())
-      .out(state, in, end, in, start, start + text.size(), out);
-  if (in != end) fail(Code::kFileFormat, "its UTF-16 text is damaged");
-  text.resize(out - start);
+  std::string text;
+  try {
+    utf8::utf16to8(in, in + units.count(), std::back_inserter(text));
+  } catch (const utf8::exception&) {
+    fail(Code::kFileFormat, "its UTF-16 text is damaged");
+  }
   return own(std::move(text));
 }
 

@@ -53,7 +53,16 @@ def test_info_follows_the_environment():
         ("run m.mind --threads 0", "--threads"),
         ("run m.mind --json --hash", "excludes"),
         ("run m.mind --iterations 5", "--benchmark"),
-        ("run m.mind --input", "--input"),
+        ("run m.mind --input", "--input needs a value"),
+        ("run m.mind --save=", "--save needs a value"),
+        ("m.mind -o", "-o needs a value"),
+        ("m.mind -o a --output b", "only once"),
+        ("run m.mind --json=false", "--json takes no value"),
+        ("run m.mind --bench", '"--bench" is not an option'),
+        ("run m.mind -threads 2", '"-threads" is not an option'),
+        ("run m.mind --hash --benchmark", "excludes"),
+        ("m.mind -- --help", '"--help" was not expected'),
+        ("info m.mind", "m.mind"),
     ],
 )
 def test_bad_usage(words, cause):
@@ -66,6 +75,12 @@ def test_options_go_before_or_after_the_model_in_either_form(tmp_path):
     (tmp_path / "my model.mind").write_text(SCALE)
     words = ["--input", "x=[1, 2]", "my model.mind", "--input=rate=-0.5", "--threads", "2"]
     assert mindc("run", *words, cwd=tmp_path).stdout.endswith(": f32[2] = [0.5, 0]\n")
+
+
+def test_a_model_may_be_named_like_an_option(tmp_path):
+    (tmp_path / "-h.mind").write_text("fn main(x: i32) -> i32 { x }")
+    words = ["-O", "1", "--input", "-7", "--", "-h.mind"]
+    assert mindc("run", *words, cwd=tmp_path, env={"POSIXLY_CORRECT": "1"}).stdout.endswith("-7\n")
 
 
 def test_func_picks_the_entry():
