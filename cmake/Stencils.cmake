@@ -36,10 +36,21 @@ foreach(isa IN LISTS stencil_isas)
   list(APPEND stencil_inputs ${target} $<TARGET_OBJECTS:${target}>)
 endforeach()
 
+# pyelftools is plain Python, so any python3 can use Debian's copy.
+execute_process(COMMAND ${MIND_HOST_PYTHON} -c "import sys; print(*sys.path, sep=';', end='')"
+  OUTPUT_VARIABLE python_path COMMAND_ERROR_IS_FATAL ANY)
+find_path(pyelftools_folder elftools/__init__.py
+  PATHS ${python_path} /usr/lib/python3/dist-packages NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH NO_CACHE)
+if(NOT pyelftools_folder)
+  mind_download(pyelftools eliben/pyelftools v0.29)
+  set(pyelftools_folder ${pyelftools_SOURCE_DIR})
+endif()
+
 set(extractor ${PROJECT_SOURCE_DIR}/tools/extract_stencils.py)
 set(stencil_tables ${PROJECT_BINARY_DIR}/stencil_tables.cc)
 add_custom_command(OUTPUT ${stencil_tables}
-  COMMAND ${MIND_HOST_PYTHON} ${extractor} ${stencil_tables} ${stencil_arguments}
+  COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${pyelftools_folder}
+    ${MIND_HOST_PYTHON} -B ${extractor} ${stencil_tables} ${stencil_arguments}
   DEPENDS ${extractor} ${stencil_inputs} VERBATIM)
 # A library of its own, so that the rest of mind_cpu need not wait for the stencils.
 add_library(mind_stencil_tables OBJECT ${stencil_tables})

@@ -16,7 +16,7 @@ if [[ $(uname -m) != x86_64 ]]; then
   echo "cross.sh: skipped, because it is set up for an x86-64 host" >&2
   exit 0
 fi
-need_packages g++ cmake ninja-build libhwy-dev qemu-user
+need_packages g++ cmake ninja-build libhwy-dev libutfcpp-dev python3 python3-pyelftools qemu-user
 
 build() {
   cmake --build "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target golden_check

@@ -29,7 +29,7 @@ need_packages() {
   for package in "$@"; do
     if is_installed "$package"; then continue; fi
     missing+=("$package")
-    [[ $package == *-dev ]] || programs+=("$package")
+    [[ $package == *-dev || $package == python3-pyelftools ]] || programs+=("$package")
   done
   ((${#missing[@]} > 0)) || return 0
   if can_use_apt && apt_install "${missing[@]}"; then return 0; fi

@@ -2,49 +2,35 @@
 
 Usage: extract_stencils.py OUTPUT.cc ISA=OBJECT...
 
-It reads ELF itself and runs nothing, so it serves a cross build too. A stencil that could not be
-copied, such as one that calls a function, is left out, and its op keeps its precompiled loop.
+It runs none of the code, so it serves a cross build too. A stencil that could not be copied, such
+as one that calls a function, is left out, and its op keeps its precompiled loop.
 """
 
 import re
-import struct
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
-X86_64, AARCH64 = 62, 183
-SYMBOL_TABLE, RELOCATIONS = 2, 4
-# By relocation type, as each processor's ELF supplement numbers them.
+from elftools.elf.descriptions import describe_reloc_type
+from elftools.elf.elffile import ELFFile
+from elftools.elf.relocation import Relocation, RelocationSection
+from elftools.elf.sections import SymbolTableSection
+
 ENCODINGS = {
-    X86_64: {2: "kRelative32", 4: "kRelative32", 11: "kAbsolute32"},
-    AARCH64: {
-        273: "kArmRelative19",
-        274: "kArmAddress21",
-        280: "kArmRelative19",
-        282: "kArmBranch26",
-        286: "kArmOffset12",
-    },
+    "R_X86_64_PC32": "kRelative32",
+    "R_X86_64_PLT32": "kRelative32",
+    "R_X86_64_32S": "kAbsolute32",
+    "R_AARCH64_LD_PREL_LO19": "kArmRelative19",
+    "R_AARCH64_ADR_PREL_LO21": "kArmAddress21",
+    "R_AARCH64_CONDBR19": "kArmRelative19",
+    "R_AARCH64_JUMP26": "kArmBranch26",
+    "R_AARCH64_LDST64_ABS_LO12_NC": "kArmOffset12",
 }
 HOLE_SYMBOLS = {"mind_hole_next": "kNext", "mind_hole_label": "kLabel", "mind_hole_place": "kPlace"}
 STENCIL_SECTION = re.compile(r"\.text\._Z\w*7stencilILj(\d+)E\w*")
 X86_CALL, X86_JUMP = 0xE8, 0xE9
-
-
-class Section(NamedTuple):
-    name: str
-    kind: int
-    data: bytes
-    link: int
-    info: int
-    alignment: int
-
-
-class Symbol(NamedTuple):
-    name: str
-    section: int
-    value: int
 
 
 class Hole(NamedTuple):
@@ -60,67 +46,49 @@ class Stencil(NamedTuple):
     holes: list[Hole]
 
 
-def string_at(table: bytes, offset: int) -> str:
-    return table[offset : table.index(0, offset)].decode()
-
-
-class ObjectFile:
-    def __init__(self, path: Path) -> None:
-        data = path.read_bytes()
-        self.machine = int.from_bytes(data[18:20], "little")
-        if data[:6] != b"\x7fELF\x02\x01" or self.machine not in ENCODINGS:
-            sys.exit(f"{path} is not an ELF object for x86-64 or little-endian AArch64")
-        start, size, count, names = struct.unpack_from("<Q10xHHH", data, 40)
-        rows = [struct.unpack_from("<II16xQQIIQ", data, start + i * size) for i in range(count)]
-        self.sections = [
-            Section(string_at(data, rows[names][2] + name), kind, data[at : at + length], *rest)
-            for name, kind, at, length, *rest in rows
-        ]
-        table = next(section for section in self.sections if section.kind == SYMBOL_TABLE)
-        self.symbols = [
-            Symbol(string_at(self.sections[table.link].data, name), section, value)
-            for name, section, value in struct.iter_unpack("<I2xHQ8x", table.data)
-        ]
-        # Offset, type, symbol and addend, by the section that they patch.
-        self.relocations = {
-            section.info: list(struct.iter_unpack("<QIIq", section.data))
-            for section in self.sections
-            if section.kind == RELOCATIONS
-        }
-
-
-@dataclass
 class Extractor:
-    file: ObjectFile
-    constants: bytearray = field(default_factory=bytearray)
-    constant_offsets: dict[int, int] = field(default_factory=dict)
+    def __init__(self, file: ELFFile) -> None:
+        self.file = file
+        self.sections = list(file.iter_sections())
+        (table,) = (each for each in self.sections if isinstance(each, SymbolTableSection))
+        self.symbols = list(table.iter_symbols())
+        # By the index of the section that they patch.
+        self.relocations = {
+            section["sh_info"]: list(section.iter_relocations())
+            for section in self.sections
+            if isinstance(section, RelocationSection)
+        }
+        self.constants = bytearray()
+        self.constant_offsets: dict[int, int] = {}
 
     def constant_offset(self, index: int) -> int:
         if index not in self.constant_offsets:
-            section = self.file.sections[index]
-            self.constants += bytes(-len(self.constants) % max(section.alignment, 1))
+            section = self.sections[index]
+            self.constants += bytes(-len(self.constants) % max(section["sh_addralign"], 1))
             self.constant_offsets[index] = len(self.constants)
-            self.constants += section.data
+            self.constants += section.data()
         return self.constant_offsets[index]
 
-    def hole(self, code: bytes, offset: int, kind: int, index: int, addend: int) -> Hole | None:
-        symbol = self.file.symbols[index]
-        encoding = ENCODINGS[self.file.machine].get(kind)
+    def hole(self, code: bytes, relocation: Relocation) -> Hole | None:
+        offset, addend = relocation["r_offset"], relocation["r_addend"]
+        symbol = self.symbols[relocation["r_info_sym"]]
+        encoding = ENCODINGS.get(describe_reloc_type(relocation["r_info_type"], self.file))
         if encoding is None:
             return None
         if symbol.name in HOLE_SYMBOLS:
             is_call = encoding == "kRelative32" and code[offset - 1] == X86_CALL
             return None if is_call else Hole(offset, HOLE_SYMBOLS[symbol.name], encoding, addend)
-        is_constant = self.file.sections[symbol.section].name.startswith(".rodata")
+        index = symbol["st_shndx"]  # A name, such as SHN_UNDEF, if it is in no section.
+        is_constant = isinstance(index, int) and self.sections[index].name.startswith(".rodata")
         is_absolute = encoding in ("kAbsolute32", "kArmOffset12")
-        if not is_constant or is_absolute or symbol.section in self.file.relocations:
+        if not is_constant or is_absolute or index in self.relocations:
             return None
-        addend += self.constant_offset(symbol.section) + symbol.value
+        addend += self.constant_offset(index) + symbol["st_value"]
         return Hole(offset, "kConstants", encoding, addend)
 
     def stencil(self, key: int, index: int) -> Stencil | None:
-        code = self.file.sections[index].data
-        found = [self.hole(code, *row) for row in self.file.relocations.get(index, [])]
+        code = self.sections[index].data()
+        found = [self.hole(code, row) for row in self.relocations.get(index, [])]
         holes = sorted(hole for hole in found if hole is not None)
         if len(holes) != len(found):
             return None
@@ -134,7 +102,7 @@ class Extractor:
     def stencils(self) -> list[Stencil]:
         found = [
             self.stencil(int(match[1]), index)
-            for index, section in enumerate(self.file.sections)
+            for index, section in enumerate(self.sections)
             if (match := STENCIL_SECTION.fullmatch(section.name))
         ]
         return sorted(stencil for stencil in found if stencil is not None)
@@ -145,7 +113,7 @@ def array(element: str, name: str, items: Iterable[object]) -> str:
 
 
 def tables(isa: str, path: Path) -> str:
-    extractor = Extractor(ObjectFile(path))
+    extractor = Extractor(ELFFile(BytesIO(path.read_bytes())))
     code = bytearray()
     holes: list[str] = []
     rows: list[str] = []
