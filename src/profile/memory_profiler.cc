@@ -12,12 +12,13 @@
 namespace mind::profile {
 
 struct MemoryProfiler::State {
-  class Call {
+  class TrackedSection {
    public:
-    Call(std::shared_ptr<State> state, size_t row) : state_(std::move(state)), row_(row) {}
-    Call(const Call&) = delete;
-    Call& operator=(const Call&) = delete;
-    ~Call() {
+    TrackedSection(std::shared_ptr<State> state, size_t row)
+        : state_(std::move(state)), row_(row) {}
+    TrackedSection(const TrackedSection&) = delete;
+    TrackedSection& operator=(const TrackedSection&) = delete;
+    ~TrackedSection() {
       const Allocations seen = watch_.figures();
       const std::lock_guard lock(state_->mutex);
       SectionMemory& section = state_->sections[row_];
@@ -51,7 +52,8 @@ struct MemoryProfiler::State {
 MemoryProfiler::MemoryProfiler() : state_(std::make_shared<State>()) {}
 
 ProfileScope MemoryProfiler::track(std::string_view name) {
-  return ProfileScope(std::make_shared<State::Call>(state_, state_->row_of(std::string(name))));
+  return ProfileScope(
+      std::make_shared<State::TrackedSection>(state_, state_->row_of(std::string(name))));
 }
 
 std::vector<SectionMemory> MemoryProfiler::sections() const {

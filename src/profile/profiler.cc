@@ -39,21 +39,22 @@ struct Profiler::State {
     std::map<std::string, uint32_t, std::less<>> children;
   };
 
-  class Call {
+  class OpenSection {
    public:
-    Call(std::shared_ptr<State> state, std::string_view name) : state_(std::move(state)) {
+    OpenSection(std::shared_ptr<State> state, std::string_view name) : state_(std::move(state)) {
       if (state_->recorder != nullptr) recording_.emplace(state_->recorder);
       const std::lock_guard lock(state_->mutex);
-      const std::vector<const Call*>& open = state_->open;
-      const auto outer = std::find_if(open.rbegin(), open.rend(),
-                                      [&](const Call* call) { return call->thread_ == thread_; });
+      const std::vector<const OpenSection*>& open = state_->open;
+      const auto outer = std::find_if(open.rbegin(), open.rend(), [&](const OpenSection* other) {
+        return other->thread_ == thread_;
+      });
       section_ = state_->child_of(outer != open.rend() ? (*outer)->section_ : 0, name);
       state_->open.push_back(this);
       begin_ = nanoseconds_now();
     }
-    Call(const Call&) = delete;
-    Call& operator=(const Call&) = delete;
-    ~Call() {
+    OpenSection(const OpenSection&) = delete;
+    OpenSection& operator=(const OpenSection&) = delete;
+    ~OpenSection() {
       const int64_t end = nanoseconds_now();
       const std::lock_guard lock(state_->mutex);
       std::erase(state_->open, this);
@@ -96,7 +97,7 @@ struct Profiler::State {
 
   Mutex mutex;
   std::vector<Section> sections{1};  // The first holds the outermost ones.
-  std::vector<const Call*> open;
+  std::vector<const OpenSection*> open;
   std::shared_ptr<Recorder> recorder;
 };
 
@@ -105,7 +106,7 @@ Profiler::Profiler(ProfilerOptions options) : state_(std::make_shared<State>()) 
 }
 
 ProfileScope Profiler::section(std::string_view name) {
-  return ProfileScope(std::make_shared<State::Call>(state_, name));
+  return ProfileScope(std::make_shared<State::OpenSection>(state_, name));
 }
 
 std::vector<SectionTime> Profiler::sections() const {

@@ -147,7 +147,7 @@ class ThreadTap final : public RunObserver, public threads::TaskObserver {
 
   const uint32_t track_ = track_of_this_thread();
   std::shared_ptr<Recorder> recorder_;  // Set during a run.
-  Recorder::Rows rows_;
+  Recorder::RowOfEachStep rows_;
   std::vector<Total> totals_;
   std::vector<Event> events_;
   std::vector<Busy> workers_;
@@ -177,8 +177,8 @@ Recorder::Recorder(bool keeps_events) : room_(keeps_events ? kMostEvents : 0) {
   profile_.events.clear();
 }
 
-Recorder::Rows Recorder::rows_for(const std::shared_ptr<const Executable>& executable,
-                                  const KernelTable& kernels) {
+Recorder::RowOfEachStep Recorder::rows_for(const std::shared_ptr<const Executable>& executable,
+                                           const KernelTable& kernels) {
   const std::lock_guard lock(mutex_);
   // While its executable lives, no other table can have the address.
   const auto known = programs_.find(&kernels);

@@ -25,14 +25,15 @@ class Recorder {
  private:
   friend class ThreadTap;
   // For each step of a plan, its row in `kernels`. Empty if there was no room for more.
-  using Rows = std::shared_ptr<const std::vector<uint32_t>>;
+  using RowOfEachStep = std::shared_ptr<const std::vector<uint32_t>>;
 
-  Rows rows_for(const std::shared_ptr<const Executable>& executable, const KernelTable& kernels);
+  RowOfEachStep rows_for(const std::shared_ptr<const Executable>& executable,
+                         const KernelTable& kernels);
   void keep(const Event& event);
 
   struct Program {
     std::weak_ptr<const Executable> executable;
-    Rows rows;
+    RowOfEachStep rows;
   };
   // One moment on the CPU's cheap counter and on the system's clock.
   struct Moment {
