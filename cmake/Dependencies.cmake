@@ -35,7 +35,7 @@ if(MIND_CORE_ONLY)
   return()
 endif()
 
-# Static, because built executables may need nothing but the system's C and C++ libraries.
+# Static, because built executables may need nothing but the system's C library.
 set(ZLIB_USE_STATIC_LIBS ON)
 find_package(ZLIB QUIET)
 if(NOT ZLIB_FOUND)
@@ -46,6 +46,20 @@ if(NOT ZLIB_FOUND)
   target_compile_options(downloaded_zlib PRIVATE -w)
   target_include_directories(downloaded_zlib SYSTEM PUBLIC ${zlib_SOURCE_DIR})
   add_library(ZLIB::ZLIB ALIAS downloaded_zlib)
+endif()
+
+find_path(MBEDTLS_INCLUDE_DIR mbedtls/sha256.h)
+find_library(MBEDTLS_CRYPTO_LIBRARY libmbedcrypto.a)
+if(MBEDTLS_INCLUDE_DIR AND MBEDTLS_CRYPTO_LIBRARY)
+  mind_header_library(MbedTLS::mbedcrypto ${MBEDTLS_INCLUDE_DIR})
+  target_link_libraries(MbedTLS::mbedcrypto INTERFACE ${MBEDTLS_CRYPTO_LIBRARY})
+else()
+  mind_download(mbedtls Mbed-TLS/mbedtls v2.28.3)
+  add_library(downloaded_mbedtls STATIC
+    ${mbedtls_SOURCE_DIR}/library/sha256.c ${mbedtls_SOURCE_DIR}/library/platform_util.c)
+  target_compile_options(downloaded_mbedtls PRIVATE -w)
+  target_include_directories(downloaded_mbedtls SYSTEM PUBLIC ${mbedtls_SOURCE_DIR}/include)
+  add_library(MbedTLS::mbedcrypto ALIAS downloaded_mbedtls)
 endif()
 
 find_package(nlohmann_json 3.10 QUIET)

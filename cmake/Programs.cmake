@@ -11,7 +11,7 @@ file(GLOB run_once CONFIGURE_DEPENDS
   src/verify/*.cc)
 # These run for each call, shape or element.
 set(hot recorder model signature call stager layout csv csv_rows csv_numbers number_text elements
-  checksum sha256 json_text)
+  checksum json_text)
 list(JOIN hot | hot)
 list(FILTER run_once EXCLUDE REGEX "/(${hot})\\.cc$")
 set_property(SOURCE ${run_once} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)

@@ -7,12 +7,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/src/*.cc)
 nanobind_add_module(mind_python NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
-# An installed static zlib is seldom position-independent. The shared one goes first, to be used.
-if(ZLIB_FOUND)
-  find_library(MIND_SHARED_ZLIB NAMES libz.so libz.so.1 REQUIRED)
-  target_link_options(mind_python PRIVATE
-    LINKER:--push-state,--no-as-needed,${MIND_SHARED_ZLIB},--pop-state)
-endif()
+# Installed static libraries are compiled for programs. With their symbols hidden, they link here too.
+target_link_options(mind_python PRIVATE LINKER:--exclude-libs,ALL)
 target_link_libraries(mind_python PRIVATE mind_cli mind_cuda mind_engines Python::NumPy)
 target_compile_options(nanobind-static PRIVATE -w -O1)
 add_dependencies(mind_python mindc)

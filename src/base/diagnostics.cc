@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/utf8.h"
+
 namespace mind {
 namespace {
 
@@ -14,7 +16,7 @@ std::vector<std::string> printable_characters(std::string_view line) {
   std::vector<std::string> characters;
   for (const char letter : line) {
     const auto byte = static_cast<unsigned char>(letter);
-    if ((byte & 0xc0) == 0x80 && !characters.empty()) {
+    if (!starts_character(letter) && !characters.empty()) {
       characters.back() += letter;
     } else {
       characters.emplace_back(1, (byte < 0x20 && letter != '\t') || byte == 0x7f ? ' ' : letter);

@@ -4,6 +4,8 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/utf8.h"
+
 namespace mind {
 namespace {
 
@@ -15,8 +17,6 @@ constexpr size_t kLongestNumber = Format::kMostDigits + 320;
 bool is_one_of(char letter, std::string_view letters) {
   return letters.find(letter) != std::string_view::npos;
 }
-
-bool starts_character(char byte) { return (byte & 0xc0) != 0x80; }
 
 // The first `count` characters of UTF-8 text.
 std::string_view first_characters(std::string_view text, int count) {

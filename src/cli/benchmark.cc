@@ -62,18 +62,17 @@ std::string benchmark(Runner& runner, List<Tensor> inputs, List<NamedTensor> res
   const std::string hash = io::to_hex(io::hash_tensors(results));
 
   if (arguments.json) {
-    io::JsonObject report;
-    report.add("warmup", arguments.warmup).add("iterations", arguments.iterations);
-    for (const auto& [name, time] : statistics) report.add(cat(name, "_us"), time);
-    report.add("samples_per_run", samples)
-        .add("samples_per_second", rate)
-        .add("peak_memory_bytes", memory)
-        .add_string("target", name_of(is_on_gpu ? Device::kCuda : Device::kCpu))
-        .add_string("isa", name_of(target.isa))
-        .add("threads", target.threads)
-        .add("fast_math", target.fast_math ? "true" : "false")
-        .add_string("sha256", hash);
-    return cat(report, '\n');
+    io::Json report = {{"warmup", arguments.warmup}, {"iterations", arguments.iterations}};
+    for (const auto& [name, time] : statistics) report[cat(name, "_us")] = time;
+    report["samples_per_run"] = samples;
+    report["samples_per_second"] = rate;
+    report["peak_memory_bytes"] = memory;
+    report["target"] = name_of(is_on_gpu ? Device::kCuda : Device::kCpu);
+    report["isa"] = name_of(target.isa);
+    report["threads"] = target.threads;
+    report["fast_math"] = target.fast_math;
+    report["sha256"] = hash;
+    return io::json_text(report) + '\n';
   }
   std::string report =
       labelled("runs", cat(arguments.iterations, ", after ", arguments.warmup, " to warm up"));

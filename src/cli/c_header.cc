@@ -58,10 +58,22 @@ std::string upper(std::string text) {
 
 // C has no 16-bit floats, so those are their bits.
 std::string_view c_type(DType dtype) {
-  constexpr std::string_view kTypes[kDTypeCount] = {
-      "uint8_t", "uint8_t", "uint16_t", "uint32_t", "uint64_t", "int8_t", "int16_t",
-      "int32_t", "int64_t", "uint16_t", "uint16_t", "float",    "double"};
-  return kTypes[static_cast<int>(dtype)];
+  switch (dtype) {
+    case DType::kBool: return "uint8_t";
+    case DType::kU8: return "uint8_t";
+    case DType::kU16: return "uint16_t";
+    case DType::kU32: return "uint32_t";
+    case DType::kU64: return "uint64_t";
+    case DType::kI8: return "int8_t";
+    case DType::kI16: return "int16_t";
+    case DType::kI32: return "int32_t";
+    case DType::kI64: return "int64_t";
+    case DType::kF16: return "uint16_t";
+    case DType::kBF16: return "uint16_t";
+    case DType::kF32: return "float";
+    case DType::kF64: return "double";
+  }
+  return {};
 }
 
 // The inputs or the outputs, as the header shows them.

@@ -17,19 +17,15 @@ namespace {
 
 std::string to_json(const Diagnostic& diagnostic) {
   const Error& error = diagnostic.error;
-  std::vector<std::string> notes;
-  notes.reserve(diagnostic.notes.size());
-  for (const std::string& note : diagnostic.notes) notes.push_back(io::json_string(note));
-  return cat(io::JsonObject()
-                 .add_string("severity", "error")
-                 .add_string("code", cat(error.code))
-                 .add_string("message", error.what())
-                 .add_string("file", error.place.file)
-                 .add("line", error.place.line)
-                 .add("column", error.place.column)
-                 .add("length", diagnostic.length)
-                 .add("notes", io::json_array(notes))
-                 .add_string("hint", error.hint));
+  return io::json_text({{"severity", "error"},
+                        {"code", cat(error.code)},
+                        {"message", error.what()},
+                        {"file", error.place.file},
+                        {"line", error.place.line},
+                        {"column", error.place.column},
+                        {"length", diagnostic.length},
+                        {"notes", diagnostic.notes},
+                        {"hint", error.hint}});
 }
 
 void report(const Error& error, bool as_json) {
@@ -65,8 +61,7 @@ std::string labelled(std::string_view name, std::string_view value) {
 
 void Reporter::notice(const std::string& message) const {
   if (!as_json) return print_aside(cat("notice: ", message, '\n'));
-  print_aside(
-      cat(io::JsonObject().add_string("severity", "notice").add_string("message", message), '\n'));
+  print_aside(io::json_text({{"severity", "notice"}, {"message", message}}) + '\n');
 }
 
 void Reporter::pass_log(const PassLog& log, bool with_times) const {
@@ -75,11 +70,9 @@ void Reporter::pass_log(const PassLog& log, bool with_times) const {
   for (const PassLog::Entry& entry : log.entries) {
     if (!entry.graph.empty()) print_aside(cat("// after ", entry.name, '\n', entry.graph, '\n'));
     total += entry.microseconds;
-    table += as_json ? cat(io::JsonObject()
-                               .add_string("severity", "timing")
-                               .add_string("phase", entry.name)
-                               .add("microseconds", entry.microseconds),
-                           '\n')
+    const io::Json timing = {
+        {"severity", "timing"}, {"phase", entry.name}, {"microseconds", entry.microseconds}};
+    table += as_json ? io::json_text(timing) + '\n'
                      : labelled(entry.name, format_duration(entry.microseconds));
   }
   if (with_times) print_aside(as_json ? table : table + labelled("total", format_duration(total)));

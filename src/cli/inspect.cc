@@ -55,22 +55,20 @@ Summary summarize(Session& session) {
 
 Outline::Output as_output(const InputSpec& input) { return {input.name, input.dtype, input.shape}; }
 
-std::string tensor_as_json(const Outline::Output& tensor) {
-  std::vector<std::string> shape;
+io::Json tensor_as_json(const Outline::Output& tensor) {
+  io::Json shape = tensor.shape ? io::Json::array() : io::Json();
   for (const Dimension& dimension : tensor.shape.value_or(std::vector<Dimension>())) {
-    shape.push_back(dimension.is_fixed() ? cat(dimension) : io::json_string(cat(dimension)));
+    shape.push_back(dimension.is_fixed() ? io::Json(dimension.extent) : io::Json(cat(dimension)));
   }
-  return cat(io::JsonObject()
-                 .add_string("name", tensor.name)
-                 .add("dtype", tensor.dtype ? io::json_string(name_of(*tensor.dtype)) : "null")
-                 .add("shape", tensor.shape ? io::json_array(shape) : "null"));
+  return {{"name", tensor.name},
+          {"dtype", tensor.dtype ? io::Json(name_of(*tensor.dtype)) : io::Json()},
+          {"shape", shape}};
 }
 
-std::string inputs_as_json(const std::vector<InputSpec>& inputs) {
-  std::vector<std::string> items;
-  items.reserve(inputs.size());
+io::Json inputs_as_json(const std::vector<InputSpec>& inputs) {
+  io::Json items = io::Json::array();
   for (const InputSpec& input : inputs) items.push_back(tensor_as_json(as_output(input)));
-  return io::json_array(items);
+  return items;
 }
 
 std::string output_as_text(const Outline::Output& output) {
@@ -83,15 +81,14 @@ bool runs_here(const cpu::PrebuiltLoops& prebuilt) {
   return pinned_tier({}) != 0 && prebuilt.can_run_on(cpu::default_isa());
 }
 
-std::string loops_as_json(const cpu::PrebuiltLoops& prebuilt, int level) {
-  std::vector<std::string> loops;
-  for (const auto& loop : prebuilt.loops()) loops.push_back(io::json_string(loop.summary()));
-  return cat(io::JsonObject()
-                 .add("level", level)
-                 .add_string("isa", prebuilt.isa())
-                 .add("code_bytes", std::ssize(prebuilt.code()))
-                 .add("runs_here", runs_here(prebuilt) ? "true" : "false")
-                 .add("loops", io::json_array(loops)));
+io::Json loops_as_json(const cpu::PrebuiltLoops& prebuilt, int level) {
+  io::Json loops = io::Json::array();
+  for (const auto& loop : prebuilt.loops()) loops.push_back(loop.summary());
+  return {{"level", level},
+          {"isa", prebuilt.isa()},
+          {"code_bytes", prebuilt.code().size()},
+          {"runs_here", runs_here(prebuilt)},
+          {"loops", loops}};
 }
 
 std::string loops_as_text(const cpu::PrebuiltLoops& prebuilt, int level) {
@@ -104,32 +101,30 @@ std::string loops_as_text(const cpu::PrebuiltLoops& prebuilt, int level) {
 }
 
 std::string as_json(const Model& model, const Summary& summary) {
-  io::JsonObject report;
-  report.add("inputs", inputs_as_json(model.inputs()))
-      .add("optional_inputs", inputs_as_json(model.optional_inputs()))
-      .add("numerics_version", model.numerics_version())
-      .add("opt_level", model.options().opt_level)
-      .add("checks_indices", "true")
-      .add("checks_divisions", model.options().check_divisions ? "true" : "false")
-      .add("fast_math", model.options().fast_math ? "true" : "false")
-      .add_string("target", name_of(model.options().device));
-  if (const auto& prebuilt = model.options().prebuilt_loops) {
-    report.add("mlir", loops_as_json(*prebuilt, *model.options().mlir_opt));
-  }
+  const CompileOptions& options = model.options();
+  io::Json report = {{"inputs", inputs_as_json(model.inputs())},
+                     {"optional_inputs", inputs_as_json(model.optional_inputs())},
+                     {"numerics_version", model.numerics_version()},
+                     {"opt_level", options.opt_level},
+                     {"checks_indices", true},
+                     {"checks_divisions", options.check_divisions},
+                     {"fast_math", options.fast_math},
+                     {"target", name_of(options.device)}};
+  if (options.prebuilt_loops)
+    report["mlir"] = loops_as_json(*options.prebuilt_loops, *options.mlir_opt);
   if (summary.outline) {
-    std::vector<std::string> outputs;
+    io::Json& outputs = report["outputs"] = io::Json::array();
     for (const auto& output : summary.outline->outputs) outputs.push_back(tensor_as_json(output));
     const auto [parameters, bytes] = summary.parameters_and_bytes();
-    report.add("outputs", io::json_array(outputs))
-        .add("parameters", parameters)
-        .add("parameter_bytes", bytes);
+    report["parameters"] = parameters;
+    report["parameter_bytes"] = bytes;
   }
   if (const auto& executable = summary.executable) {
-    report.add("kernels", executable->kernel_count())
-        .add("arena_bytes", executable->plan().arena_bytes)
-        .add("scratch_bytes", executable->scratch_bytes());
+    report["kernels"] = executable->kernel_count();
+    report["arena_bytes"] = executable->plan().arena_bytes;
+    report["scratch_bytes"] = executable->scratch_bytes();
   }
-  return cat(report, '\n');
+  return io::json_text(report) + '\n';
 }
 
 std::string as_text(const Model& model, const Summary& summary) {

@@ -54,24 +54,23 @@ std::string mlir_tools() {
 
 std::string describe_machine(bool as_json, bool looks_for_gpu) {
   std::string isas;
-  std::vector<std::string> quoted_isas;
+  std::vector<std::string_view> isa_names;
   for (const cpu::Isa isa : cpu::supported_isas()) {
     isas += cat(isas.empty() ? "" : " ", name_of(isa));
-    quoted_isas.push_back(io::json_string(name_of(isa)));
+    isa_names.push_back(name_of(isa));
   }
   if (as_json) {
-    io::JsonObject report;
-    report.add_string("version", version())
-        .add("numerics_version", kNumericsVersion)
-        .add_string("cpu", cpu_name())
-        .add("isas", io::json_array(quoted_isas))
-        .add_string("isa", name_of(cpu::default_isa()))
-        .add("available_cpus", threads::available_cpus())
-        .add("threads", threads::default_count())
-        .add("backends", io::json_array({io::json_string("cpu"), io::json_string("cuda")}));
-    report.add_string("mlir_tools", mlir_tools());
-    if (looks_for_gpu) report.add_string("gpu", gpu_name());
-    return cat(report, '\n');
+    io::Json report = {{"version", version()},
+                       {"numerics_version", kNumericsVersion},
+                       {"cpu", cpu_name()},
+                       {"isas", isa_names},
+                       {"isa", name_of(cpu::default_isa())},
+                       {"available_cpus", threads::available_cpus()},
+                       {"threads", threads::default_count()},
+                       {"backends", io::Json::array({"cpu", "cuda"})},
+                       {"mlir_tools", mlir_tools()}};
+    if (looks_for_gpu) report["gpu"] = gpu_name();
+    return io::json_text(report) + '\n';
   }
   return labelled("version", cat(version(), " (numerics ", kNumericsVersion, ')')) +
          labelled("cpu", cpu_name()) + labelled("instruction sets", isas) +

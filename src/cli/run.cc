@@ -10,25 +10,19 @@ namespace mind::cli {
 namespace {
 
 std::string as_json(List<NamedTensor> results, bool fast_math) {
-  std::vector<std::string> outputs;
+  std::string text = R"({"outputs":[)";
   for (const auto& [name, tensor] : results) {
-    std::string values = "[";
+    text += cat(text.ends_with('[') ? "" : ",", R"({"name":)", io::json_text(name), R"(,"dtype":")",
+                tensor.dtype(), R"(","shape":)", io::json_text(tensor.shape()), R"(,"values":[)");
     for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
-      if (i > 0) values += ", ";
-      io::append_json(values, tensor.at(i));
+      if (i > 0) text += ',';
+      io::append_json(text, tensor.at(i));
     }
-    values += ']';
-    outputs.push_back(cat(io::JsonObject()
-                              .add_string("name", name)
-                              .add_string("dtype", name_of(tensor.dtype()))
-                              .add("shape", tensor.shape())
-                              .add("values", values)));
+    text += "]}";
   }
-  return cat(io::JsonObject()
-                 .add("outputs", io::json_array(outputs))
-                 .add("fast_math", fast_math ? "true" : "false")
-                 .add_string("sha256", io::to_hex(io::hash_tensors(results))),
-             '\n');
+  text += cat(R"(],"fast_math":)", io::json_text(fast_math), R"(,"sha256":")",
+              io::to_hex(io::hash_tensors(results)), "\"}\n");
+  return text;
 }
 
 std::string as_text(List<NamedTensor> results) {

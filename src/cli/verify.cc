@@ -17,21 +17,17 @@ std::string as_line(const Check& check) {
              check.matches ? "\n" : "  DIFFERS\n");
 }
 
-std::string as_json(const Check& check) {
-  io::JsonObject object;
-  object.add_string("name", check.name)
-      .add_string("sha256", check.hash)
-      .add("matches", check.matches ? "true" : "false");
-  if (!check.failure.empty()) object.add_string("failure", check.failure);
+io::Json as_json(const Check& check) {
+  io::Json object = {{"name", check.name}, {"sha256", check.hash}, {"matches", check.matches}};
+  if (!check.failure.empty()) object["failure"] = check.failure;
   if (check.node) {
     const Place& place = check.node->place;
-    object.add("node", io::JsonObject()
-                           .add_string("what", check.node->what)
-                           .add_string("file", place.file)
-                           .add("line", place.line)
-                           .add("column", place.column));
+    object["node"] = {{"what", check.node->what},
+                      {"file", place.file},
+                      {"line", place.line},
+                      {"column", place.column}};
   }
-  return cat(object);
+  return object;
 }
 
 [[noreturn]] void fail_on(const Check& check) {
@@ -62,7 +58,7 @@ void verify_model(Session& session) {
   std::optional<Check> against;
   if (other) against = verifier.check_against(*other, arguments.against);
 
-  std::vector<std::string> checks;
+  io::Json::array_t checks;
   std::optional<Check> mismatch;
   const auto report = [&](const Check& check) {
     checks.push_back(as_json(check));
@@ -80,11 +76,8 @@ void verify_model(Session& session) {
   }
 
   if (arguments.json) {
-    print_result(cat(io::JsonObject()
-                         .add("matches", mismatch ? "false" : "true")
-                         .add_string("sha256", verifier.hash())
-                         .add("checks", io::json_array(checks)),
-                     '\n'));
+    const io::Json json = {{"matches", !mismatch}, {"sha256", verifier.hash()}, {"checks", checks}};
+    print_result(io::json_text(json) + '\n');
   } else if (!mismatch) {
     print_result(cat("all ", checks.size(), " agree: ", verifier.hash(), '\n'));
   }

@@ -53,6 +53,13 @@ FileBytes own(std::string bytes) {
   return {*owner, owner};
 }
 
+std::optional<DType> find_dtype(std::string_view name, std::string_view (*name_in_format)(DType)) {
+  for (int i = 0; i < kDTypeCount; ++i) {
+    if (name_in_format(static_cast<DType>(i)) == name) return static_cast<DType>(i);
+  }
+  return std::nullopt;
+}
+
 Tensor tensor_from_bytes(const TensorType& type, const FileBytes& elements, std::endian order) {
   const std::string_view bytes = elements.bytes;
   const int size = size_of(type.dtype);

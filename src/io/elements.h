@@ -14,6 +14,9 @@ using Pieces = std::vector<FileBytes>;
 
 FileBytes own(std::string bytes);
 
+// The dtype that a format calls `name`, where `name_in_format` gives that format's names.
+std::optional<DType> find_dtype(std::string_view name, std::string_view (*name_in_format)(DType));
+
 // `elements` must be exactly as long as the type says. The tensor takes them over, as in
 // `take_tensor`, or copies them if they have no owner.
 Tensor tensor_from_bytes(const TensorType& type, const FileBytes& elements,

@@ -1,43 +1,19 @@
-// Writes JSON straight to text: a document tree would take many times a large tensor's memory.
 #pragma once
 
-#include <vector>
+#include <nlohmann/json.hpp>
 
 #include "base/scalar.h"
-#include "base/text.h"
 
 namespace mind::io {
 
-// A byte that is not part of a UTF-8 character becomes U+FFFD.
-std::string valid_utf8(std::string_view text);
+// Its objects keep their keys in order, and `object[key]` takes time in proportion to their number.
+using Json = nlohmann::ordered_json;
 
-// The same, quoted and escaped.
-std::string json_string(std::string_view text);
+// One line, unless there is an indent. Text that is not UTF-8 becomes U+FFFD.
+std::string json_text(const Json& value, int indent = -1);
 
-// JSON has no numbers for them, so NaN and the infinities are "NaN", "Infinity" and "-Infinity".
+// For the elements of a tensor. As `Json` they would take 16 bytes each, and an f32 would be given
+// the digits of an f64. NaN and the infinities are the strings "NaN", "Infinity" and "-Infinity".
 void append_json(std::string& out, Scalar value);
-
-// The items are JSON already.
-std::string json_array(const std::vector<std::string>& items);
-
-class JsonObject {
- public:
-  // For a value whose text is JSON: a finite number, a shape, an object, an array.
-  template <class Value>
-  JsonObject& add(std::string_view key, const Value& value) {
-    fields_ += cat(fields_.empty() ? "" : ", ", json_string(key), ": ", value);
-    return *this;
-  }
-  JsonObject& add_string(std::string_view key, std::string_view text) {
-    return add(key, json_string(text));
-  }
-
-  friend void append_text(std::string& out, const JsonObject& object) {
-    out.append("{").append(object.fields_).append("}");
-  }
-
- private:
-  std::string fields_;
-};
 
 }  // namespace mind::io

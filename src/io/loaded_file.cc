@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/bool_bytes.h"
+
 namespace mind::io {
 namespace {
 
@@ -59,11 +61,9 @@ Constant LoadedFile::take(const TensorType& type, std::string_view elements) {
     return taken_[offset] = Constant(take_tensor(type, {elements, contents_.owner}));
   }
   const Tensor tensor(type);
-  const std::span copied(reinterpret_cast<char*>(tensor.data()), elements.size());
-  copy_locked(offset, copied.size(), copied.data());
-  if (type.dtype == DType::kBool) {
-    for (char& flag : copied) flag = static_cast<char>(flag != 0);
-  }
+  copy_locked(offset, elements.size(), reinterpret_cast<char*>(tensor.data()));
+  if (type.dtype == DType::kBool)
+    write_canonical_bools({tensor.data(), elements.size()}, tensor.data());
   return Constant(tensor);
 }
 

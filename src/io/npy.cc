@@ -10,10 +10,27 @@
 namespace mind::io {
 namespace {
 
-// In the order of DType.
-constexpr std::string_view kTypeCodes[kDTypeCount] = {"b1", "u1", "u2", "u4", "u8", "i1", "i2",
-                                                      "i4", "i8", "f2", "",   "f4", "f8"};
 constexpr std::string_view kMemberSuffix = ".npy";
+
+// Empty if NumPy has no such dtype.
+std::string_view type_code(DType dtype) {
+  switch (dtype) {
+    case DType::kBool: return "b1";
+    case DType::kU8: return "u1";
+    case DType::kU16: return "u2";
+    case DType::kU32: return "u4";
+    case DType::kU64: return "u8";
+    case DType::kI8: return "i1";
+    case DType::kI16: return "i2";
+    case DType::kI32: return "i4";
+    case DType::kI64: return "i8";
+    case DType::kF16: return "f2";
+    case DType::kBF16: return "";
+    case DType::kF32: return "f4";
+    case DType::kF64: return "f8";
+  }
+  return {};
+}
 
 struct Header {
   TensorType type;
@@ -87,11 +104,11 @@ class HeaderParser {
       fail(Code::kFileFormat, "its dtype ", quote(description.substr(0, 40)),
            " is not supported: it holds strings");
     }
-    const auto* known = std::ranges::find(kTypeCodes, code);
-    if (code.empty() || known == std::end(kTypeCodes)) {
+    const std::optional<DType> dtype = find_dtype(code, type_code);
+    if (code.empty() || !dtype) {
       fail(Code::kFileFormat, "its dtype ", quote(description.substr(0, 40)), " is not supported");
     }
-    header_.type.dtype = static_cast<DType>(known - kTypeCodes);
+    header_.type.dtype = *dtype;
     header_.order = description.starts_with('>') ? std::endian::big : std::endian::little;
   }
 
@@ -163,7 +180,7 @@ std::vector<Member> list_npz(const FileBytes& file) {
 }
 
 Pieces write_npy(const Tensor& tensor) {
-  const std::string_view code = kTypeCodes[static_cast<int>(tensor.dtype())];
+  const std::string_view code = type_code(tensor.dtype());
   MIND_CHECK(!code.empty());
   std::string header = cat("{'descr': '", size_of(tensor.dtype()) == 1 ? '|' : '<', code,
                            "', 'fortran_order': False, 'shape': (");

@@ -1,7 +1,6 @@
 #include "io/safetensors.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/memory.h"
 #include "io/bytes.h"
@@ -10,11 +9,27 @@
 namespace mind::io {
 namespace {
 
-// In the order of DType.
-constexpr std::string_view kTypeNames[kDTypeCount] = {
-    "BOOL", "U8", "U16", "U32", "U64", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64"};
 constexpr std::string_view kMetadataKey = "__metadata__";
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+
+std::string_view type_name(DType dtype) {
+  switch (dtype) {
+    case DType::kBool: return "BOOL";
+    case DType::kU8: return "U8";
+    case DType::kU16: return "U16";
+    case DType::kU32: return "U32";
+    case DType::kU64: return "U64";
+    case DType::kI8: return "I8";
+    case DType::kI16: return "I16";
+    case DType::kI32: return "I32";
+    case DType::kI64: return "I64";
+    case DType::kF16: return "F16";
+    case DType::kBF16: return "BF16";
+    case DType::kF32: return "F32";
+    case DType::kF64: return "F64";
+  }
+  return {};
+}
 
 struct Entry {
   std::string name;
@@ -27,7 +42,7 @@ struct Entry {
 
 // Takes the header as a stream of events, which keeps its order and any repeated names. Depth 1
 // holds the tensors' names, depth 2 their fields, and depth 3 the numbers of a list.
-class HeaderReader final : public nlohmann::json::json_sax_t {
+class HeaderReader final : public Json::json_sax_t {
  public:
   std::vector<Entry> entries;
 
@@ -81,7 +96,7 @@ class HeaderReader final : public nlohmann::json::json_sax_t {
   bool number_float(double /*value*/, const std::string& /*text*/) override { return is_ignored(); }
   bool binary(binary_t& /*value*/) override { return false; }
   bool parse_error(size_t /*position*/, const std::string& /*token*/,
-                   const nlohmann::json::exception& /*error*/) override {
+                   const Json::exception& /*error*/) override {
     return false;
   }
 
@@ -122,11 +137,11 @@ void check_offsets(const std::vector<Entry>& entries, int64_t data_size) {
 }
 
 Tensor decode(const Entry& entry, const FileBytes& elements) {
-  const auto* known = std::ranges::find(kTypeNames, *entry.dtype);
-  if (known == std::end(kTypeNames)) {
+  const std::optional<DType> dtype = find_dtype(*entry.dtype, type_name);
+  if (!dtype) {
     fail(Code::kFileFormat, "its dtype ", quote(entry.dtype->substr(0, 40)), " is not supported");
   }
-  TensorType type{static_cast<DType>(known - kTypeNames)};
+  TensorType type{*dtype};
   for (const int64_t extent : *entry.shape) type.shape.push_back(extent);
   if (element_count(type.shape) * size_of(type.dtype) != std::ssize(elements.bytes)) {
     fail(Code::kFileFormat, "the offsets ", entry.span(), " do not span the ", type.byte_count(),
@@ -148,7 +163,7 @@ std::vector<Member> list_safetensors(const FileBytes& file) {
   if (header_size > kMaxHeaderBytes) fail(Code::kFileFormat, "it is not a safetensors file");
   const std::string_view text = reader.take(header_size);
   HeaderReader header;
-  if (!nlohmann::json::sax_parse(text.begin(), text.end(), &header)) {
+  if (!Json::sax_parse(text.begin(), text.end(), &header)) {
     fail(Code::kFileFormat, "its safetensors header is damaged",
          header.entries.empty() ? "" : " at or after " + quote(header.entries.back().name));
   }
@@ -183,16 +198,15 @@ Pieces write_safetensors(List<NamedTensor> tensors) {
       pieces.push_back(canonical_bytes(tensors[i].tensor));
     }
   }
-  JsonObject fields;
+  Json::object_t fields;
   for (size_t i = 0; i < tensors.size(); ++i) {
     const auto& [name, tensor] = tensors[i];
     if (name == kMetadataKey) fail(Code::kBadInput, "safetensors reserves the name ", quote(name));
-    fields.add(name, JsonObject()
-                         .add_string("dtype", kTypeNames[static_cast<int>(tensor.dtype())])
-                         .add("shape", tensor.shape())
-                         .add("data_offsets", Dims{starts[i], starts[i] + tensor.byte_count()}));
+    fields.emplace_back(name, Json{{"dtype", type_name(tensor.dtype())},
+                                   {"shape", tensor.shape()},
+                                   {"data_offsets", {starts[i], starts[i] + tensor.byte_count()}}});
   }
-  std::string header = cat(fields);
+  std::string header = json_text(std::move(fields));
   constexpr int64_t kPrefixBytes = 8;
   header.resize(round_up(kPrefixBytes + std::ssize(header), kAlignment) - kPrefixBytes, ' ');
   pieces.front() = own(pack(uint64_t{header.size()}) + header);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -9,25 +10,31 @@ namespace mind::io {
 
 using Digest = std::array<uint8_t, 32>;
 
-// SHA-256, as FIPS 180-4 defines it.
 class Sha256 {
  public:
   Sha256();
+  ~Sha256();
 
   void update(std::string_view bytes);
   // Of all the bytes so far. More may follow.
   Digest digest() const;
 
  private:
-  void compress(const char* block);
-
-  std::array<uint32_t, 8> state_;
-  std::array<char, 64> pending_{};
-  uint64_t length_ = 0;
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
-Digest sha256(std::string_view bytes);
+inline Digest sha256(std::string_view bytes) {
+  Sha256 hash;
+  hash.update(bytes);
+  return hash.digest();
+}
 
-std::string to_hex(const Digest& digest);
+inline std::string to_hex(const Digest& digest) {
+  constexpr char kDigits[] = "0123456789abcdef";
+  std::string text;
+  for (const uint8_t byte : digest) text += {kDigits[byte >> 4], kDigits[byte & 15]};
+  return text;
+}
 
 }  // namespace mind::io

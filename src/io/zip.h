@@ -1,4 +1,6 @@
 // As much of the zip format as npz needs: stored and deflated members, and zip64.
+// No library does this for us: Debian's minizip misreads zip64 sizes, and its libzip is only
+// shared.
 #pragma once
 
 #include "io/elements.h"

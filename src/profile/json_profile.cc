@@ -1,110 +1,132 @@
 #include "profile/json_profile.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
-#include "base/units.h"
+#include "io/json_text.h"
 
 namespace mind::profile {
 namespace {
 
-std::string microseconds(double nanoseconds) { return format_fixed(nanoseconds / 1000, 3); }
+using io::Json;
 
-std::string credit_json(const Credit& credit) {
-  std::vector<std::string> callers;
+// The version of the time profile's and the memory profile's JSON. New keys do not raise it.
+constexpr int kProfileVersion = 1;
+constexpr int kIndent = 1;
+
+double microseconds(double nanoseconds) { return std::round(nanoseconds) / 1000; }
+
+Json joined(std::initializer_list<Json> objects) {
+  Json all;
+  for (const Json& object : objects) all.update(object);
+  return all;
+}
+
+Json source_json(const SourceLine& source) {
+  return {{"source", cat(source)},
+          {"file", source.file},
+          {"line", source.line},
+          {source.line != 0 ? "function" : "node", source.function}};
+}
+
+Json credit_json(const Credit& credit) {
+  Json object = source_json(credit.stack.back());
+  object["fraction"] = credit.fraction;
+  Json& callers = object["callers"] = Json::array();
   for (const SourceLine& caller : std::span(credit.stack).first(credit.stack.size() - 1)) {
-    io::JsonObject object;
-    callers.push_back(cat(add_source(object, caller)));
+    callers.push_back(source_json(caller));
   }
-  io::JsonObject object;
-  return cat(add_source(object, credit.stack.back())
-                 .add("fraction", credit.fraction)
-                 .add("callers", io::json_array(callers)));
+  return object;
 }
 
-std::string kernel_json(const TimeProfile& profile, const KernelTime& kernel) {
-  std::vector<std::string> ops(kernel.ops.size());
-  std::ranges::transform(kernel.ops, ops.begin(), io::json_string);
-  std::vector<std::string> sources(kernel.credits.size());
+Json kernel_json(const TimeProfile& profile, const KernelTime& kernel) {
+  Json::array_t sources(kernel.credits.size());
   std::ranges::transform(kernel.credits, sources.begin(), credit_json);
-  io::JsonObject object;
-  add_source(object.add("step", kernel.step).add_string("kernel", kernel.summary), kernel.source())
-      .add("ops", io::json_array(ops))
-      .add("tier", kernel.target.tier)
-      .add("threads", kernel.threads)
-      .add("calls", kernel.calls)
-      .add("total_us", microseconds(kernel.nanoseconds))
-      .add("mean_us", microseconds(kernel.mean_nanoseconds()))
-      .add("share", profile.share_of(kernel.nanoseconds))
-      .add("flops", kernel.work.flops)
-      .add("bytes", kernel.work.bytes)
-      .add("gflops", kernel.gflops())
-      .add("gb_per_second", kernel.gigabytes_per_second())
-      .add("roof_gflops", kernel.roof.gflops)
-      .add("roof_gb_per_second", kernel.roof.gigabytes_per_second)
-      .add("roof_fraction", kernel.roof_fraction())
-      .add_string("limit", limit_of(kernel.work, kernel.roof))
-      .add("sources", io::json_array(sources));
-  return cat(object);
+  return joined({{{"step", kernel.step}, {"kernel", kernel.summary}},
+                 source_json(kernel.source()),
+                 {{"ops", kernel.ops},
+                  {"tier", kernel.target.tier},
+                  {"threads", kernel.threads},
+                  {"calls", kernel.calls},
+                  {"total_us", microseconds(kernel.nanoseconds)},
+                  {"mean_us", microseconds(kernel.mean_nanoseconds())},
+                  {"share", profile.share_of(kernel.nanoseconds)},
+                  {"flops", kernel.work.flops},
+                  {"bytes", kernel.work.bytes},
+                  {"gflops", kernel.gflops()},
+                  {"gb_per_second", kernel.gigabytes_per_second()},
+                  {"roof_gflops", kernel.roof.gflops},
+                  {"roof_gb_per_second", kernel.roof.gigabytes_per_second},
+                  {"roof_fraction", kernel.roof_fraction()},
+                  {"limit", limit_of(kernel.work, kernel.roof)},
+                  {"sources", std::move(sources)}}});
 }
 
-std::string track_name(uint32_t track, uint32_t position) {
-  const auto metadata = [&](std::string_view name, const io::JsonObject& arguments) {
-    return cat(io::JsonObject()
-                   .add_string("name", name)
-                   .add_string("ph", "M")
-                   .add("pid", 1)
-                   .add("tid", track)
-                   .add("args", arguments));
-  };
-  const bool is_caller = track >= kFirstCallerTrack;
-  const std::string name =
-      is_caller ? cat("caller ", track - kFirstCallerTrack) : cat("worker ", track);
-  return cat(metadata("thread_name", io::JsonObject().add_string("name", name)), ",\n",
-             metadata("thread_sort_index",
-                      io::JsonObject().add("sort_index", is_caller ? position : track + 100'000)));
+Json metadata_event(std::string_view name, uint32_t track, const Json& arguments) {
+  return {{"name", name}, {"ph", "M"}, {"pid", 1}, {"tid", track}, {"args", arguments}};
 }
 
-// What all of a kernel's events have in common.
-std::string kernel_fields(const KernelTime& kernel) {
+// It lacks the track and the times.
+Json timed_event(std::string_view name, std::string_view category) {
+  return {{"ph", "X"}, {"pid", 1}, {"name", name}, {"cat", category}};
+}
+
+Json kernel_event(const KernelTime& kernel) {
   constexpr size_t kLongestName = 80;
-  return cat(R"("name": )", io::json_string(kernel.summary.substr(0, kLongestName)),
-             R"(, "cat": "kernel", "args": )",
-             io::JsonObject().add_string("source", cat(kernel.source())).add("step", kernel.step));
+  Json event = timed_event(kernel.summary.substr(0, kLongestName), "kernel");
+  event["args"] = {{"source", cat(kernel.source())}, {"step", kernel.step}};
+  return event;
 }
 
 }  // namespace
 
-io::JsonObject& add_source(io::JsonObject& object, const SourceLine& source) {
-  return object.add_string("source", cat(source))
-      .add_string("file", source.file)
-      .add("line", source.line)
-      .add_string(source.line != 0 ? "function" : "node", source.function);
-}
-
 std::string time_json(const TimeProfile& profile) {
-  std::vector<std::string> lines;
+  Json report = {{"version", kProfileVersion},
+                 {"runs", profile.runs},
+                 {"total_us", microseconds(profile.nanoseconds)},
+                 {"lines", Json::array()},
+                 {"kernels", Json::array()}};
   for (const LineTime& line : slowest_lines(profile)) {
-    io::JsonObject object;
-    add_source(object, line.source)
-        .add("total_us", microseconds(line.nanoseconds))
-        .add("share", profile.share_of(line.nanoseconds))
-        .add_string("limit", limit_of(line.main_kernel->work, line.main_kernel->roof));
-    lines.push_back(cat("\n  ", object));
+    report["lines"].push_back(
+        joined({source_json(line.source),
+                {{"total_us", microseconds(line.nanoseconds)},
+                 {"share", profile.share_of(line.nanoseconds)},
+                 {"limit", limit_of(line.main_kernel->work, line.main_kernel->roof)}}}));
   }
-  std::vector<std::string> kernels;
   for (const KernelTime* kernel : slowest_kernels(profile)) {
-    kernels.push_back("\n  " + kernel_json(profile, *kernel));
+    report["kernels"].push_back(kernel_json(profile, *kernel));
   }
-  return cat(io::JsonObject()
-                 .add("version", kProfileVersion)
-                 .add("runs", profile.runs)
-                 .add("total_us", microseconds(profile.nanoseconds))
-                 .add("lines", io::json_array(lines))
-                 .add("kernels", io::json_array(kernels)),
-             '\n');
+  return io::json_text(report, kIndent) + '\n';
 }
 
+std::string memory_json(const MemoryProfile& profile) {
+  Json report = {{"version", kProfileVersion}, {"peak_bytes", profile.peak_bytes()}};
+  if (profile.allocator_peak_bytes) report["allocator_peak_bytes"] = *profile.allocator_peak_bytes;
+  const std::vector<int64_t>& live = profile.live_bytes;
+  report.update({{"arena_bytes", profile.arena_bytes},
+                 {"scratch_bytes", profile.scratch_bytes},
+                 {"output_bytes", profile.output_bytes},
+                 {"input_bytes", profile.input_bytes},
+                 {"constant_bytes", profile.constant_bytes},
+                 {"peak_live_bytes", live.empty() ? 0 : std::ranges::max(live)},
+                 {"bytes_without_reuse", profile.bytes_without_reuse},
+                 {"bytes_saved_by_reuse", profile.saved_bytes()},
+                 {"live_bytes", live},
+                 {"buffers", Json::array()}});
+  for (const BufferUse& buffer : profile.buffers) {
+    report["buffers"].push_back(joined({{{"name", buffer.name}},
+                                        source_json(buffer.source),
+                                        {{"written_by", buffer.writer},
+                                         {"bytes", buffer.bytes},
+                                         {"offset", buffer.offset},
+                                         {"first_step", buffer.first_step},
+                                         {"last_step", buffer.last_step}}}));
+  }
+  return io::json_text(report, kIndent) + '\n';
+}
+
+// Each event becomes text at once, since a tree of them all would take many times the memory.
 std::string chrome_trace(const TimeProfile& profile) {
   std::set<uint32_t> tracks;
   int64_t start = INT64_MAX;
@@ -112,30 +134,39 @@ std::string chrome_trace(const TimeProfile& profile) {
     tracks.insert(event.track);
     start = std::min(start, event.begin);
   }
-  std::string text = R"({"displayTimeUnit": "ns", "traceEvents": [)"
-                     "\n"
-                     R"({"name": "process_name", "ph": "M", "pid": 1, "tid": 0, )"
-                     R"("args": {"name": "mindc"}})";
+  std::string text = R"({"displayTimeUnit":"ns","traceEvents":[)";
+  const auto add = [&](const Json& event) {
+    text.append(text.ends_with('[') ? "\n" : ",\n").append(io::json_text(event));
+  };
+  add(metadata_event("process_name", 0, {{"name", "mindc"}}));
+  constexpr uint32_t kFirstWorkerPosition = 100'000;  // Viewers show workers below callers.
   uint32_t position = 0;
-  for (const uint32_t track : tracks) text += ",\n" + track_name(track, position++);
-  std::vector<std::string> fields(profile.kernels.size());
-  std::ranges::transform(profile.kernels, fields.begin(), kernel_fields);
-  for (const Event& event : profile.events) {
-    text += cat(",\n", R"({"ph": "X", "pid": 1, "tid": )", event.track, R"(, "ts": )",
-                microseconds(event.begin - start), R"(, "dur": )",
-                microseconds(event.end - event.begin), ", ");
-    if (event.kind == Event::Kind::kKernel) {
-      text += fields[event.index];
-    } else if (event.kind == Event::Kind::kRun) {
-      text += R"("name": "run", "cat": "run")";
-    } else {
-      text +=
-          cat(R"("cat": "section", "name": )", io::json_string(profile.section_names[event.index]));
-    }
-    text += '}';
+  for (const uint32_t track : tracks) {
+    const bool is_caller = track >= kFirstCallerTrack;
+    const std::string name =
+        is_caller ? cat("caller ", track - kFirstCallerTrack) : cat("worker ", track);
+    add(metadata_event("thread_name", track, {{"name", name}}));
+    add(metadata_event("thread_sort_index", track,
+                       {{"sort_index", is_caller ? position : kFirstWorkerPosition + track}}));
+    ++position;
   }
-  return cat(text, "\n], \"otherData\": ",
-             io::JsonObject().add("complete", profile.has_all_events ? "true" : "false"), "}\n");
+  Json::array_t kernels(profile.kernels.size());
+  std::ranges::transform(profile.kernels, kernels.begin(), kernel_event);
+  Json::array_t sections;
+  for (const std::string& name : profile.section_names)
+    sections.push_back(timed_event(name, "section"));
+  Json run = timed_event("run", "run");
+  for (const Event& event : profile.events) {
+    Json& json = event.kind == Event::Kind::kKernel ? kernels[event.index]
+                 : event.kind == Event::Kind::kRun  ? run
+                                                    : sections[event.index];
+    json["tid"] = event.track;
+    json["ts"] = microseconds(event.begin - start);
+    json["dur"] = microseconds(event.end - event.begin);
+    add(json);
+  }
+  return cat(text, "\n],\"otherData\":", io::json_text({{"complete", profile.has_all_events}}),
+             "}\n");
 }
 
 }  // namespace mind::profile

@@ -3,13 +3,11 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "base/utf8.h"
 #include "io/checksum.h"
-#include "io/json_text.h"
 
 namespace mind::profile {
 namespace {
-
-bool starts_character(char byte) { return (byte & 0xc0) != 0x80; }
 
 // The length of a character that terminals obey or XML forbids, or else 0.
 size_t control_length(std::string_view text) {
@@ -26,7 +24,7 @@ std::string attribute(std::string_view name, double value) {
 }  // namespace
 
 std::string printable(std::string_view text) {
-  const std::string valid = io::valid_utf8(text);
+  const std::string valid = with_valid_utf8(text);
   std::string out;
   for (std::string_view rest = valid; !rest.empty();) {
     const size_t length = control_length(rest);

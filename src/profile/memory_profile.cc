@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "plan/printer.h"
-#include "profile/json_profile.h"
 #include "runtime/executable.h"
 
 namespace mind::profile {
@@ -41,42 +40,6 @@ std::vector<const BufferUse*> largest_buffers(const MemoryProfile& profile, size
   });
   buffers.resize(std::min(buffers.size(), count));
   return buffers;
-}
-
-std::string memory_json(const MemoryProfile& profile) {
-  std::vector<std::string> buffers;
-  for (const BufferUse& buffer : profile.buffers) {
-    io::JsonObject object;
-    add_source(object.add_string("name", buffer.name), buffer.source)
-        .add_string("written_by", buffer.writer)
-        .add("bytes", buffer.bytes)
-        .add("offset", buffer.offset)
-        .add("first_step", buffer.first_step)
-        .add("last_step", buffer.last_step);
-    buffers.push_back(cat("\n  ", object));
-  }
-  std::vector<std::string> live;
-  int64_t most_live = 0;
-  for (const int64_t bytes : profile.live_bytes) {
-    live.push_back(cat(bytes));
-    most_live = std::max(most_live, bytes);
-  }
-  io::JsonObject report;
-  report.add("version", kProfileVersion).add("peak_bytes", profile.peak_bytes());
-  if (profile.allocator_peak_bytes) {
-    report.add("allocator_peak_bytes", *profile.allocator_peak_bytes);
-  }
-  return cat(report.add("arena_bytes", profile.arena_bytes)
-                 .add("scratch_bytes", profile.scratch_bytes)
-                 .add("output_bytes", profile.output_bytes)
-                 .add("input_bytes", profile.input_bytes)
-                 .add("constant_bytes", profile.constant_bytes)
-                 .add("peak_live_bytes", most_live)
-                 .add("bytes_without_reuse", profile.bytes_without_reuse)
-                 .add("bytes_saved_by_reuse", profile.saved_bytes())
-                 .add("live_bytes", io::json_array(live))
-                 .add("buffers", io::json_array(buffers)),
-             '\n');
 }
 
 }  // namespace mind::profile

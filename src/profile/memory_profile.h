@@ -41,6 +41,4 @@ MemoryProfile memory_profile_of(const Executable& executable);
 // At most this many, the largest first.
 std::vector<const BufferUse*> largest_buffers(const MemoryProfile& profile, size_t count);
 
-std::string memory_json(const MemoryProfile& profile);
-
 }  // namespace mind::profile

@@ -63,27 +63,19 @@ class RecordReader {
     return value;
   }
 
-  nlohmann::json json_;
+  nlohmann::json json_;  // Not io::Json, which would take quadratic time for many nodes.
   const std::string& name_;
 };
 
 }  // namespace
 
 std::string to_json(const Record& record) {
-  io::JsonObject nodes;
-  for (const auto& [key, hash] : record.nodes) nodes.add_string(key, hash);
-  return cat(io::JsonObject()
-                 .add_string("format", kFormat)
-                 .add("version", kFormatVersion)
-                 .add_string("mindc", record.mindc)
-                 .add("numerics", record.numerics)
-                 .add_string("isa", record.isa)
-                 .add_string("model", record.model)
-                 .add_string("inputs", record.inputs)
-                 .add_string("results", record.results)
-                 .add_string("printed", record.printed)
-                 .add("nodes", nodes),
-             '\n');
+  const io::Json json = {{"format", kFormat},         {"version", kFormatVersion},
+                         {"mindc", record.mindc},     {"numerics", record.numerics},
+                         {"isa", record.isa},         {"model", record.model},
+                         {"inputs", record.inputs},   {"results", record.results},
+                         {"printed", record.printed}, {"nodes", record.nodes}};
+  return io::json_text(json) + '\n';
 }
 
 Record parse_record(std::string_view text, const std::string& name) {

@@ -6,6 +6,7 @@
 #include <random>
 #include <thread>
 
+#include "base/utf8.h"
 #include "io/checksum.h"
 #include "io/elements.h"
 #include "io/json_text.h"
@@ -78,8 +79,22 @@ TEST(Numbers, CompareExactlyAcrossDtypes) {
   EXPECT_TRUE(is_same_number(Scalar::of(DType::kI8, -7), Scalar::of(DType::kF16, -7)));
 }
 
+TEST(Utf8, OnlyWellFormedCharactersHaveALength) {
+  for (const char32_t code : {0x0, 0x7f, 0x80, 0x7ff, 0x800, 0xd7ff, 0xe000, 0x10000, 0x10ffff}) {
+    std::string text;
+    append_utf8(text, code);
+    EXPECT_EQ(character_length(text + "\xff"), text.size());
+    EXPECT_EQ(first_code_point(text), code);
+  }
+  // A lone tail, a cut character, an overlong one, a surrogate, and one past the last.
+  for (const char* text : {"\x80", "\xe2\x82", "\xc0\xaf", "\xed\xa0\x80", "\xf4\x90\x80\x80"}) {
+    EXPECT_EQ(character_length(text), 0);
+  }
+  EXPECT_EQ(with_valid_utf8("€\xe2\x82!\xe2"), "€\ufffd\ufffd!\ufffd");
+}
+
 TEST(Json, StringsAreAlwaysValid) {
-  EXPECT_EQ(json_string("é\"\n\xff\xed\xa0\x80"), "\"é\\\"\\n\ufffd\ufffd\ufffd\ufffd\"");
+  EXPECT_EQ(json_text("é\"\n\xff\xed\xa0\x80"), "\"é\\\"\\n\ufffd\ufffd\ufffd\ufffd\"");
 }
 
 TEST_F(Files, AreReadAlignedWhetherSmallOrLarge) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/utf8.h"
 #include "lang/syntax/number_literal.h"
-#include "lang/syntax/utf8.h"
 
 namespace mind::lang {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/utf8.h"
 #include "lang/limits.h"
-#include "lang/syntax/utf8.h"
 
 namespace mind::lang {
 namespace {
