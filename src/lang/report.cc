@@ -5,8 +5,8 @@
 #include <tuple>
 
 #include "base/diagnostics.h"
+#include "base/utf8.h"
 #include "lang/limits.h"
-#include "lang/syntax/utf8.h"
 
 namespace mind::lang {
 namespace {
