@@ -27,10 +27,10 @@ target_link_libraries(golden_check PRIVATE golden_cases)
 set_target_properties(golden_check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 if(MIND_CORE_ONLY)
-  # The few files that it needs from libraries which would bring in zlib.
-  set(hashing io/elements.cc io/sha256.cc verify/fingerprint.cc verify/probe.cc)
+  # The few files that it needs from libraries which would bring in zlib and Mbed TLS.
+  set(hashing io/elements.cc verify/fingerprint.cc verify/probe.cc)
   list(TRANSFORM hashing PREPEND ${PROJECT_SOURCE_DIR}/src/)
-  target_sources(golden_check PRIVATE ${hashing})
+  target_sources(golden_check PRIVATE ${hashing} host_sha256.cc)
 else()
   target_link_libraries(golden_check PRIVATE mind_verify)
   add_test(NAME golden COMMAND golden_check WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
