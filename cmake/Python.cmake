@@ -7,7 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/src/*.cc)
 nanobind_add_module(mind_python NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
-# Installed static libraries are compiled for programs. With their symbols hidden, they link here too.
+# Installed static libraries are compiled for programs, and link here only with hidden symbols.
 target_link_options(mind_python PRIVATE LINKER:--exclude-libs,ALL)
 target_link_libraries(mind_python PRIVATE mind_cli mind_cuda mind_engines Python::NumPy)
 target_compile_options(nanobind-static PRIVATE -w -O1)

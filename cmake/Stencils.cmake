@@ -39,8 +39,8 @@ endforeach()
 # pyelftools is plain Python, so any python3 can use Debian's copy.
 execute_process(COMMAND ${MIND_HOST_PYTHON} -c "import sys; print(*sys.path, sep=';', end='')"
   OUTPUT_VARIABLE python_path COMMAND_ERROR_IS_FATAL ANY)
-find_path(pyelftools_folder elftools/__init__.py
-  PATHS ${python_path} /usr/lib/python3/dist-packages NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH NO_CACHE)
+find_path(pyelftools_folder elftools/__init__.py PATHS ${python_path} /usr/lib/python3/dist-packages
+  NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH NO_CACHE)
 if(NOT pyelftools_folder)
   mind_download(pyelftools eliben/pyelftools v0.29)
   set(pyelftools_folder ${pyelftools_SOURCE_DIR})
