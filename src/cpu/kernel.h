@@ -25,8 +25,6 @@ struct Target {
 struct Call {
   std::byte* const* arguments;  // In the order that the spec gives.
   std::byte* scratch;
-  // True in every other call. A kernel may then start at its far end, which is still in the cache.
-  bool is_reversed = false;
 
   template <class T>
   T* argument(size_t index) const {

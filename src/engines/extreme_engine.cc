@@ -175,7 +175,7 @@ void ExtremeEngine::infer(const void* input, int64_t input_bytes, void* output,
                           int64_t output_bytes) {
   const Addresses addresses = {input, input_bytes, output, output_bytes};
   if (latest_infer_ != addresses) return check_and_infer(addresses);
-  runner_.run_again(sources_, targets_);
+  runner_.run(sources_, targets_);
   carry_states();
 }
 

@@ -213,25 +213,6 @@ Tiler::Tiler(const Plan& plan, const TilingOptions& options)
   }
 }
 
-bool Tiler::shares_columns(size_t first_step) const {
-  if (first_step + 1 == plan_.steps.size() || is_jump_target_[first_step + 1]) return false;
-  const auto* first = std::get_if<MatMulSpec>(&plan_.steps[first_step].action);
-  const auto* second = std::get_if<MatMulSpec>(&plan_.steps[first_step + 1].action);
-  if (first == nullptr || second == nullptr || first->m != 1 || first->n != second->n) return false;
-  const auto earlier = plan_.arguments_of(plan_.steps[first_step]);
-  const auto later = plan_.arguments_of(plan_.steps[first_step + 1]);
-  // The first result may be the second's bias, but not its row.
-  const Argument& link = earlier[2];
-  const bool is_in_order =
-      later[0].buffer != link.buffer &&
-      (later.size() == 3 || later[3].buffer != link.buffer || later[3] == link);
-  const Buffer& result = plan_.buffers[later[2].buffer];
-  const auto is_overwritten = [&](const Argument& argument) {
-    return overlap(result, plan_.buffers[argument.buffer]);
-  };
-  return is_in_order && result.is_in_arena() && std::ranges::none_of(earlier, is_overwritten);
-}
-
 std::optional<TiledSpec> Tiler::run_from(size_t first_step) const {
   const auto is_large = [&](const Argument& argument) {
     return plan_.buffers[argument.buffer].bytes > options_.cache_bytes / 8;

@@ -20,10 +20,6 @@ class Tiler {
   // The longest run from this step that gains by tiling, if there is one.
   std::optional<TiledSpec> run_from(size_t first_step) const;
 
-  // Whether this step and the next are products of one row that can share a walk over their
-  // columns.
-  bool shares_columns(size_t first_step) const;
-
  private:
   class Run;
 

@@ -90,8 +90,6 @@ class Runner {
   // tier. Every tensor is dense, is in host memory and has the executable's type, and no output
   // overlaps another tensor. In a bool input, any byte but 0 is true.
   void run(List<const void*> inputs, List<void*> outputs);
-  // A little quicker, for the very addresses that the latest `run` had.
-  void run_again(List<const void*> inputs, List<void*> outputs);
 
   // Checks the inputs' types, and allocates the outputs.
   std::vector<Tensor> run(List<Tensor> inputs);
@@ -105,14 +103,13 @@ class Runner {
  private:
   void adopt(const KernelTable& kernels);
   void bind_constants();
-  void list_calls();
-  void bind_inputs(List<const void*> inputs);
   List<const void*> with_canonical_bools(List<const void*> inputs);
-  void run_on_host(size_t& step, List<const void*> inputs, List<void*> outputs);
+  void run_on_host(size_t& step);
+  void run_with_polls(size_t& step, List<const void*> inputs, List<void*> outputs);
   void run_observed(size_t& step);
   void run_on_device(List<const void*> inputs, List<void*> outputs);
   template <class Machine>
-  void run_steps(size_t& step, const Machine& machine);
+  void run_steps(size_t& step, Machine machine);
   void print(const plan::Print& action, FunctionRef<Tensor(size_t)> value_at) const;
 
   // An argument that lies in the caller's memory, and so is set on each run.
@@ -122,25 +119,17 @@ class Runner {
     int64_t offset;
   };
 
-  struct KernelCall {
-    const cpu::Kernel* kernel;
-    uint32_t first_argument;
-    uint32_t step;
-  };
-
-  // A call of nanoseconds needs only these, and not the cache lines of the executable and its plan.
   uint32_t input_count_;
   uint32_t output_count_;
   bool flushes_subnormals_;
   bool has_bool_inputs_ = false;
   bool is_in_final_tier_ = false;
-  bool is_reversed_ = true;               // In the latest run.
+  bool is_brief_ = false;                 // A run ends before its first check for an interrupt.
   std::unique_ptr<DeviceRunner> device_;  // It takes the place of the memory here.
   AlignedBytes scratch_;
   std::vector<std::byte*> arguments_;
   std::vector<Binding> input_bindings_;
   std::vector<Binding> output_bindings_;
-  std::vector<KernelCall> calls_;  // Empty unless the plan is a few small kernels and nothing else.
 
   std::shared_ptr<const Executable> executable_;
   const KernelTable* kernels_ = nullptr;

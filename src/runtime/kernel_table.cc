@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "cpu/matmul/one_sample.h"
 #include "cpu/tiled_kernel.h"
 #include "runtime/tiers.h"
 
@@ -47,16 +46,6 @@ std::unique_ptr<cpu::Kernel> prepare_run(const plan::Plan& plan, size_t first_st
   return cpu::prepare_tiled(spec, target, weights);
 }
 
-std::unique_ptr<cpu::Kernel> prepare_pair(const plan::Plan& plan, size_t first_step,
-                                          const cpu::Target& target) {
-  const plan::Step& first = plan.steps[first_step];
-  const plan::Step& second = plan.steps[first_step + 1];
-  return cpu::gemm::prepare_sample_pair(
-      {&std::get<MatMulSpec>(first.action), &std::get<MatMulSpec>(second.action)}, target,
-      {constant_weights(plan, plan.arguments_of(first)[1]),
-       constant_weights(plan, plan.arguments_of(second)[1])});
-}
-
 const MapSpec* elementwise_part(const plan::Step& step) {
   if (const auto* reduce = std::get_if<ReduceSpec>(&step.action)) return &reduce->producer;
   return std::get_if<MapSpec>(&step.action);
@@ -77,9 +66,6 @@ KernelTable::KernelTable(const plan::Plan& plan, const cpu::Target& target, int6
       const cpu::Kernel* kernel = owned_.emplace_back(prepare_run(plan, index, *run, target)).get();
       std::fill_n(&entry, run->stages.size(),
                   Entry{kernel, static_cast<uint32_t>(run->stages.size())});
-    } else if (auto pair = tiler && tiler->shares_columns(index) ? prepare_pair(plan, index, target)
-                                                                 : nullptr) {
-      std::fill_n(&entry, 2, Entry{owned_.emplace_back(std::move(pair)).get(), 2});
     } else if (first != nullptr && elementwise_part(step) == nullptr) {
       entry = (*first)[index];
     } else {

@@ -142,9 +142,7 @@ std::vector<Target> targets() {
   return result;
 }
 
-namespace {
-
-testing::AssertionResult gives(const Kernel& kernel, const Case& test, bool is_reversed) {
+testing::AssertionResult gives(const Kernel& kernel, const Case& test) {
   std::vector<GuardedBytes> memory;
   memory.reserve(test.before.size());
   for (const Array& array : test.before) {
@@ -157,7 +155,7 @@ testing::AssertionResult gives(const Kernel& kernel, const Case& test, bool is_r
     arguments.push_back(memory[index].data() + array.first * size_of(array.dtype));
   }
   const GuardedBytes scratch(kernel.scratch_bytes(), 0);
-  kernel.run({arguments.data(), scratch.data(), is_reversed});
+  kernel.run({arguments.data(), scratch.data()});
   if (!scratch.is_intact()) return testing::AssertionFailure() << "it wrote outside its scratch";
   for (size_t i = 0; i < memory.size(); ++i) {
     if (!memory[i].is_intact()) return testing::AssertionFailure() << "it overran array " << i;
@@ -165,13 +163,6 @@ testing::AssertionResult gives(const Kernel& kernel, const Case& test, bool is_r
     if (!result) return result << " in array " << i << " (" << kernel.strategy() << ")";
   }
   return testing::AssertionSuccess();
-}
-
-}  // namespace
-
-testing::AssertionResult gives(const Kernel& kernel, const Case& test) {
-  const auto forwards = gives(kernel, test, false);
-  return forwards ? gives(kernel, test, true) : forwards;
 }
 
 }  // namespace mind::cpu::test

@@ -366,13 +366,7 @@ TEST(Tiles, FusePoolingWithTheConvBeforeIt) {
 
 bool has_fused_cells(cpu::Isa isa) { return isa >= cpu::Isa::kAvx2 && isa <= cpu::Isa::kNeon; }
 
-// Twice, because every other run goes backwards.
-void check_both_ways(const Sample& sample, const std::shared_ptr<const Executable>& executable) {
-  Runner runner(executable);
-  for (int run = 0; run < 2; ++run) EXPECT_EQ(sample.mistake_of(runner), "");
-}
-
-TEST(Cells, AreOneLoopAfterBothProducts) {
+TEST(Cells, AreOneLoop) {
   for (int round = 0; round < 32; ++round) {
     const bool is_lstm = round % 2 == 0;
     const int64_t units = std::array{5, 20, 32, 45}[round / 2 % 4];
@@ -392,16 +386,15 @@ TEST(Cells, AreOneLoopAfterBothProducts) {
       CompileOptions top{.tier = 2};
       top.isa = isa;
       const auto executable = s.compile(top);
-      check_both_ways(s, executable);
+      EXPECT_EQ(s.mistake_of(executable), "");
       if (!has_fused_cells(isa) || (batch > 1 && units < 32)) continue;
       EXPECT_TRUE(mentions(*executable, is_lstm ? "LSTM cell" : "GRU cell"))
           << executable->describe();
-      EXPECT_EQ(mentions(*executable, "one row each"), round < 16) << executable->describe();
     }
   }
 }
 
-TEST(Cells, ProductsThatFeedOneAnotherStayApart) {
+TEST(Cells, ProductsOfOneRowFeedOneAnother) {
   Sample s;
   Value x = s.input({1, 100});
   const Value other = s.input({1, 100});
@@ -411,7 +404,7 @@ TEST(Cells, ProductsThatFeedOneAnotherStayApart) {
                        : ops::matmul(other, s.weights({100, 100})) + x;
   }
   s.finish({x});
-  check_both_ways(s, s.compile({.tier = 2}));
+  EXPECT_EQ(s.mistake_of(s.compile({.tier = 2})), "");
 }
 
 TEST(Tiles, StopWhereRowsDependOnOneAnother) {

@@ -4,15 +4,10 @@
 
 namespace mind::cpu::gemm {
 
-// One f32 row times small, constant weights takes tens of nanoseconds, so choosing among tiles in
-// each call would show. Null for any other product.
+// A GEMV: one f32 row times small, constant weights, with its loops chosen in advance. Null for any
+// other product. Through the general product, small MLPs at batch 1 took 8% to 30% longer on Zen 5,
+// and LSTMs 5% to 11%.
 std::unique_ptr<Kernel> prepare_one_sample(const MatMulSpec& spec, const Target& target,
                                            const ConstantWeights& weights);
-
-// Two such products of one width, as in a recurrent step, taken together a group of columns at a
-// time. Arguments: those of each in turn.
-std::unique_ptr<Kernel> prepare_sample_pair(const std::array<const MatMulSpec*, 2>& specs,
-                                            const Target& target,
-                                            const std::array<ConstantWeights, 2>& weights);
 
 }  // namespace mind::cpu::gemm

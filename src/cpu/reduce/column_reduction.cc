@@ -76,13 +76,12 @@ class ColumnReduction final : public Kernel {
   struct Chunk {
     const std::byte* data;
     int64_t rows;
-    bool is_reversed;
   };
 
   Chunk chunk_of(const Call& call, int64_t item) const {
     const int64_t first = item % chunks_ * kReduceChunk;
     return {call.arguments[0] + (item / chunks_ * split_.extent + first) * row_bytes_,
-            std::min(kReduceChunk, split_.extent - first), call.is_reversed};
+            std::min(kReduceChunk, split_.extent - first)};
   }
 
   // How many of the group that starts at this row exist.
@@ -99,9 +98,8 @@ class ColumnReduction final : public Kernel {
                    std::byte* spare) const {
     if (lane >= chunk.rows) return;
     if (step < kReduceLanes) {
-      if (!chunk.is_reversed) fold_groups(chunk, lane, 2 * step, result, spare);
+      fold_groups(chunk, lane, 2 * step, result, spare);
       fold_groups(chunk, lane + step, 2 * step, spare, spare + slot_bytes_);
-      if (chunk.is_reversed) fold_groups(chunk, lane, 2 * step, result, spare + slot_bytes_);
       return take_in(result, spare, lanes_from(chunk, lane + step));
     }
     const std::byte* const first = chunk.data + lane * row_bytes_;

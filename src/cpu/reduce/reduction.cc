@@ -133,7 +133,7 @@ void Reduction::run(const Call& call) const {
 Reduction::Worker Reduction::start_worker(const Call& call, int worker) const {
   std::byte* scratch = call.scratch + parts_bytes_ + worker * scratch_.size();
   producer_.start(call.arguments, scratch);
-  return {call.arguments, scratch, 0, call.is_reversed};
+  return {call.arguments, scratch, 0};
 }
 
 constexpr int64_t kPiecesBetweenChecks = 64;  // Of tiles or regions.

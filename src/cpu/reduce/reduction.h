@@ -27,7 +27,6 @@ class Reduction : public Kernel {
     std::byte* const* arguments;
     std::byte* scratch;
     int64_t horizon;  // The flat position up to which it is about to read.
-    bool is_reversed;
   };
 
   // `rows` rows of `width` values from flat position `start`, which is in row `first_row`.

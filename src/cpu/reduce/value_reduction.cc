@@ -47,11 +47,6 @@ class ValueReduction final : public Reduction {
  private:
   // One long row is reduced this many chunks at a time.
   static constexpr int64_t kLeafChunks = 1024;
-  // Going backwards, each batch is a fraction of the second-level cache.
-  static constexpr int64_t kChunksInPlace = 24;
-
-  bool reads_in_place() const { return producer_.is_plain() || factors_; }
-  bool goes_backwards(const Worker& worker) const { return worker.is_reversed && reads_in_place(); }
 
   void combine(const std::byte* a, const std::byte* b, std::byte* result, int64_t width) const {
     loops_.combine({a}, {b}, {result}, 1, width);
@@ -143,20 +138,17 @@ class ValueReduction final : public Reduction {
     left.rows = power_below(region.rows);
     right.start += left.rows * split_.inner;
     right.rows -= left.rows;
-    const bool is_reversed = goes_backwards(worker);
-    if (!is_reversed) reduce_tree(worker, left, result, spare);
+    reduce_tree(worker, left, result, spare);
     reduce_tree(worker, right, spare, spare + slot_bytes_);
-    if (is_reversed) reduce_tree(worker, left, result, spare + slot_bytes_);
     combine(result, spare, result, region.width);
   }
 
   void reduce_row(const Worker& worker, const Region& region, std::byte* result) const {
     std::byte* totals = worker.scratch + lanes_offset_;
     const int64_t chunks = region.rows / kReduceChunk;
-    const int64_t batch = reads_in_place() ? kChunksInPlace : kTileBytes / (kReduceChunk * size_);
-    const int64_t batches = ceil_div(chunks, batch);
-    for (int64_t turn = 0; turn < batches; ++turn) {
-      const int64_t done = (goes_backwards(worker) ? batches - 1 - turn : turn) * batch;
+    const bool reads_in_place = producer_.is_plain() || factors_;
+    const int64_t batch = reads_in_place ? kLeafChunks : kTileBytes / (kReduceChunk * size_);
+    for (int64_t done = 0; done < chunks; done += batch) {
       reduce_rows(worker, region.start + done * kReduceChunk, std::min(batch, chunks - done),
                   kReduceChunk, totals + done * size_);
     }
