@@ -53,16 +53,6 @@ class Kernel {
   virtual std::string strategy() const { return {}; }
 };
 
-std::unique_ptr<Kernel> prepare(const MapSpec& spec, const Target& target);
-std::unique_ptr<Kernel> prepare(const ReduceSpec& spec, const Target& target);
-std::unique_ptr<Kernel> prepare(const CopySpec& spec, const Target& target);
-std::unique_ptr<Kernel> prepare(const GatherSpec& spec, const Target& target);
-std::unique_ptr<Kernel> prepare(const ScatterSpec& spec, const Target& target);
-std::unique_ptr<Kernel> prepare(const CumSumSpec& spec, const Target& target);
-std::unique_ptr<Kernel> prepare(const ArgSortSpec& spec, const Target& target);
-std::unique_ptr<Kernel> prepare(const OverlapAddSpec& spec, const Target& target);
-std::unique_ptr<Kernel> prepare(const ConvFilterGradSpec& spec, const Target& target);
-
 // The second argument of a product, if it is the same in every call. Such weights are packed once,
 // and kernels that hold the same ones share the packed copy.
 struct ConstantWeights {
@@ -73,9 +63,10 @@ struct ConstantWeights {
 };
 using PackedWeights = std::shared_ptr<const std::byte>;
 
-std::unique_ptr<Kernel> prepare(const MatMulSpec& spec, const Target& target,
-                                const ConstantWeights& weights = {});
-std::unique_ptr<Kernel> prepare(const ConvSpec& spec, const Target& target,
+// Each kernel's own file specialises this for its spec. There is no general definition, so a spec
+// without a kernel fails to link.
+template <class Spec>
+std::unique_ptr<Kernel> prepare(const Spec& spec, const Target& target,
                                 const ConstantWeights& weights = {});
 
 }  // namespace mind::cpu

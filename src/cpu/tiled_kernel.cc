@@ -12,15 +12,7 @@ namespace {
 
 std::unique_ptr<Kernel> prepare_stage(const RowWiseSpec& stage, const Target& target,
                                       const ConstantWeights& weights) {
-  return std::visit(
-      [&](const auto& spec) {
-        if constexpr (requires { prepare(spec, target, weights); }) {
-          return prepare(spec, target, weights);
-        } else {
-          return prepare(spec, target);
-        }
-      },
-      stage);
+  return std::visit([&](const auto& spec) { return prepare(spec, target, weights); }, stage);
 }
 
 // Threads share out the tiles, so they meet once for the whole run and not after each stage.

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "io/sha256.h"
+#include "runtime/device.h"
 
 namespace mind::cuda {
 
@@ -100,9 +101,12 @@ std::string_view type_of_size(int64_t bytes) {
 StepCode generate(const plan::Plan& plan, size_t step, const Tuning& tuning) {
   const StepView view{plan, step, tuning};
   return std::visit(
-      [&](const auto& spec) -> StepCode {
-        if constexpr (requires { write_step(view, spec); }) return write_step(view, spec);
-        return {};
+      [&]<class Kind>(const Kind& spec) -> StepCode {
+        if constexpr (kIsControl<Kind>) {
+          return {};
+        } else {
+          return write_step(view, spec);
+        }
       },
       plan.steps[step].action);
 }

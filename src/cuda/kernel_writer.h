@@ -78,16 +78,9 @@ std::string_view type_of_size(int64_t bytes);
 
 constexpr std::string_view as_text(bool value) { return value ? "true" : "false"; }
 
-StepCode write_step(const StepView& step, const MapSpec& spec);
-StepCode write_step(const StepView& step, const CopySpec& spec);
-StepCode write_step(const StepView& step, const ReduceSpec& spec);
-StepCode write_step(const StepView& step, const MatMulSpec& spec);
-StepCode write_step(const StepView& step, const ConvSpec& spec);
-StepCode write_step(const StepView& step, const ConvFilterGradSpec& spec);
-StepCode write_step(const StepView& step, const GatherSpec& spec);
-StepCode write_step(const StepView& step, const ScatterSpec& spec);
-StepCode write_step(const StepView& step, const CumSumSpec& spec);
-StepCode write_step(const StepView& step, const ArgSortSpec& spec);
-StepCode write_step(const StepView& step, const OverlapAddSpec& spec);
+// Each kernel's own file specialises this for its spec. There is no general definition, so a spec
+// without a kernel fails to link.
+template <class Spec>
+StepCode write_step(const StepView& step, const Spec& spec);
 
 }  // namespace mind::cuda

@@ -41,6 +41,7 @@ int64_t count_of(const AxisSplit& split) { return split.outer * split.extent * s
 
 }  // namespace
 
+template <>
 StepCode write_step(const StepView& step, const GatherSpec& spec) {
   const Indexing& indexing = spec.indexing;
   const int64_t unit = copy_unit(step, indexing, 0, 2);
@@ -54,6 +55,7 @@ StepCode write_step(const StepView& step, const GatherSpec& spec) {
   return {{out.finish(count)}};
 }
 
+template <>
 StepCode write_step(const StepView& step, const ScatterSpec& spec) {
   const Indexing& indexing = spec.indexing;
   const int64_t unit = spec.add ? size_of(indexing.dtype) : copy_unit(step, indexing, 1, 2);
@@ -73,6 +75,7 @@ StepCode write_step(const StepView& step, const ScatterSpec& spec) {
   return {{out.finish(columns * owners)}};
 }
 
+template <>
 StepCode write_step(const StepView& step, const CumSumSpec& spec) {
   const bool shares = spec.split.extent >= kWarpThreads && spec.split.inner < kFewestColumns;
   const int sharers = shares ? kWarpThreads : 1;
@@ -86,6 +89,7 @@ StepCode write_step(const StepView& step, const CumSumSpec& spec) {
 }
 
 // The passes go to and fro between the result and the scratch, and end in the result.
+template <>
 StepCode write_step(const StepView& step, const ArgSortSpec& spec) {
   const int64_t count = count_of(spec.split);
   const auto runs = static_cast<uint64_t>(ceil_div(spec.split.extent, kSortedRun));
@@ -111,6 +115,7 @@ StepCode write_step(const StepView& step, const ArgSortSpec& spec) {
   return code;
 }
 
+template <>
 StepCode write_step(const StepView& step, const OverlapAddSpec& spec) {
   const int64_t count = count_of(spec.split);
   KernelWriter out(step, "overlap_add", count >= step.tuning.large_count);

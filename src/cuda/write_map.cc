@@ -190,10 +190,12 @@ struct ReduceStage {
 
 }  // namespace
 
+template <>
 StepCode write_step(const StepView& step, const MapSpec& spec) {
   return write_map(step, "map", spec, nullptr);
 }
 
+template <>
 StepCode write_step(const StepView& step, const CopySpec& spec) {
   constexpr DType kBySize[] = {DType::kU8, DType::kU16, DType::kU32, DType::kU64};
   const DType dtype = kBySize[std::countr_zero(static_cast<unsigned>(spec.element_size))];
@@ -205,6 +207,7 @@ StepCode write_step(const StepView& step, const CopySpec& spec) {
   return write_map(step, "copy", map, &destination);
 }
 
+template <>
 StepCode write_step(const StepView& step, const ReduceSpec& spec) {
   const int64_t extent = spec.split.extent;
   const ReduceStage first{step, spec, extent, ceil_div(extent, kSumChunk), 0};

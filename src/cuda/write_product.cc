@@ -222,6 +222,7 @@ Reading reading_of(const StepView& step, const MatMulSpec& spec, bool is_left) {
 
 }  // namespace
 
+template <>
 StepCode write_step(const StepView& step, const MatMulSpec& spec) {
   const int rank = spec.batch.size();
   const Product product{"matmul",
@@ -250,10 +251,12 @@ StepCode write_step(const StepView& step, const MatMulSpec& spec) {
   });
 }
 
+template <>
 StepCode write_step(const StepView& step, const ConvSpec& spec) {
   return write_convolution(step, spec.shapes, spec.epilogue, false);
 }
 
+template <>
 StepCode write_step(const StepView& step, const ConvFilterGradSpec& spec) {
   return write_convolution(step, spec.shapes, {}, true);
 }

@@ -3,33 +3,32 @@
 #include <algorithm>
 
 #include "cpu/tiled_kernel.h"
+#include "runtime/device.h"
 #include "runtime/tiers.h"
 
 namespace mind {
 namespace {
 
-cpu::ConstantWeights constant_weights(const plan::Plan& plan, const plan::Argument& argument) {
+// Empty unless the step is a product with constant weights.
+cpu::ConstantWeights weights_to_pack(const plan::Plan& plan, const plan::Step& step) {
+  if (!std::holds_alternative<MatMulSpec>(step.action) &&
+      !std::holds_alternative<ConvSpec>(step.action)) {
+    return {};
+  }
+  const plan::Argument& argument = plan.arguments_of(step)[1];
   const plan::Buffer& buffer = plan.buffers[argument.buffer];
   if (buffer.kind != plan::Buffer::Kind::kConstant) return {};
   return {&plan.constants[buffer.index], argument.byte_offset};
 }
 
-bool packs_weights(const plan::Plan& plan, const plan::Step& step) {
-  return (std::holds_alternative<MatMulSpec>(step.action) ||
-          std::holds_alternative<ConvSpec>(step.action)) &&
-         plan.buffers[plan.arguments_of(step)[1].buffer].kind == plan::Buffer::Kind::kConstant;
-}
-
 std::unique_ptr<cpu::Kernel> prepare_step(const plan::Plan& plan, const plan::Step& step,
                                           const cpu::Target& target) {
   return std::visit(
-      [&](const auto& spec) -> std::unique_ptr<cpu::Kernel> {
-        if constexpr (requires { cpu::prepare(spec, target, cpu::ConstantWeights{}); }) {
-          return cpu::prepare(spec, target, constant_weights(plan, plan.arguments_of(step)[1]));
-        } else if constexpr (requires { cpu::prepare(spec, target); }) {
-          return cpu::prepare(spec, target);
-        } else {
+      [&]<class Kind>(const Kind& spec) -> std::unique_ptr<cpu::Kernel> {
+        if constexpr (kIsControl<Kind>) {
           return nullptr;
+        } else {
+          return cpu::prepare(spec, target, weights_to_pack(plan, step));
         }
       },
       step.action);
@@ -39,9 +38,7 @@ std::unique_ptr<cpu::Kernel> prepare_run(const plan::Plan& plan, size_t first_st
                                          const TiledSpec& spec, const cpu::Target& target) {
   std::vector<cpu::ConstantWeights> weights;
   for (const plan::Step& step : std::span(plan.steps).subspan(first_step, spec.stages.size())) {
-    const auto arguments = plan.arguments_of(step);
-    weights.push_back(arguments.size() > 1 ? constant_weights(plan, arguments[1])
-                                           : cpu::ConstantWeights{});
+    weights.push_back(weights_to_pack(plan, step));
   }
   return cpu::prepare_tiled(spec, target, weights);
 }
@@ -69,7 +66,7 @@ KernelTable::KernelTable(const plan::Plan& plan, const cpu::Target& target, int6
     } else if (first != nullptr && elementwise_part(step) == nullptr) {
       entry = (*first)[index];
     } else {
-      const bool is_shared = !packs_weights(plan, step);
+      const bool is_shared = !weights_to_pack(plan, step);
       const cpu::Kernel*& known = of_action[step.action_index];
       entry.kernel = is_shared && known != nullptr
                          ? known

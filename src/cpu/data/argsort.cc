@@ -139,7 +139,9 @@ class ArgSortKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> prepare(const ArgSortSpec& spec, const Target& target) {
+template <>
+std::unique_ptr<Kernel> prepare(const ArgSortSpec& spec, const Target& target,
+                                const ConstantWeights& /*weights*/) {
   return std::make_unique<ArgSortKernel>(spec, target);
 }
 

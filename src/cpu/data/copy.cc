@@ -71,7 +71,9 @@ class CopyKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> prepare(const CopySpec& spec, const Target& target) {
+template <>
+std::unique_ptr<Kernel> prepare(const CopySpec& spec, const Target& target,
+                                const ConstantWeights& /*weights*/) {
   return std::make_unique<CopyKernel>(spec, target);
 }
 

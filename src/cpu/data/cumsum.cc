@@ -97,7 +97,9 @@ class CumSumKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> prepare(const CumSumSpec& spec, const Target& target) {
+template <>
+std::unique_ptr<Kernel> prepare(const CumSumSpec& spec, const Target& target,
+                                const ConstantWeights& /*weights*/) {
   return std::make_unique<CumSumKernel>(spec, target);
 }
 

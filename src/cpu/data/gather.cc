@@ -78,7 +78,9 @@ class GatherKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> prepare(const GatherSpec& spec, const Target& target) {
+template <>
+std::unique_ptr<Kernel> prepare(const GatherSpec& spec, const Target& target,
+                                const ConstantWeights& /*weights*/) {
   return std::make_unique<GatherKernel>(spec.indexing, target);
 }
 

@@ -68,7 +68,9 @@ class OverlapAddKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> prepare(const OverlapAddSpec& spec, const Target& target) {
+template <>
+std::unique_ptr<Kernel> prepare(const OverlapAddSpec& spec, const Target& target,
+                                const ConstantWeights& /*weights*/) {
   return std::make_unique<OverlapAddKernel>(spec, target);
 }
 

@@ -105,7 +105,9 @@ class ScatterKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> prepare(const ScatterSpec& spec, const Target& target) {
+template <>
+std::unique_ptr<Kernel> prepare(const ScatterSpec& spec, const Target& target,
+                                const ConstantWeights& /*weights*/) {
   return std::make_unique<ScatterKernel>(spec, target);
 }
 

@@ -48,10 +48,11 @@ constexpr StencilKey stencil_key(Form form, A a = {}, B b = {}, C c = {}) {
          static_cast<uint32_t>(b) << 8 | static_cast<uint32_t>(c);
 }
 
-// Memory knows only sizes, and bools.
+// Dtypes of one size share their loads and stores. A bool has its own, as its lane is a mask.
 constexpr DType moved_as(DType dtype) {
   if (dtype == DType::kBool) return dtype;
-  return static_cast<DType>(static_cast<int>(DType::kU8) + __builtin_ctz(size_of(dtype)));
+  constexpr DType kBySize[] = {DType::kU8, DType::kU16, DType::kU32, DType::kU64};
+  return kBySize[__builtin_ctz(size_of(dtype))];
 }
 
 constexpr StencilKey loop_key(Form form, bool is_wide) { return stencil_key(form, is_wide); }

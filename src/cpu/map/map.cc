@@ -44,7 +44,9 @@ class MapKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> prepare(const MapSpec& spec, const Target& target) {
+template <>
+std::unique_ptr<Kernel> prepare(const MapSpec& spec, const Target& target,
+                                const ConstantWeights& /*weights*/) {
   MIND_CHECK(spec.count > 0);
   if (spec.code.size() == 1 && spec.inputs.size() == 1 && spec.outputs.size() == 1 &&
       spec.code[0].kind == Instruction::Kind::kLoad && !spec.inputs[0].layout.is_dense()) {

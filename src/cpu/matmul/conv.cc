@@ -139,6 +139,7 @@ class Conv final : public Kernel {
 
 }  // namespace
 
+template <>
 std::unique_ptr<Kernel> prepare(const ConvSpec& spec, const Target& target,
                                 const ConstantWeights& weights) {
   const ConvShapes& shapes = spec.shapes;

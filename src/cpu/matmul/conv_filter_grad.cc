@@ -94,7 +94,9 @@ class ConvFilterGrad final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> prepare(const ConvFilterGradSpec& spec, const Target& target) {
+template <>
+std::unique_ptr<Kernel> prepare(const ConvFilterGradSpec& spec, const Target& target,
+                                const ConstantWeights& /*weights*/) {
   const ConvShapes& shapes = spec.shapes;
   if (is_pointwise(shapes)) {
     const int64_t m = shapes.image[3];

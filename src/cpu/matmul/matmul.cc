@@ -278,6 +278,7 @@ class MatMul final : public Kernel {
 
 }  // namespace
 
+template <>
 std::unique_ptr<Kernel> prepare(const MatMulSpec& spec, const Target& target,
                                 const ConstantWeights& weights) {
   if (const int levels = target.fast_math ? strassen_levels(spec) : 0) {

@@ -40,7 +40,9 @@ void combine_pairwise(const ReduceLoops& loops, std::byte* rows, int64_t count, 
   }
 }
 
-std::unique_ptr<Kernel> prepare(const ReduceSpec& spec, const Target& target) {
+template <>
+std::unique_ptr<Kernel> prepare(const ReduceSpec& spec, const Target& target,
+                                const ConstantWeights& /*weights*/) {
   const auto [outer, extent, inner] = spec.split;
   MIND_CHECK(spec.producer.count > 0 && spec.producer.count == outer * extent * inner);
   if (gives_index(spec.kind)) return prepare_arg_reduction(spec, target);
