@@ -22,7 +22,7 @@ struct Target {
 };
 
 // The memory for one call. Scratch is 64-byte aligned and uninitialised.
-struct Call {
+struct KernelCall {
   std::byte* const* arguments;  // In the order that the spec gives.
   std::byte* scratch;
 
@@ -38,7 +38,7 @@ class Kernel {
   virtual ~Kernel() = default;
 
   // Allocates nothing, and may be called from several threads at once with different memory.
-  virtual void run(const Call& call) const = 0;
+  virtual void run(const KernelCall& call) const = 0;
 
   // For all of the kernel's threads together.
   virtual int64_t scratch_bytes() const { return 0; }

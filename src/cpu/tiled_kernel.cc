@@ -40,7 +40,7 @@ class TiledKernel final : public Kernel {
     stage_scratch_offset_ = scratch_.add(stage_scratch);
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     for_ranges(threads_, tiles_, 1, [&](int64_t first, int64_t last, int worker) {
       for (int64_t tile = first; tile < last; ++tile) {
         run_tile(call.arguments, call.scratch + worker * scratch_.size(), tile);

@@ -20,7 +20,7 @@ int longest_run(const StepView& step, size_t argument, DType dtype, List<int64_t
   return static_cast<int>(step.widest_access(argument, dtype, steps)) / size_of(dtype);
 }
 
-struct Product {
+struct GemmProblem {
   std::string_view kind;
   DType dtype;
   int64_t batches;
@@ -39,7 +39,7 @@ struct Tile {
   int rows = 0;  // 0 for no tiling.
   int columns = 0;
 
-  int64_t blocks(const Product& product) const {
+  int64_t blocks(const GemmProblem& product) const {
     if (rows == 0) return ceil_div(product.batches * product.m * product.n, kBlockThreads);
     return product.batches * ceil_div(product.m, rows * kTileSide) *
            ceil_div(product.n, columns * kTileSide);
@@ -53,7 +53,7 @@ struct Tile {
 };
 
 // The blocks of k are independent, so a long product with few outputs runs them side by side.
-int64_t choose_parts(const Product& product, const Tile& tile, const Tuning& tuning) {
+int64_t choose_parts(const GemmProblem& product, const Tile& tile, const Tuning& tuning) {
   constexpr int64_t kMostSums = int64_t{1} << 24;
   const int64_t parts = ceil_div(product.k, kProductBlock);
   const bool pays = parts > 2 && tile.blocks(product) < tuning.enough_blocks &&
@@ -62,7 +62,7 @@ int64_t choose_parts(const Product& product, const Tile& tile, const Tuning& tun
 }
 
 // The largest that the product fills more than half of, and that leaves enough blocks.
-Tile choose_tile(const Product& product, const Tuning& tuning) {
+Tile choose_tile(const GemmProblem& product, const Tuning& tuning) {
   if (product.m < kTileSide / 2 || product.n < kTileSide / 4 || product.k < kTileDepth / 2) {
     return {};
   }
@@ -78,13 +78,13 @@ Tile choose_tile(const Product& product, const Tuning& tuning) {
   return {1, 1};
 }
 
-void write_sizes(KernelWriter& out, const Product& product, int64_t parts) {
+void write_sizes(KernelWriter& out, const GemmProblem& product, int64_t parts) {
   const std::string batches = product.has_groups ? out.size("batches", product.batches)
                                                  : out.number("batches", product.batches);
   const std::string m = out.number("m", product.m);
   const std::string n = out.size("n", product.n);
   const std::string k = product.is_k_fixed ? out.size("k", product.k) : out.number("k", product.k);
-  out.line("const Product<I> p{", batches, ", ", m, ", ", n, ", ", k, ", ",
+  out.line("const GemmShape<I> p{", batches, ", ", m, ", ", n, ", ", k, ", ",
            parts == 1 ? "1" : out.number("parts", parts), "};");
   out.note_reach(parts * product.batches * product.m * product.n);
 }
@@ -92,7 +92,7 @@ void write_sizes(KernelWriter& out, const Product& product, int64_t parts) {
 constexpr std::string_view kStoreStart =
     "const auto store = [=](I batch, I row, I column, auto x) {";
 
-void write_store(KernelWriter& out, const Product& product) {
+void write_store(KernelWriter& out, const GemmProblem& product) {
   const auto [adds_bias, has_relu] = product.epilogue;
   const std::string result = out.argument(name_of(product.dtype), "result", 2);
   const std::string bias = adds_bias
@@ -107,7 +107,7 @@ void write_store(KernelWriter& out, const Product& product) {
   out.line("};");
 }
 
-void write_store_of_part(KernelWriter& out, const Product& product) {
+void write_store_of_part(KernelWriter& out, const GemmProblem& product) {
   out.line(kStoreStart);
   out.line("  store_results<false, false>(", out.scratch(name_of(product.dtype), "sums"),
            " + ((batch * p.m + row) * p.n + column), x);");
@@ -115,7 +115,7 @@ void write_store_of_part(KernelWriter& out, const Product& product) {
 }
 
 // `write_operands` defines `left` and `right`.
-StepCode write_product(const StepView& step, const Product& product,
+StepCode write_product(const StepView& step, const GemmProblem& product,
                        FunctionRef<void(KernelWriter&)> write_operands) {
   const Tile tile = choose_tile(product, step.tuning);
   const int64_t parts = choose_parts(product, tile, step.tuning);
@@ -182,7 +182,7 @@ StepCode write_convolution(const StepView& step, const ConvShapes& shapes, Epilo
   int64_t m = shapes.output.product(0, 3);
   int64_t k = shapes.filter.product(0, 3);
   if (is_filter_gradient) std::swap(m, k);
-  const Product product{
+  const GemmProblem product{
       is_filter_gradient ? "conv_filter_grad" : "conv",
       shapes.dtype,
       groups,
@@ -225,16 +225,16 @@ Reading reading_of(const StepView& step, const MatMulSpec& spec, bool is_left) {
 template <>
 StepCode write_step(const StepView& step, const MatMulSpec& spec) {
   const int rank = spec.batch.size();
-  const Product product{"matmul",
-                        spec.dtype,
-                        spec.batch.product(),
-                        spec.m,
-                        spec.n,
-                        spec.k,
-                        spec.epilogue,
-                        reading_of(step, spec, true),
-                        reading_of(step, spec, false),
-                        /*has_groups=*/false};
+  const GemmProblem product{"matmul",
+                            spec.dtype,
+                            spec.batch.product(),
+                            spec.m,
+                            spec.n,
+                            spec.k,
+                            spec.epilogue,
+                            reading_of(step, spec, true),
+                            reading_of(step, spec, false),
+                            /*has_groups=*/false};
   return write_product(step, product, [&](KernelWriter& out) {
     for (const bool is_left : {true, false}) {
       const Dims& strides = is_left ? spec.a_strides : spec.b_strides;

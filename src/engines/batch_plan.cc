@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kRowUnit = 24;
 
 // Which arguments hold the rows, along their first axis.
-struct Rows {
+struct BatchedArguments {
   std::vector<bool> held;
   int64_t count = -1;
 
@@ -96,7 +96,7 @@ class Stack {
 
  private:
   std::vector<Tensor> sample_;
-  Rows rows_;
+  BatchedArguments rows_;
   bool widens_axis_ = false;
 };
 
@@ -188,7 +188,7 @@ class OpenBatch {
   const Model& whole_;
   const Model& sliced_;
   List<Tensor> arguments_;
-  Rows rows_;
+  BatchedArguments rows_;
 };
 
 }  // namespace

@@ -64,7 +64,7 @@ class DeviceKernel final : public cpu::Kernel {
  public:
   DeviceKernel(const DeviceProgram& program, size_t step) : program_(program), step_(step) {}
 
-  void run(const cpu::Call& call) const override {
+  void run(const cpu::KernelCall& call) const override {
     reinterpret_cast<DeviceRunner*>(call.scratch)->launch(step_);
   }
   int64_t scratch_bytes() const override { return program_.scratch_bytes(step_); }

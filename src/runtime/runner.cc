@@ -52,7 +52,7 @@ struct Host {
   std::byte* const* arguments;
   // Only its `arguments` change between steps. A compiler builds a whole new one in a vector
   // register, where it queues behind the last kernel's arithmetic.
-  cpu::Call call;
+  cpu::KernelCall call;
   RunObserver* observer = nullptr;
 
   void begin(size_t step) const {

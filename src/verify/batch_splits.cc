@@ -11,14 +11,14 @@ namespace {
 using transforms::kNoRows;
 
 // The rows in [first, last) of `total`.
-struct Rows {
+struct RowSlice {
   int64_t first;
   int64_t last;
   int64_t total;
 };
 
 // Calls `copy(offset in the whole, offset in the part, bytes)` for each run that the rows take.
-void for_each_run(const TensorType& whole, int axis, Rows rows,
+void for_each_run(const TensorType& whole, int axis, RowSlice rows,
                   FunctionRef<void(int64_t, int64_t, int64_t)> copy) {
   const int64_t row_bytes =
       whole.shape.product(axis, whole.shape.size()) / rows.total * size_of(whole.dtype);
@@ -28,7 +28,7 @@ void for_each_run(const TensorType& whole, int axis, Rows rows,
   }
 }
 
-Tensor take_rows(const Tensor& whole, int axis, Rows rows) {
+Tensor take_rows(const Tensor& whole, int axis, RowSlice rows) {
   if (axis == kNoRows) return whole;
   const int64_t extent = whole.shape()[axis] / rows.total * (rows.last - rows.first);
   Tensor part({whole.dtype(), whole.shape().with(axis, extent)});
@@ -38,7 +38,7 @@ Tensor take_rows(const Tensor& whole, int axis, Rows rows) {
   return part;
 }
 
-void put_rows(Tensor& whole, int axis, Rows rows, const Tensor& part) {
+void put_rows(Tensor& whole, int axis, RowSlice rows, const Tensor& part) {
   if (axis == kNoRows) {
     whole = part;
     return;
@@ -48,20 +48,20 @@ void put_rows(Tensor& whole, int axis, Rows rows, const Tensor& part) {
   });
 }
 
-bool agree(const Tensor& whole, int axis, Rows rows, const Tensor& part) {
+bool agree(const Tensor& whole, int axis, RowSlice rows, const Tensor& part) {
   return hash_of({take_rows(whole, axis, rows)}) == hash_of({part});
 }
 
 // A model staged for some of the rows.
 struct Part {
-  Rows rows;
+  RowSlice rows;
   std::vector<Tensor> inputs;
   GraphPtr graph;
   transforms::RowAxes axes;
 };
 
 std::optional<Part> stage_part(const Model& model, const Graph& whole, List<Tensor> inputs,
-                               const std::vector<int>& axes, Rows rows) {
+                               const std::vector<int>& axes, RowSlice rows) {
   Part part{rows};
   for (size_t i = 0; i < inputs.size(); ++i) {
     part.inputs.push_back(take_rows(inputs[i], axes[i], rows));
@@ -131,7 +131,7 @@ std::optional<Check> Verifier::check_split(const std::string& dimension,
 
   Check check{cat(dimension, " split as ")};
   for (int i = 1; i < cuts.size(); ++i) {
-    const Rows rows{cuts[i - 1], cuts[i], cuts.back()};
+    const RowSlice rows{cuts[i - 1], cuts[i], cuts.back()};
     const std::optional<Part> part = stage_part(model_, *graph_, inputs_, axes, rows);
     if (!part) return {};
     check.name += cat(i > 1 ? " + " : "", rows.last - rows.first);

@@ -114,7 +114,7 @@ class ArgSortKernel final : public Kernel {
     threads_ = threads_for(5.0 * outer * extent * inner, outer * inner, target);
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     const int64_t inner = spec_.split.inner;
     for_ranges(
         threads_, spec_.split.outer * inner, 1, [&](int64_t first, int64_t last, int worker) {

@@ -53,7 +53,7 @@ class CopyKernel final : public Kernel {
     threads_ = threads_for(per_element * spec.shape.product(), most_grains, target);
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     for_ranges(threads_, copy_.axes()[split_axis_].extent, grain_,
                [&](int64_t first, int64_t last, int) {
                  copy_.copy_slice(call.arguments[0], call.arguments[1], split_axis_, first, last);

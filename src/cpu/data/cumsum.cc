@@ -51,7 +51,7 @@ class CumSumKernel final : public Kernel {
         threads_for(per_element * outer * extent * inner, ceil_div(outer * inner, grain_), target);
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     for_ranges(threads_, spec_.split.outer * spec_.split.inner, grain_,
                [&](int64_t first, int64_t last, int) {
                  visit_addend(spec_.dtype, [&]<class T>(T) {

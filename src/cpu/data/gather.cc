@@ -27,7 +27,7 @@ class GatherKernel final : public Kernel {
         threads_(threads_for(rows_ * (0.5 + 2 * kNanosecondsPerByte * row_bytes_), rows_, target)) {
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     indexing_.index_dtype == DType::kI32 ? gather<int32_t>(call) : gather<int64_t>(call);
   }
 
@@ -35,7 +35,7 @@ class GatherKernel final : public Kernel {
 
  private:
   template <class Index>
-  void gather(const Call& call) const {
+  void gather(const KernelCall& call) const {
     std::atomic<bool> strayed = false;
     for_ranges(threads_, rows_, 1, [&](int64_t first, int64_t last, int) {
       const bool any = visit_row_copy(
@@ -49,7 +49,7 @@ class GatherKernel final : public Kernel {
 
   // Rows [first, last) of the result. A slab is the table's [extent, inner] at one outer position.
   template <class Index, class RowCopy>
-  bool gather_range(const Call& call, int64_t first, int64_t last, RowCopy copy) const {
+  bool gather_range(const KernelCall& call, int64_t first, int64_t last, RowCopy copy) const {
     const int64_t count = indexing_.index_count;
     const int64_t extent = indexing_.split.extent;
     const int64_t outer = indexing_.split.outer;

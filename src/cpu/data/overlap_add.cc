@@ -22,7 +22,7 @@ class OverlapAddKernel final : public Kernel {
         threads_for(rows * (0.3 + 2 * kNanosecondsPerByte * row_bytes_), outer * extent, target);
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     const int64_t extent = spec_.split.extent;
     const int64_t window_bytes = spec_.positions * spec_.taps * row_bytes_;
     for_ranges(threads_, spec_.split.outer * extent, 1, [&](int64_t first, int64_t last, int) {

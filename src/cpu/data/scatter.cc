@@ -54,7 +54,7 @@ class ScatterKernel final : public Kernel {
                            slabs_ * indexing_.split.extent / grain_, target);
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     indexing_.index_dtype == DType::kI32 ? scatter<int32_t>(call) : scatter<int64_t>(call);
   }
 
@@ -62,7 +62,7 @@ class ScatterKernel final : public Kernel {
 
  private:
   template <class Index>
-  void scatter(const Call& call) const {
+  void scatter(const KernelCall& call) const {
     // Checking first leaves the table as it was when an index is bad.
     check_indices(indexing_, call.argument<Index>(0));
     const int64_t width = indexing_.split.inner;
@@ -79,7 +79,7 @@ class ScatterKernel final : public Kernel {
 
   // Rows [first, last) of the table, counted through all the slabs.
   template <class Index, class Update>
-  void update_rows(const Call& call, int64_t first, int64_t last, Update update) const {
+  void update_rows(const KernelCall& call, int64_t first, int64_t last, Update update) const {
     const int64_t count = indexing_.index_count;
     const int64_t extent = indexing_.split.extent;
     std::byte* const table = call.arguments[2];

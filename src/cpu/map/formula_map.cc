@@ -92,7 +92,7 @@ class FormulaMap final : public Kernel {
     }
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     if (rows_ != 1) return run_rows(call);
     float* places[kMostPlaces];
 #pragma GCC unroll 8
@@ -104,7 +104,7 @@ class FormulaMap final : public Kernel {
   std::string strategy() const override { return cat(name_, " cell, rows of ", length_); }
 
  private:
-  [[gnu::noinline]] void run_rows(const Call& call) const {
+  [[gnu::noinline]] void run_rows(const KernelCall& call) const {
     for_ranges(threads_, rows_, 1, [&](int64_t first, int64_t last, int /*worker*/) {
       for (int64_t row = first; row < last; ++row) {
         float* places[kMostPlaces];

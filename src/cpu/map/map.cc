@@ -19,7 +19,7 @@ class MapKernel final : public Kernel {
         threads_(threads_for(program_.nanoseconds() * count_, ceil_div(count_, program_.grain()),
                              target)) {}
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     for_ranges(threads_, count_, program_.grain(), [&](int64_t first, int64_t last, int worker) {
       std::byte* scratch = call.scratch + worker * program_.scratch_bytes();
       program_.start(call.arguments, scratch);

@@ -48,7 +48,7 @@ class Conv final : public Kernel {
     const bool packed = weights || packs_first_;
     group_filter_bytes_ =
         packed ? packed_bytes(loops, filter.k, filter.n) : products_.group_output_bytes;
-    product_ = Product(loops, filter, {grid_.cell_rows(), grid_.cell_columns(), {}, packed});
+    product_ = BlockedProduct(loops, filter, {grid_.cell_rows(), grid_.cell_columns(), {}, packed});
     // A small image is in cache, and little work on each pixel is over before the next has come.
     const int64_t image_bytes = shapes.image.product() * loops.element_size;
     const int64_t steps = products_.pixels / loops.tile_rows * filter.k *
@@ -60,7 +60,7 @@ class Conv final : public Kernel {
     threads::reserve(threads_);
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     const std::byte* filter = packed_ ? packed_.get() : call.arguments[1];
     if (packs_first_) {
       std::byte* copy = call.scratch + threads_ * worker_scratch();
@@ -95,7 +95,7 @@ class Conv final : public Kernel {
   }
 
   // The image is read in the order of memory, give or take a row.
-  void ask_for_next_band(const Call& call, Range pixels, Operands& operands) const {
+  void ask_for_next_band(const KernelCall& call, Range pixels, Operands& operands) const {
     const int64_t pixel_bytes = image_bytes_ / products_.pixels;
     const int64_t offset = pixels.end * pixel_bytes + halo_bytes_;
     if (offset >= image_bytes_) return;
@@ -103,7 +103,7 @@ class Conv final : public Kernel {
     operands.needed_next_bytes = std::min(pixels.size() * pixel_bytes, image_bytes_ - offset);
   }
 
-  void compute(const Call& call, const std::byte* filter, const Grid::Cell& cell,
+  void compute(const KernelCall& call, const std::byte* filter, const Grid::Cell& cell,
                std::byte* scratch) const {
     const Windows::Band band = windows_.stage(call.arguments[0], cell.rows, scratch);
     const int64_t stride = products_.output_stride;
@@ -134,7 +134,7 @@ class Conv final : public Kernel {
   int threads_ = 1;
   Grid grid_;
   Windows windows_;
-  Product product_;
+  BlockedProduct product_;
 };
 
 }  // namespace

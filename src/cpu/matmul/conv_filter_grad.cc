@@ -31,17 +31,17 @@ class ConvFilterGrad final : public Kernel {
                          .threads = split_.is_useful() ? 1 : threads_});
     if (!split_.is_useful()) threads_ = std::min<int64_t>(threads_, grid_.task_count());
     windows_ = Windows(shapes, loops, chain, products_.reads_past_image());
-    product_ =
-        Product(loops, {chain, products_.columns, products_.output_stride, loops.element_size},
-                {grid_.cell_rows(), grid_.cell_columns()});
+    product_ = BlockedProduct(
+        loops, {chain, products_.columns, products_.output_stride, loops.element_size},
+        {grid_.cell_rows(), grid_.cell_columns()});
     threads::reserve(threads_);
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     const auto scratch_of = [&](int worker) { return call.scratch + worker * worker_scratch(); };
     if (split_.is_useful()) {
       return split_.run(products_.loops, call.arguments[2], {}, scratch_of(threads_),
-                        [&](Range pixels, Rows sums, int worker) {
+                        [&](Range pixels, StridedRows sums, int worker) {
                           compute(call, grid_.cell(0), pixels, sums, false, scratch_of(worker));
                         });
     }
@@ -67,8 +67,8 @@ class ConvFilterGrad final : public Kernel {
   int64_t worker_scratch() const { return windows_.scratch_bytes() + product_.scratch_bytes(); }
 
   // One chain for each result in the cell.
-  void compute(const Call& call, const Grid::Cell& cell, Range pixels, Rows result, bool add,
-               std::byte* scratch) const {
+  void compute(const KernelCall& call, const Grid::Cell& cell, Range pixels, StridedRows result,
+               bool add, std::byte* scratch) const {
     const Windows::Band band = windows_.stage(call.arguments[0], pixels, scratch);
     const int64_t* taps = windows_.tap_offsets().data() + cell.rows.begin;
     Operands group = {{band.data, 0, 0, taps, band.pixel_offsets},
@@ -89,7 +89,7 @@ class ConvFilterGrad final : public Kernel {
   ChainSplit split_;
   Grid grid_;
   Windows windows_;
-  Product product_;
+  BlockedProduct product_;
 };
 
 }  // namespace

@@ -60,7 +60,7 @@ class PlanarConv final : public Kernel {
     threads::reserve(threads_);
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     const bool skips =
         has_rows_to_skip() &&
         are_finite(call.arguments[1], {1, shapes_.filter.product(), 0, sizeof(float)});
@@ -83,14 +83,14 @@ class PlanarConv final : public Kernel {
     return windows_.scratch_bytes() + (inputs_ + outputs_) * plane_bytes_;
   }
 
-  void compute(const Call& call, Range pixels, bool skips, std::byte* scratch) const {
+  void compute(const KernelCall& call, Range pixels, bool skips, std::byte* scratch) const {
     const Loops& loops = products_.loops;
     const int64_t size = loops.element_size;
     const Windows::Band band = windows_.stage(call.arguments[0], pixels, scratch);
-    const Rows sums = {scratch + windows_.scratch_bytes(), plane_bytes_};
+    const StridedRows sums = {scratch + windows_.scratch_bytes(), plane_bytes_};
     const std::byte* planes = band.data;
     if (inputs_ > 1) {
-      const Rows transposed = {sums.data + outputs_ * plane_bytes_, plane_bytes_};
+      const StridedRows transposed = {sums.data + outputs_ * plane_bytes_, plane_bytes_};
       loops.copy({band.data, size, inputs_ * size}, inputs_, band.copied_bytes / (inputs_ * size),
                  transposed, RowEnd::kPadded);
       planes = transposed.data;
@@ -132,7 +132,7 @@ class PlanarConv final : public Kernel {
   // Leaves out the rows of the filter that meet only padding, which can change only a sum of -0.
   // The windows start at output row `top`, and each further row is `pitch` windows on.
   void multiply_inside(const std::byte* filter, const std::byte* planes, int64_t windows,
-                       int64_t pitch, int64_t top, Rows sums) const {
+                       int64_t pitch, int64_t top, StridedRows sums) const {
     const WindowAxis& down = shapes_.geometry.height;
     const auto taps_above = [&](int64_t image_row, int64_t window) {
       const int64_t distance = image_row + down.pad_before - top - window / pitch;
@@ -147,7 +147,7 @@ class PlanarConv final : public Kernel {
     }
   }
 
-  bool has_negative_zero(Rows sums, int64_t windows) const {
+  bool has_negative_zero(StridedRows sums, int64_t windows) const {
     using Words = uint32_t __attribute__((vector_size(16)));
     Words found = {};
     for (int64_t output = 0; output < outputs_; ++output, sums.data += sums.stride) {
@@ -162,7 +162,7 @@ class PlanarConv final : public Kernel {
 
   // The transposed filter is the left operand.
   void multiply(const std::byte* filter, const std::byte* planes, Range windows, Range taps,
-                Rows sums) const {
+                StridedRows sums) const {
     const Loops& loops = products_.loops;
     const int64_t stride = products_.output_stride;
     Block block = {.rows = products_.columns,

@@ -70,7 +70,7 @@ class ScatterConv final : public Kernel {
     cuts_.push_back(static_cast<int32_t>(channels));
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     if (!is_worth_it(call) || !scatter(call)) dense_->run(call);
   }
 
@@ -107,7 +107,7 @@ class ScatterConv final : public Kernel {
     targets_.resize(cuts_.size() * planes_.pieces, static_cast<int32_t>(spare_plane()));
   }
 
-  bool is_worth_it(const Call& call) const {
+  bool is_worth_it(const KernelCall& call) const {
     const int64_t size = shapes_.image.product(1, 4);
     const double allowed = most_nonzero(shapes_, planes_);
     double spare = 0;
@@ -132,7 +132,7 @@ class ScatterConv final : public Kernel {
   }
 
   // False if a sum ended as -0.
-  bool scatter(const Call& call) const {
+  bool scatter(const KernelCall& call) const {
     auto* const weights = reinterpret_cast<float*>(call.scratch);
     pack(call.argument<float>(1), weights);
     std::atomic<bool> is_exact = true;

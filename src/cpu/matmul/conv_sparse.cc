@@ -61,7 +61,7 @@ class SparseConv final : public Kernel {
   }
   bool has_packed(size_t argument) const override { return argument == 1; }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     auto* nonzero = reinterpret_cast<uint64_t*>(call.scratch + threads_ * worker_scratch());
     const int64_t scans = ceil_div(image_pixels_, kPixelsInScan);
     threads::parallel_for(threads_, scans * segments_, [&](int64_t task, int) {
@@ -120,7 +120,7 @@ class SparseConv final : public Kernel {
     return reinterpret_cast<const float*>(packed_.get()) + panel * taps_ * segments_ * slice_size();
   }
 
-  void compute(const Call& call, const uint64_t* nonzero, Range band, int64_t panel,
+  void compute(const KernelCall& call, const uint64_t* nonzero, Range band, int64_t panel,
                std::byte* scratch) const {
     auto* sources = reinterpret_cast<int32_t*>(scratch + chain_bytes());
     const int64_t column = panel * loops_.columns;
@@ -152,7 +152,7 @@ class SparseConv final : public Kernel {
 
   // A result of -0 came from products that underflowed, and any bias is -0 too. It is worked out
   // again with no term skipped.
-  void settle_zeros(const Call& call, Range band, int64_t panel, float* results) const {
+  void settle_zeros(const KernelCall& call, Range band, int64_t panel, float* results) const {
     for (int64_t pixel = band.begin; pixel < band.end; ++pixel, results += shapes_.output[3]) {
       for (int64_t column = 0; column < loops_.columns; ++column) {
         if (results[column] != 0 || !std::signbit(results[column])) continue;

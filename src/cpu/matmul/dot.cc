@@ -27,7 +27,7 @@ class LongDot final : public Kernel {
     threads::reserve(threads_);
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     const int64_t size = loops_.element_size;
     const int64_t whole = k_ / kChainLength;
     std::byte* sums = call.scratch + threads_ * worker_scratch();
@@ -52,7 +52,7 @@ class LongDot final : public Kernel {
  private:
   int64_t worker_scratch() const { return 2 * kChainLength * row_bytes_; }
 
-  void compute(const Call& call, Range chains, int64_t depth, std::byte* sums,
+  void compute(const KernelCall& call, Range chains, int64_t depth, std::byte* sums,
                std::byte* scratch) const {
     std::byte* const operands[] = {scratch, scratch + kChainLength * row_bytes_};
     for (const int side : {0, 1}) {

@@ -139,8 +139,9 @@ class MatMul final : public Kernel {
                          .cycles = cycles,
                          .threads = split_.is_useful() ? 1 : threads_});
     if (!split_.is_useful()) threads_ = std::min<int64_t>(threads_, grid_.task_count());
-    const Product::Use use = {grid_.cell_rows(), grid_.cell_columns(), problem_.left, packed};
-    product_ = Product(loops, right, use);
+    const BlockedProduct::Use use = {grid_.cell_rows(), grid_.cell_columns(), problem_.left,
+                                     packed};
+    product_ = BlockedProduct(loops, right, use);
     worker_scratch_ = product_.scratch_bytes();
     if (transposed_) {
       strip_columns_ =
@@ -154,7 +155,7 @@ class MatMul final : public Kernel {
     threads::reserve(threads_);
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     if (whole_) return run_whole_blocks(call, *whole_);
     run_tasks(
         {{call.arguments[transposed_ ? 1 : 0], problem_.left.row_stride, problem_.left.step_stride},
@@ -198,7 +199,7 @@ class MatMul final : public Kernel {
   }
 
   // Nanoseconds count here.
-  void run_whole_blocks(const Call& call, const Product::Whole& whole) const {
+  void run_whole_blocks(const KernelCall& call, const BlockedProduct::Whole& whole) const {
     Block block = whole.block;
     block.result.data = call.arguments[2];
     block.finish.bias = add_bias_ ? call.arguments[3] : nullptr;
@@ -217,7 +218,7 @@ class MatMul final : public Kernel {
     if (split_.is_useful()) {
       return split_.run(product_.loops(), operands.result.data, operands.finish,
                         scratch + threads_ * worker_scratch_,
-                        [&](Range steps, Rows sums, int worker) {
+                        [&](Range steps, StridedRows sums, int worker) {
                           compute({operands.left, operands.right, sums, {}}, grid_.cell(0), steps,
                                   scratch + worker * worker_scratch_);
                         });
@@ -241,7 +242,7 @@ class MatMul final : public Kernel {
     }
     const Loops& loops = product_.loops();
     const int64_t size = loops.element_size;
-    const Rows strip = {scratch + product_.scratch_bytes(), strip_columns_ * size};
+    const StridedRows strip = {scratch + product_.scratch_bytes(), strip_columns_ * size};
     Finish finish = item.finish;
     if (finish.bias) finish.bias += cell.rows.begin * size;
     for (int64_t first = cell.columns.begin; first < cell.columns.end; first += strip_columns_) {
@@ -249,8 +250,9 @@ class MatMul final : public Kernel {
       const std::byte* right = item.right + first * problem_.right.column_stride;
       product_.run({item.left, right, strip, {}}, rows, {0, count}, steps, scratch);
       loops.finish_transposed(strip, rows, count, finish);
-      const Rows to = {item.result.data + first * item.result.stride + cell.rows.begin * size,
-                       item.result.stride};
+      const StridedRows to = {
+          item.result.data + first * item.result.stride + cell.rows.begin * size,
+          item.result.stride};
       if (to.stride == size) {
         std::memcpy(to.data, strip.data, count * size);
       } else {
@@ -260,8 +262,8 @@ class MatMul final : public Kernel {
   }
 
   Problem problem_;
-  Product product_;
-  std::optional<Product::Whole> whole_;
+  BlockedProduct product_;
+  std::optional<BlockedProduct::Whole> whole_;
   PackedWeights packed_;
   bool add_bias_;
   bool relu_;

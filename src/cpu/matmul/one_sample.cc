@@ -26,7 +26,7 @@ class OneSample final : public Kernel {
     last_loop_ = widths[last_column / lanes];
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     if (last_offset_ != 0) return run_groups(call);
     run_group(last_loop_, last_, call, 0);
   }
@@ -35,12 +35,13 @@ class OneSample final : public Kernel {
 
  private:
   // `offset` is in bytes, along a row of the result.
-  void run_group(ShortRowLoop loop, const ShortRow& group, const Call& call, int64_t offset) const {
+  void run_group(ShortRowLoop loop, const ShortRow& group, const KernelCall& call,
+                 int64_t offset) const {
     loop(group, call.arguments[0], adds_bias_ ? call.arguments[3] + offset : nullptr,
          call.arguments[2] + offset);
   }
 
-  [[gnu::noinline]] void run_groups(const Call& call) const {
+  [[gnu::noinline]] void run_groups(const KernelCall& call) const {
     for (int64_t offset = 0; offset < last_offset_; offset += kShortRowVectors * lanes_ * kSize) {
       run_group(widest_loop_,
                 {packed_.get() + last_.depth * offset, last_.depth, lanes_, last_.relu}, call,

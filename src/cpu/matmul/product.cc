@@ -52,12 +52,12 @@ Isa isa_for_row(Isa isa, DType dtype, int64_t columns) {
 }
 
 // Where a vector is a whole cache line, each load from a misaligned operand touches two.
-bool Product::minds_alignment(const Use& use, int64_t least_uses) const {
+bool BlockedProduct::minds_alignment(const Use& use, int64_t least_uses) const {
   return loops_.lanes * loops_.element_size >= kAlignment && loops_.form == Form::kMatrix &&
          use.rows >= least_uses * loops_.tile_rows;
 }
 
-Product::RightMode Product::choose_mode(const Use& use) const {
+BlockedProduct::RightMode BlockedProduct::choose_mode(const Use& use) const {
   if (use.packed) return RightMode::kConstant;
   const int64_t size = loops_.element_size;
   const bool single_row = use.rows == 1 && use.left.step_stride == size;
@@ -95,7 +95,7 @@ Product::RightMode Product::choose_mode(const Use& use) const {
   return use.rows / loops_.tile_rows <= most_uses ? RightMode::kInPlace : RightMode::kPacked;
 }
 
-int64_t Product::choose_block_columns(const Use& use) const {
+int64_t BlockedProduct::choose_block_columns(const Use& use) const {
   const int64_t size = loops_.element_size;
   if (mode_ == RightMode::kStreamed) return kSmallBytes / 2 / size;
   if (mode_ == RightMode::kTransposed) {
@@ -129,7 +129,7 @@ int64_t Product::choose_block_columns(const Use& use) const {
 
 // A copy costs about what one more tile would, so each element has to serve many. It pays soonest
 // where the operand's lines crowd a few sets of the cache.
-bool Product::should_pack_left(const Use& use) const {
+bool BlockedProduct::should_pack_left(const Use& use) const {
   const int64_t size = loops_.element_size;
   const int64_t least_rows = (looks_ahead_ ? 64 : 16) * loops_.tile_rows;
   if (!loops_.has_narrow_panels || mode_ >= RightMode::kSliced || use.rows < least_rows) {
@@ -143,7 +143,7 @@ bool Product::should_pack_left(const Use& use) const {
          panels >= 4;
 }
 
-Product::Product(const Loops& loops, const RightShape& right, const Use& use)
+BlockedProduct::BlockedProduct(const Loops& loops, const RightShape& right, const Use& use)
     : loops_(loops),
       right_(right),
       mode_(choose_mode(use)),
@@ -172,8 +172,9 @@ Product::Product(const Loops& loops, const RightShape& right, const Use& use)
   }
 }
 
-[[gnu::always_inline]] inline Right Product::find_right(const std::byte* right, Range columns,
-                                                        Range steps, std::byte* scratch) const {
+[[gnu::always_inline]] inline Right BlockedProduct::find_right(const std::byte* right,
+                                                               Range columns, Range steps,
+                                                               std::byte* scratch) const {
   const int64_t size = loops_.element_size;
   const int64_t panel_bytes = loops_.panel_columns * size;
   const int64_t depth = steps.size();
@@ -202,9 +203,10 @@ Product::Product(const Loops& loops, const RightShape& right, const Use& use)
   return {corner, panel_bytes, step, scratch, tail_bytes, nullptr};
 }
 
-[[gnu::always_inline]] inline Block Product::find_block(const Operands& operands, int64_t rows,
-                                                        Range columns, Range chain, Range steps,
-                                                        std::byte* scratch) const {
+[[gnu::always_inline]] inline Block BlockedProduct::find_block(const Operands& operands,
+                                                               int64_t rows, Range columns,
+                                                               Range chain, Range steps,
+                                                               std::byte* scratch) const {
   const int64_t offset = columns.begin * loops_.element_size;
   Block block;  // Filled one by one: a braced list would clear it first, which is slow.
   block.rows = rows;
@@ -223,10 +225,10 @@ Product::Product(const Loops& loops, const RightShape& right, const Use& use)
   return block;
 }
 
-void Product::run_with_packed_left(const Operands& operands, int64_t rows, Range columns,
-                                   Range steps, std::byte* scratch) const {
+void BlockedProduct::run_with_packed_left(const Operands& operands, int64_t rows, Range columns,
+                                          Range steps, std::byte* scratch) const {
   const Left& left = operands.left;
-  const Rows copy = {scratch + left_offset_, left_stride_};
+  const StridedRows copy = {scratch + left_offset_, left_stride_};
   for (int64_t step = steps.begin; step < steps.end; step += kChainLength) {
     const Range chain = {step, std::min(step + kChainLength, steps.end)};
     loops_.copy({left.data + step * left.step_stride, left.row_stride, left.step_stride}, rows,
@@ -243,11 +245,11 @@ void Product::run_with_packed_left(const Operands& operands, int64_t rows, Range
 
 // Going down a panel would take one cache line from each of many pages. So the tiles cross the
 // block after a few steps, and their sums wait in scratch memory.
-void Product::multiply_in_slices(Block block, std::byte* scratch) const {
+void BlockedProduct::multiply_in_slices(Block block, std::byte* scratch) const {
   const int64_t size = loops_.element_size;
   const int64_t whole = block.columns & -loops_.panel_columns;
-  const Rows sums = {scratch + packed_bytes(loops_, block.depth, loops_.panel_columns),
-                     odd_lines(block_columns_ * size)};
+  const StridedRows sums = {scratch + packed_bytes(loops_, block.depth, loops_.panel_columns),
+                            odd_lines(block_columns_ * size)};
   Block slice = block;
   slice.columns = whole;
   slice.result = sums;
@@ -270,8 +272,8 @@ void Product::multiply_in_slices(Block block, std::byte* scratch) const {
   loops_.multiply(block);
 }
 
-void Product::run(const Operands& operands, int64_t rows, Range columns, Range steps,
-                  std::byte* scratch) const {
+void BlockedProduct::run(const Operands& operands, int64_t rows, Range columns, Range steps,
+                         std::byte* scratch) const {
   if (mode_ >= RightMode::kStreamed) return run_single_row(operands, columns, steps, scratch);
   if (left_stride_ > 0) {
     for (Operands part = operands; rows > 0; rows -= kRevisitedRows) {
@@ -311,7 +313,7 @@ void Product::run(const Operands& operands, int64_t rows, Range columns, Range s
   }
 }
 
-std::optional<Product::Whole> Product::as_one_block(const Use& use) const {
+std::optional<BlockedProduct::Whole> BlockedProduct::as_one_block(const Use& use) const {
   if (right_.k > kChainLength || block_columns_ < right_.n || scratch_bytes() > 0) return {};
   const int64_t size = loops_.element_size;
   const int64_t tail = right_.n % loops_.panel_columns;
@@ -331,8 +333,8 @@ std::optional<Product::Whole> Product::as_one_block(const Use& use) const {
                depth * (right_.n - tail) * size};
 }
 
-void Product::run_single_row(const Operands& operands, Range columns, Range steps,
-                             std::byte* scratch) const {
+void BlockedProduct::run_single_row(const Operands& operands, Range columns, Range steps,
+                                    std::byte* scratch) const {
   const int64_t size = loops_.element_size;
   const RowLoop loop = mode_ == RightMode::kStreamed ? loops_.row.streamed : loops_.row.transposed;
   for (int64_t column = columns.begin; column < columns.end; column += block_columns_) {
@@ -348,7 +350,7 @@ void Product::run_single_row(const Operands& operands, Range columns, Range step
   }
 }
 
-std::string Product::describe() const {
+std::string BlockedProduct::describe() const {
   constexpr std::string_view kModes[] = {"packed once", "packed",   "in place",
                                          "sliced",      "streamed", "turned in registers"};
   return cat("tiles ", loops_.tile_rows, "x", loops_.panel_columns, ", blocks ",

@@ -24,19 +24,19 @@ struct Range {
   int64_t size() const { return end - begin; }
 };
 
-// The operands of `Product::run`. `left` and `result` start at the first row that is wanted, and
-// all of them at column 0 and step 0.
+// The operands of `BlockedProduct::run`. `left` and `result` start at the first row that is wanted,
+// and all of them at column 0 and step 0.
 struct Operands {
   Left left;
   const std::byte* right;
-  Rows result;
+  StridedRows result;
   Finish finish;
   // What the next call will read. The last blocks prefetch it, in place of constant weights.
   const std::byte* needed_next = nullptr;
   int64_t needed_next_bytes = 0;
 };
 
-class Product {
+class BlockedProduct {
  public:
   // What the largest call looks like.
   struct Use {
@@ -46,8 +46,8 @@ class Product {
     bool packed = false;
   };
 
-  Product() = default;
-  Product(const Loops& loops, const RightShape& right, const Use& use);
+  BlockedProduct() = default;
+  BlockedProduct(const Loops& loops, const RightShape& right, const Use& use);
 
   // `columns` begins at a whole panel, and `steps` at a whole chain.
   void run(const Operands& operands, int64_t rows, Range columns, Range steps,

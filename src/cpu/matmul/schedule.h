@@ -70,7 +70,7 @@ class Grid {
 class ChainSplit {
  public:
   // Computes the chains over `steps` into `sums`, with nothing added.
-  using Compute = FunctionRef<void(Range steps, Rows sums, int worker)>;
+  using Compute = FunctionRef<void(Range steps, StridedRows sums, int worker)>;
 
   ChainSplit() = default;
   ChainSplit(const Loops& loops, int64_t rows, int64_t columns, int64_t k, int threads);

@@ -141,7 +141,7 @@ class Strassen final : public Kernel {
     threads::reserve(threads_);
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     const int64_t rounds = std::ssize(products_) * passes_;
     const int64_t tasks = threads_ == 1 ? 1 : threads_ * kTasksPerThread;
     for (int64_t item = 0; item < spec_.batch.product(); ++item) {

@@ -107,7 +107,7 @@ class Winograd final : public Kernel {
         weights, {{tile, loops_.panel_columns, inputs_, outputs_}, filter_bytes(), transform});
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     const auto scratch_of = [&](int worker) {
       return floats(call.scratch) + worker * worker_length();
     };
@@ -187,7 +187,7 @@ class Winograd final : public Kernel {
 
   // The transforms would wait for memory, so the products fetch the pixels for them, in turns from
   // the image and the output. Both are used in the order of memory, give or take a row of tiles.
-  void fetch_pixels(const Call& call, Range tiles, int64_t point, Block& block) const {
+  void fetch_pixels(const KernelCall& call, Range tiles, int64_t point, Block& block) const {
     const bool is_output = point % 2 == 1;
     const int64_t tile_bytes = is_output ? output_bytes_per_tile_ : image_bytes_per_tile_;
     const int64_t first =
@@ -200,7 +200,7 @@ class Winograd final : public Kernel {
   }
 
   // Point p's inputs are in slot p + 1, and its results replace the used-up inputs in slot p.
-  void multiply(const Call& call, const std::byte* filter, const Grid::Cell& cell,
+  void multiply(const KernelCall& call, const std::byte* filter, const Grid::Cell& cell,
                 float* slots) const {
     const int64_t panel = loops_.panel_columns;
     const int64_t column_bytes = inputs_ * kSize;
@@ -233,7 +233,7 @@ class Winograd final : public Kernel {
     }
   }
 
-  void compute(const Call& call, const std::byte* filter, const Grid::Cell& cell,
+  void compute(const KernelCall& call, const std::byte* filter, const Grid::Cell& cell,
                float* spare) const {
     float* outside = spare + spare_length();
     float* slots = outside + row_length_;

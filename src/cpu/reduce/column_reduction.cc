@@ -32,7 +32,7 @@ class ColumnReduction final : public Kernel {
     parts_offset_ = shared_.add(parts_ == 1 ? 0 : items_ * parts_ * slot_bytes_);
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     std::byte* const totals = chunks_ == 1 ? call.arguments[1] : call.scratch + totals_offset_;
     const auto slot_of = [&](int64_t task) {
       return call.scratch + parts_offset_ + task * slot_bytes_;
@@ -78,7 +78,7 @@ class ColumnReduction final : public Kernel {
     int64_t rows;
   };
 
-  Chunk chunk_of(const Call& call, int64_t item) const {
+  Chunk chunk_of(const KernelCall& call, int64_t item) const {
     const int64_t first = item % chunks_ * kReduceChunk;
     return {call.arguments[0] + (item / chunks_ * split_.extent + first) * row_bytes_,
             std::min(kReduceChunk, split_.extent - first)};

@@ -128,11 +128,11 @@ std::string Reduction::strategy() const {
              producer_.strategy());
 }
 
-void Reduction::run(const Call& call) const {
+void Reduction::run(const KernelCall& call) const {
   tile_slabs_ != 0 ? run_tiles(call) : run_regions(call);
 }
 
-Reduction::Worker Reduction::start_worker(const Call& call, int worker) const {
+Reduction::Worker Reduction::start_worker(const KernelCall& call, int worker) const {
   std::byte* scratch = call.scratch + parts_bytes_ + worker * scratch_.size();
   producer_.start(call.arguments, scratch);
   return {call.arguments, scratch, 0};
@@ -140,7 +140,7 @@ Reduction::Worker Reduction::start_worker(const Call& call, int worker) const {
 
 constexpr int64_t kPiecesBetweenChecks = 64;  // Of tiles or regions.
 
-void Reduction::run_tiles(const Call& call) const {
+void Reduction::run_tiles(const KernelCall& call) const {
   const int64_t slab = split_.extent * split_.inner;
   for_ranges(threads_, split_.outer, tile_slabs_, [&](int64_t first, int64_t last, int index) {
     Worker worker = start_worker(call, index);
@@ -154,7 +154,7 @@ void Reduction::run_tiles(const Call& call) const {
   });
 }
 
-void Reduction::run_regions(const Call& call) const {
+void Reduction::run_regions(const KernelCall& call) const {
   const int64_t extent = split_.extent;
   const int64_t inner = split_.inner;
   const int64_t result_count = split_.outer * inner;

@@ -12,7 +12,7 @@ namespace mind::cpu {
 // lanes.
 class Reduction : public Kernel {
  public:
-  void run(const Call& call) const final;
+  void run(const KernelCall& call) const final;
   int64_t scratch_bytes() const final { return parts_bytes_ + threads_ * scratch_.size(); }
   int thread_count() const final { return threads_; }
   std::string strategy() const final;
@@ -87,9 +87,9 @@ class Reduction : public Kernel {
 
  private:
   void cut_slabs(bool gives_positions);
-  Worker start_worker(const Call& call, int worker) const;
-  void run_tiles(const Call& call) const;
-  void run_regions(const Call& call) const;
+  Worker start_worker(const KernelCall& call, int worker) const;
+  void run_tiles(const KernelCall& call) const;
+  void run_regions(const KernelCall& call) const;
 
   int64_t short_extent_;
   size_t result_argument_;

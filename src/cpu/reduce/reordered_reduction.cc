@@ -13,7 +13,7 @@ class TwoReductions final : public Kernel {
         between_bytes_(
             round_up(second.producer.count * size_of(second.producer.code[0].dtype), kAlignment)) {}
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     std::byte* const arguments[] = {call.arguments[0], call.scratch, call.arguments[1]};
     first_->run({arguments, call.scratch + between_bytes_});
     second_->run({arguments + 1, call.scratch + between_bytes_});

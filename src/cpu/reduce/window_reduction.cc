@@ -27,7 +27,7 @@ class WindowReduction final : public Kernel {
       tap_offsets_[tap] = offset_of(taps.shape, taps.strides, tap) * size_;
   }
 
-  void run(const Call& call) const override {
+  void run(const KernelCall& call) const override {
     const int64_t length = windows_.shape.back();
     for_ranges(threads_, lines_, 1, [&](int64_t first, int64_t last, int worker) {
       std::byte* spare = call.scratch + worker * kFoldDepth * slot_bytes_;

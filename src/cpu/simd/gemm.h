@@ -40,7 +40,7 @@ struct Right {
 };
 
 // Rows of consecutive elements.
-struct Rows {
+struct StridedRows {
   std::byte* data;
   int64_t stride;
 };
@@ -60,13 +60,13 @@ struct Block {
   Left left;
   Right right;
 
-  Rows result;
+  StridedRows result;
   Finish finish;
   // What to prefetch meanwhile. If null, the next rows of the left operand are.
   const std::byte* needed_next;
   int64_t needed_next_bytes;
   // If not null, the chains go on from these sums. Only for whole, narrow panels.
-  Rows earlier;
+  StridedRows earlier;
 };
 
 // A matrix with any strides.
@@ -107,16 +107,16 @@ struct Loops {
   bool has_narrow_panels;
 
   void (*multiply)(const Block& block);
-  void (*copy)(const Source& from, int64_t rows, int64_t columns, Rows to, RowEnd end);
+  void (*copy)(const Source& from, int64_t rows, int64_t columns, StridedRows to, RowEnd end);
   // Copies dense rows into `panels` whole panels of `panel_bytes` a row, one after another.
   void (*pack)(const Source& from, int64_t rows, int64_t panels, int64_t panel_bytes,
                std::byte* to);
   // Adds `count` dense rows x columns matrices to the result in order, then applies `finish`. If
   // that does not add to the result, the first matrix takes its place.
-  void (*add_up)(const std::byte* sums, int64_t count, int64_t rows, int64_t columns, Rows result,
-                 const Finish& finish);
+  void (*add_up)(const std::byte* sums, int64_t count, int64_t rows, int64_t columns,
+                 StridedRows result, const Finish& finish);
   // Applies a bias for each row, and relu, to rows that are padded to whole vectors.
-  void (*finish_transposed)(Rows sums, int64_t rows, int64_t columns, const Finish& finish);
+  void (*finish_transposed)(StridedRows sums, int64_t rows, int64_t columns, const Finish& finish);
   RowLoops row;
 };
 

@@ -8,7 +8,7 @@ inline namespace MIND_SIMD_NAMESPACE {
 namespace {
 
 template <class D>
-void copy_rows(D d, const Source from, int64_t rows, int64_t columns, Rows to, RowEnd end) {
+void copy_rows(D d, const Source from, int64_t rows, int64_t columns, StridedRows to, RowEnd end) {
   const int64_t whole = columns / lanes_of(d) * vector_bytes(d);
   const int64_t rest = columns % lanes_of(d);
   int64_t row = 0;
@@ -33,7 +33,8 @@ void copy_rows(D d, const Source from, int64_t rows, int64_t columns, Rows to, R
 }
 
 template <class D>
-void copy_elements(D d, const Source from, int64_t rows, int64_t columns, Rows to, RowEnd end) {
+void copy_elements(D d, const Source from, int64_t rows, int64_t columns, StridedRows to,
+                   RowEnd end) {
   constexpr int64_t kSize = sizeof(hn::TFromD<D>);
   const int64_t last_vector = (columns - 1) / lanes_of(d) * vector_bytes(d);
   for (int64_t row = 0; row < rows; ++row) {
@@ -49,15 +50,16 @@ void copy_elements(D d, const Source from, int64_t rows, int64_t columns, Rows t
 #if !MIND_TRANSPOSES_IN_REGISTERS
 
 template <class D>
-void transpose(D d, const Source from, int64_t rows, int64_t columns, Rows to, RowEnd end) {
+void transpose(D d, const Source from, int64_t rows, int64_t columns, StridedRows to, RowEnd end) {
   copy_elements(d, from, rows, columns, to, end);
 }
 
 #else
 
 template <class D, size_t... kLane>
-HWY_INLINE void transpose_square(D d, const Source from, int64_t rows, int64_t columns, Rows to,
-                                 RowEnd end, std::index_sequence<kLane...> each_lane) {
+HWY_INLINE void transpose_square(D d, const Source from, int64_t rows, int64_t columns,
+                                 StridedRows to, RowEnd end,
+                                 std::index_sequence<kLane...> each_lane) {
   constexpr int64_t kCount = sizeof...(kLane);
   hn::Vec<D> square[kCount];
   load_square(d, from.data, from.column_stride, rows, columns, square, each_lane);
@@ -76,7 +78,7 @@ HWY_INLINE void transpose_square(D d, const Source from, int64_t rows, int64_t c
 }
 
 template <class D>
-void transpose(D d, const Source from, int64_t rows, int64_t columns, Rows to, RowEnd end) {
+void transpose(D d, const Source from, int64_t rows, int64_t columns, StridedRows to, RowEnd end) {
   constexpr int64_t kCount = hn::MaxLanes(D());
   constexpr int64_t kSize = sizeof(hn::TFromD<D>);
   // Where narrow rows lie end to end, the next ones overwrite the padding of a whole store.
@@ -98,7 +100,8 @@ void transpose(D d, const Source from, int64_t rows, int64_t columns, Rows to, R
 }  // namespace
 
 template <class T>
-void Copies<T>::copy(const Source& from, int64_t rows, int64_t columns, Rows to, RowEnd end) {
+void Copies<T>::copy(const Source& from, int64_t rows, int64_t columns, StridedRows to,
+                     RowEnd end) {
   // Only bits move, so integers share the floats' code.
   const hn::ScalableTag<std::conditional_t<sizeof(T) == 4, float, double>> d;
   if (from.column_stride == sizeof(T)) return copy_rows(d, from, rows, columns, to, end);
@@ -138,7 +141,7 @@ void Copies<T>::pack(const Source& from, int64_t rows, int64_t panels, int64_t p
 
 template <class T>
 void Copies<T>::add_up(const std::byte* sums, int64_t count, int64_t rows, int64_t columns,
-                       Rows result, const Finish& finish) {
+                       StridedRows result, const Finish& finish) {
   const hn::ScalableTag<T> d;
   constexpr int64_t kSize = sizeof(T);
   for (int64_t row = 0; row < rows; ++row) {
@@ -157,7 +160,8 @@ void Copies<T>::add_up(const std::byte* sums, int64_t count, int64_t rows, int64
 }
 
 template <class T>
-void Copies<T>::finish_transposed(Rows sums, int64_t rows, int64_t columns, const Finish& finish) {
+void Copies<T>::finish_transposed(StridedRows sums, int64_t rows, int64_t columns,
+                                  const Finish& finish) {
   const hn::ScalableTag<T> d;
   const bool rectifies = finish.relu;
   const T* bias = reinterpret_cast<const T*>(finish.bias);

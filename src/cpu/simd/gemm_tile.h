@@ -128,7 +128,7 @@ class Tile<T, kForm, kRows, kVectors, kPanels, kWholePanels, std::integer_sequen
     }
   }
 
-  static HWY_INLINE Rows place(Rows rows, const Cursor& at) {
+  static HWY_INLINE StridedRows place(StridedRows rows, const Cursor& at) {
     return {rows.data + at.row * rows.stride + at.column * kSize, rows.stride};
   }
 
@@ -137,7 +137,7 @@ class Tile<T, kForm, kRows, kVectors, kPanels, kWholePanels, std::integer_sequen
 
   // The address of each sum in turn.
   template <int kIndex>
-  static HWY_INLINE std::byte* next(Rows& rows) {
+  static HWY_INLINE std::byte* next(StridedRows& rows) {
     if constexpr (kIndex % kWidth == 0) {
       if constexpr (kIndex > 0) rows.data += rows.stride;
       hide_from_optimiser(rows.data);
@@ -204,7 +204,7 @@ class Tile<T, kForm, kRows, kVectors, kPanels, kWholePanels, std::integer_sequen
 
   // Each line counts back from the last byte, because the tile before has fetched a line that the
   // two share.
-  static HWY_INLINE void prefetch_results(Rows result) {
+  static HWY_INLINE void prefetch_results(StridedRows result) {
     result.data += kWidth * vector_bytes(D()) - 1;
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row, result.data += result.stride) {
@@ -227,7 +227,7 @@ class Tile<T, kForm, kRows, kVectors, kPanels, kWholePanels, std::integer_sequen
     const std::byte* right = at.right;
     const int64_t left_step = block.left.step_stride;
     if (!kCompact && kNarrow && kWholePanels && block.earlier.data) {
-      Rows earlier = place(block.earlier, at);
+      StridedRows earlier = place(block.earlier, at);
       ((sum = load(D(), next<kSum>(earlier))), ...);
     } else if (!kCompact && kTakesRuns && block.depth >= kPrefetchingDepth) {
       prefetch_results(place(block.result, at));
@@ -282,9 +282,9 @@ class Tile<T, kForm, kRows, kVectors, kPanels, kWholePanels, std::integer_sequen
       } while (--steps_left != 0);
     }
 
-    Rows result = place(block.result, at);
+    StridedRows result = place(block.result, at);
     if (block.finish.add_to_result) {
-      Rows earlier = result;
+      StridedRows earlier = result;
       ((sum = hn::Add(read<kSum>(next<kSum>(earlier), at), sum)), ...);
     }
     if (block.finish.bias) {

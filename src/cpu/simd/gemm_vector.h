@@ -90,12 +90,13 @@ HWY_INLINE hn::Vec<D> relu(D d, hn::Vec<D> x) {
 // Defined in gemm_copy.cc for float, double, int32_t and int64_t. See `Loops`.
 template <class T>
 struct Copies {
-  static void copy(const Source& from, int64_t rows, int64_t columns, Rows to, RowEnd end);
+  static void copy(const Source& from, int64_t rows, int64_t columns, StridedRows to, RowEnd end);
   static void pack(const Source& from, int64_t rows, int64_t panels, int64_t panel_bytes,
                    std::byte* to);
   static void add_up(const std::byte* sums, int64_t count, int64_t rows, int64_t columns,
-                     Rows result, const Finish& finish);
-  static void finish_transposed(Rows sums, int64_t rows, int64_t columns, const Finish& finish);
+                     StridedRows result, const Finish& finish);
+  static void finish_transposed(StridedRows sums, int64_t rows, int64_t columns,
+                                const Finish& finish);
 };
 
 // Defined in gemm_row.cc for float and double.

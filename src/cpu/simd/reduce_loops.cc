@@ -154,7 +154,7 @@ constexpr bool is_max(ReduceKind kind) {
 
 template <class T, class W = Wrapping<T>>
 ReduceLoops loops_of(ReduceKind kind) {
-  if (kind == ReduceKind::kProd) return kValueLoops<W, Product<W>>;
+  if (kind == ReduceKind::kProd) return kValueLoops<W, Prod<W>>;
   if (kind == ReduceKind::kSum) {
     ReduceLoops loops = kValueLoops<W, Sum<W>>;
     if constexpr (kIsFloat<T>) {

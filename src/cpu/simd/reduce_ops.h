@@ -21,7 +21,7 @@ struct Sum {
 };
 
 template <class T>
-struct Product {
+struct Prod {
   static constexpr T kIdentity = 1;
   template <class V>
   static HWY_INLINE V apply(V a, V b) {

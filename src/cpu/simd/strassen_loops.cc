@@ -72,7 +72,7 @@ struct Tile<T, std::integer_sequence<int, kSum...>> {
 };
 
 template <class T, Update kUpdate>
-HWY_INLINE void update_patch(Patch to, Rows from, int sign) {
+HWY_INLINE void update_patch(Patch to, StridedRows from, int sign) {
   const hn::ScalableTag<T> d;
   const auto updated = [&](auto old, auto term) {
     const auto factor = hn::Set(d, static_cast<T>(sign));
@@ -94,7 +94,7 @@ HWY_INLINE void update_patch(Patch to, Rows from, int sign) {
 }
 
 template <class T>
-void accumulate_patch(const Patch& to, Rows from, int sign, Update update) {
+void accumulate_patch(const Patch& to, StridedRows from, int sign, Update update) {
   if (update == Update::kSet) return update_patch<T, Update::kSet>(to, from, sign);
   if (update == Update::kAdd) return update_patch<T, Update::kAdd>(to, from, sign);
   update_patch<T, Update::kAddThenRelu>(to, from, sign);

@@ -30,9 +30,9 @@ inline constexpr int64_t kStripRows = 6;
 
 // Whole tiles side by side. `right` holds their panels, each stored row by row.
 struct Strip {
-  gemm::Rows left;
-  gemm::Rows right;  // The stride is from one panel to the next.
-  gemm::Rows result;
+  gemm::StridedRows left;
+  gemm::StridedRows right;  // The stride is from one panel to the next.
+  gemm::StridedRows result;
   int64_t panels;
   int64_t depth;
 };
@@ -41,7 +41,7 @@ struct StripLoops {
   int64_t panel_columns;  // A power of two.
   void (*multiply)(const Strip& strip, Wanted wanted);
   // Updates each element of `to` with `sign` times the same one of `from`.
-  void (*accumulate)(const Patch& to, gemm::Rows from, int sign, Update update);
+  void (*accumulate)(const Patch& to, gemm::StridedRows from, int sign, Update update);
 };
 
 // For f32 and f64.

@@ -9,7 +9,7 @@ namespace mind {
 
 // With several `parts`, each is one block of k, and stores its sums as a further set of batches.
 template <class I>
-struct Product {
+struct GemmShape {
   I batches;
   I m;
   I n;
@@ -59,7 +59,7 @@ struct Patches {
 // A thread for each output, where there is little for neighbours to share. It reads both operands
 // `kRun` terms at a time.
 template <class T, int kRun, int kUnrolled, class I, class Left, class Right, class Store>
-__forceinline__ void chained_product(Product<I> p, const Left& left, const Right& right,
+__forceinline__ void chained_product(GemmShape<I> p, const Left& left, const Right& right,
                                      const Store& store) {
   I part = thread_number<I>();
   const I column = take_axis(part, p.n);
@@ -151,7 +151,7 @@ struct Panel {
 // multiplied. Without `kHasChains` a part is one block of k, which saves half the registers.
 template <class T, int kRows, int kColumns, class LeftReading, class RightReading, int kRun,
           bool kHasChains, class I, class Left, class Right, class Store>
-__forceinline__ void tiled_product(Product<I> p, const Left& left, const Right& right,
+__forceinline__ void tiled_product(GemmShape<I> p, const Left& left, const Right& right,
                                    const Store& store) {
   using LeftPanel = Panel<T, kRows, LeftReading>;
   using RightPanel = Panel<T, kColumns, RightReading>;
@@ -222,7 +222,7 @@ __forceinline__ void tiled_product(Product<I> p, const Left& left, const Right& 
 
 // `sums` is [parts, batches, m, n].
 template <class T, class I, class Store>
-__forceinline__ void add_parts(Product<I> p, const T* sums, const Store& store) {
+__forceinline__ void add_parts(GemmShape<I> p, const T* sums, const Store& store) {
   const I count = p.batches * p.m * p.n;
   I position = thread_number<I>();
   if (position >= count) return;
