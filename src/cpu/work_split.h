@@ -11,7 +11,8 @@ namespace mind::cpu {
 
 // Rough costs on one core. They only decide how many threads a kernel takes.
 inline constexpr double kNanosecondsPerByte = 0.008;
-inline constexpr double kNanosecondsPerThread = 8000;
+inline constexpr double kNanosecondsPerStridedElement = 0.2;
+inline constexpr double kNanosecondsPerThread = 8000;  // The least that repays waking one.
 
 // More tasks than threads, so that a late or slow thread holds the others up less.
 inline constexpr int64_t kTasksPerThread = 4;

@@ -48,7 +48,7 @@ class KernelWriter {
   // Where flat `position` of a collapsed layout lies.
   std::string offset(const Layout& layout, std::string_view position);
 
-  // Indices must be able to count this far. Numbers and arguments are noted already.
+  // The index type must hold this value. Numbers and arguments are noted automatically.
   void note_reach(int64_t value);
 
   template <class... Parts>
@@ -56,8 +56,8 @@ class KernelWriter {
     body_ += cat("  ", parts..., '\n');
   }
 
-  // Room for two blocks on a multiprocessor allows a thread 128 registers, and for one 255. With no
-  // number, ptxas may spill to get down to 32.
+  // `resident_blocks` is the occupancy to compile for: two blocks per SM allow a thread 128
+  // registers, and one allows 255. Without that bound, ptxas may spill to get down to 32.
   Launch finish(int64_t threads, int shared_bytes = 0, int resident_blocks = 2);
 
  private:

@@ -155,7 +155,7 @@ StepCode write_map(const StepView& step, std::string_view kind, const MapSpec& s
   return {{out.finish(ceil_div(spec.count, width))}, 0, cat(width, " elements a thread")};
 }
 
-// The producer is written out once for each element.
+// One thread reduces an axis of up to this length, with the producer unrolled for each element.
 constexpr int64_t kLongestForAThread = 16;
 
 // One launch of a reduction, from [outer, extent, inner] to [outer, pieces, inner]. The last writes
@@ -171,7 +171,8 @@ struct ReduceStage {
   std::string reducer() const { return cat("Reduce_", name_of(spec.kind), '<', dtype(), '>'); }
   int64_t count() const { return spec.split.outer * pieces * spec.split.inner; }
   int64_t scratch_end() const {
-    const int64_t state_bytes = gives_index(spec.kind) ? 16 : size_of(dtype());
+    constexpr int64_t kValueAndIndexBytes = 16;
+    const int64_t state_bytes = gives_index(spec.kind) ? kValueAndIndexBytes : size_of(dtype());
     return scratch_offset + (pieces > 1 ? round_up(count() * state_bytes, kAccessBytes) : 0);
   }
 

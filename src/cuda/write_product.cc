@@ -6,6 +6,21 @@
 namespace mind::cuda {
 namespace {
 
+// A smaller product would leave most of the smallest tile idle, and takes a thread for each output.
+constexpr int64_t kFewestTiledRows = kTileSide / 2;
+constexpr int64_t kFewestTiledColumns = kTileSide / 4;
+constexpr int64_t kLeastTiledDepth = kTileDepth / 2;
+// A thread's registers hold this much of a column of outputs.
+constexpr int kMostColumnBytes = 32;
+// With more outputs a thread uses too many registers for two blocks per SM.
+constexpr int kMostOutputsForTwoBlocks = 32;
+// Split-k costs a second launch, and scratch memory for its partial sums.
+constexpr int64_t kFewestParts = 3;
+constexpr int64_t kMostPartialSums = int64_t{1} << 24;
+// How many terms an untiled product loads at once, when it is large and when it is small.
+constexpr int kLargeUnroll = 16;
+constexpr int kSmallUnroll = 4;
+
 // How an operand's neighbours in memory lie, and how many of them one access can take.
 struct Reading {
   bool is_along_k;
@@ -31,7 +46,7 @@ struct GemmProblem {
   Reading left;
   Reading right;
   bool has_groups;          // Then the batches of the result lie side by side in each row.
-  bool is_k_fixed = false;  // By the weights alone, so that compiling it in costs no more kernels.
+  bool is_k_fixed = false;  // The weights decide k, so it can be a constant in the kernel.
 };
 
 // The outputs that each thread of a block keeps.
@@ -44,8 +59,9 @@ struct Tile {
     return product.batches * ceil_div(product.m, rows * kTileSide) *
            ceil_div(product.n, columns * kTileSide);
   }
-  // Its registers leave no room for a second block, which would hide the first one's start and end.
-  bool runs_alone() const { return rows * columns > 32; }
+  // Whether it fills an SM alone. No second block then hides its prologue and epilogue, so
+  // only a long product takes it.
+  bool runs_alone() const { return rows * columns > kMostOutputsForTwoBlocks; }
   int shared_bytes(DType dtype) const {
     if (rows == 0) return 0;
     return 2 * kTileDepth * ((rows + columns) * kTileSide + 2 * kTilePadding) * size_of(dtype);
@@ -54,20 +70,21 @@ struct Tile {
 
 // The blocks of k are independent, so a long product with few outputs runs them side by side.
 int64_t choose_parts(const GemmProblem& product, const Tile& tile, const Tuning& tuning) {
-  constexpr int64_t kMostSums = int64_t{1} << 24;
   const int64_t parts = ceil_div(product.k, kProductBlock);
-  const bool pays = parts > 2 && tile.blocks(product) < tuning.enough_blocks &&
-                    product.batches * product.m * product.n <= kMostSums / parts;
+  const bool pays = parts >= kFewestParts && tile.blocks(product) < tuning.enough_blocks &&
+                    product.batches * product.m * product.n <= kMostPartialSums / parts;
   return pays ? parts : 1;
 }
 
-// The largest that the product fills more than half of, and that leaves enough blocks.
+// The largest tile that the product fills more than half of, and that gives enough blocks to keep
+// the GPU busy.
 Tile choose_tile(const GemmProblem& product, const Tuning& tuning) {
-  if (product.m < kTileSide / 2 || product.n < kTileSide / 4 || product.k < kTileDepth / 2) {
+  if (product.m < kFewestTiledRows || product.n < kFewestTiledColumns ||
+      product.k < kLeastTiledDepth) {
     return {};
   }
   for (const Tile tile : {Tile{8, 8}, Tile{8, 4}, Tile{4, 4}, Tile{2, 2}, Tile{4, 1}}) {
-    const bool fits_registers = tile.rows * size_of(product.dtype) <= 32;
+    const bool fits_registers = tile.rows * size_of(product.dtype) <= kMostColumnBytes;
     const bool is_filled = 2 * product.m > tile.rows * kTileSide &&
                            (tile.columns == 1 || 2 * product.n > tile.columns * kTileSide);
     const int64_t parts = choose_parts(product, tile, tuning);
@@ -130,8 +147,8 @@ StepCode write_product(const StepView& step, const GemmProblem& product,
   if (tile.rows == 0) {
     const bool has_runs = is_large && product.left.is_along_k && product.right.is_along_k;
     const int run = has_runs ? std::min(product.left.run, product.right.run) : 1;
-    out.line("chained_product<", product.dtype, ", ", run, ", ", is_large ? 16 / run : 4,
-             ">(p, left, right, store);");
+    out.line("chained_product<", product.dtype, ", ", run, ", ",
+             is_large ? kLargeUnroll / run : kSmallUnroll, ">(p, left, right, store);");
     code.launches.push_back(out.finish(parts * outputs));
     code.strategy = "a thread an output";
   } else {

@@ -11,6 +11,8 @@ namespace {
 
 // Matmul works on 6 or 8 rows at a time.
 constexpr int64_t kRowUnit = 24;
+// Rounding a lower slice up to that unit would leave the threads' shares uneven.
+constexpr int64_t kLowestRoundedSlice = 4 * kRowUnit;
 
 // Which arguments hold the rows, along their first axis.
 struct BatchedArguments {
@@ -25,7 +27,7 @@ int64_t slice_height(int64_t rows, int64_t most, int threads) {
   const int64_t slices = ceil_div(rows, most);
   if (slices < std::max(threads, 2)) return rows;
   const int64_t even = ceil_div(rows, round_up(slices, threads));
-  return even >= 4 * kRowUnit ? round_up(even, kRowUnit) : even;
+  return even >= kLowestRoundedSlice ? round_up(even, kRowUnit) : even;
 }
 
 std::string describe_slices(int64_t rows, int64_t height, int threads) {

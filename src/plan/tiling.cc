@@ -10,9 +10,23 @@ namespace {
 
 constexpr size_t kMostStages = 24;
 
-// A product reads all of its weights for each tile, which only enough rows make up for.
+// A run starts at a step with an argument of over an eighth of the cache. A tile aims to fill a
+// third of it, and a product's weights may take a quarter.
+constexpr int64_t kLargeArgumentsPerCache = 8;
+constexpr int64_t kTilesPerCache = 3;
+constexpr int64_t kWeightsPerCache = 4;
+
+// A product reads all of its weights for each tile, and packs them again unless they are constant.
+// So a tile needs this many of its rows in a cache of this size, and fewer in a smaller one.
 constexpr int64_t kFewestProductRows = 48;
 constexpr int64_t kFewestRowsToRepack = 256;
+constexpr int64_t kReferenceCacheBytes = int64_t{1} << 20;
+
+// A tile's rows are rounded to whole vectors, or to whole register tiles of 6 or 8 rows.
+constexpr int64_t kVectorRows = 16;
+constexpr int64_t kProductRowUnit = 24;
+// Uneven tiles may leave threads idle for one row in this many.
+constexpr int64_t kRowsPerIdleRow = 16;
 
 std::optional<RowWiseSpec> row_wise(const Action& action) {
   return std::visit(
@@ -51,7 +65,7 @@ class Tiler::Run {
 
   size_t step_count() const { return stages_.size(); }
 
-  // False if the next step cannot join, and the run is then spoilt.
+  // False if the next step cannot join. The run must then be thrown away.
   bool grow() {
     const Step& step = plan_.steps[first_step_ + stages_.size()];
     std::optional<RowWiseSpec> spec = row_wise(step.action);
@@ -84,9 +98,9 @@ class Tiler::Run {
     if (bytes <= options_.cache_bytes || has_clash()) return 0;
     const int64_t row_bytes = ceil_div(bytes, rows_);
     const int64_t fewest_rows = ceil_div(rows_, most_tiles_);
-    const int64_t wanted_bytes = options_.cache_bytes / 3;
+    const int64_t wanted_bytes = options_.cache_bytes / kTilesPerCache;
     int64_t tile_rows = std::max({wanted_bytes / row_bytes, fewest_rows, int64_t{1}});
-    // Equal tiles, and as many for each thread.
+    // The tiles are of equal size, and each thread gets the same number.
     const int64_t threads = has_product_
                                 ? options_.threads
                                 : std::clamp<int64_t>(rows_ / tile_rows, 1, options_.threads);
@@ -94,12 +108,11 @@ class Tiler::Run {
     const auto suits = [&](int64_t rows) {
       const int64_t idle_rows = round_up(rows_, rows * threads) - rows_;
       return rows >= fewest_rows && rows * row_bytes <= options_.cache_bytes &&
-             (threads == 1 || idle_rows <= rows_ / 16);
+             (threads == 1 || idle_rows <= rows_ / kRowsPerIdleRow);
     };
     tile_rows = ceil_div(rows_, tiles);
-    // Whole vectors across the rows, or whole register tiles of a product.
-    const int64_t rounded = round_up(tile_rows, has_product_ ? 24 : 16);
-    if (tile_rows > 16 && suits(rounded)) return rounded;
+    const int64_t rounded = round_up(tile_rows, has_product_ ? kProductRowUnit : kVectorRows);
+    if (tile_rows > kVectorRows && suits(rounded)) return rounded;
     return suits(tile_rows) ? tile_rows : 0;
   }
 
@@ -161,10 +174,10 @@ class Tiler::Run {
     if (weights.stride != 0) return options_.includes_products && !is_packed;
     const int64_t product_rows =
         matmul != nullptr ? matmul->batch.product() * matmul->m : conv->shapes.output.product(0, 3);
-    if (weights.end > options_.cache_bytes / 4) return false;
+    if (weights.end > options_.cache_bytes / kWeightsPerCache) return false;
     const int64_t fewest = is_packed ? kFewestProductRows : kFewestRowsToRepack;
-    // Both bounds are for a cache of 1 MiB.
-    const int64_t scaled = ceil_div(fewest * std::min(options_.cache_bytes, kMebibyte), kMebibyte);
+    const int64_t scaled = ceil_div(fewest * std::min(options_.cache_bytes, kReferenceCacheBytes),
+                                    kReferenceCacheBytes);
     most_tiles_ = std::min(most_tiles_, product_rows / scaled);
     return options_.includes_products && most_tiles_ > 1;
   }
@@ -188,8 +201,6 @@ class Tiler::Run {
     }
     return false;
   }
-
-  static constexpr int64_t kMebibyte = int64_t{1} << 20;
 
   const Plan& plan_;
   const TilingOptions& options_;
@@ -215,7 +226,7 @@ Tiler::Tiler(const Plan& plan, const TilingOptions& options)
 
 std::optional<TiledSpec> Tiler::run_from(size_t first_step) const {
   const auto is_large = [&](const Argument& argument) {
-    return plan_.buffers[argument.buffer].bytes > options_.cache_bytes / 8;
+    return plan_.buffers[argument.buffer].bytes > options_.cache_bytes / kLargeArgumentsPerCache;
   };
   if (std::ranges::none_of(plan_.arguments_of(plan_.steps[first_step]), is_large)) return {};
   const size_t most_steps = std::min(kMostStages, plan_.steps.size() - first_step);

@@ -43,9 +43,10 @@ void relax() {
 // False if it is time to sleep. Threads are `crowded` if there are more of them than CPUs.
 template <class Ready>
 bool poll(bool crowded, const Ready& ready) {
+  constexpr int kSpinsPerClockRead = 32;
   std::chrono::steady_clock::time_point start;
   for (bool first = true;; first = false) {
-    for (int i = 0; i < 32; ++i) {
+    for (int i = 0; i < kSpinsPerClockRead; ++i) {
       if (ready()) return true;
       relax();
     }

@@ -111,7 +111,8 @@ class ArgSortKernel final : public Kernel {
     MIND_CHECK(sort_line_ != nullptr);
     const int64_t entry_bytes = is_wide ? sizeof(Entry<uint64_t>) : sizeof(Entry<uint32_t>);
     worker_bytes_ = round_up(2 * extent * entry_bytes, kAlignment);
-    threads_ = threads_for(5.0 * outer * extent * inner, outer * inner, target);
+    constexpr double kNanosecondsPerElement = 5;
+    threads_ = threads_for(kNanosecondsPerElement * outer * extent * inner, outer * inner, target);
   }
 
   void run(const KernelCall& call) const override {

@@ -49,7 +49,8 @@ class CopyKernel final : public Kernel {
     }
     const bool is_scattered =
         std::abs(axes.back().source_stride) > 1 || axes.back().destination_stride != 1;
-    const double per_element = is_scattered ? 0.2 : 2 * spec.element_size * kNanosecondsPerByte;
+    const double per_element =
+        is_scattered ? kNanosecondsPerStridedElement : 2 * spec.element_size * kNanosecondsPerByte;
     threads_ = threads_for(per_element * spec.shape.product(), most_grains, target);
   }
 

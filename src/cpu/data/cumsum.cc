@@ -46,7 +46,9 @@ class CumSumKernel final : public Kernel {
     // Threads share the columns of one outer position only in long stretches.
     constexpr int64_t kShortestStretch = 256;
     grain_ = std::min(inner, round_up(ceil_div(inner, target.threads), kShortestStretch));
-    const double per_element = inner < kShortestVectorRow ? 0.4 : 0.1;
+    constexpr double kScalarNanoseconds = 0.4;
+    constexpr double kVectorNanoseconds = 0.1;
+    const double per_element = inner < kShortestVectorRow ? kScalarNanoseconds : kVectorNanoseconds;
     threads_ =
         threads_for(per_element * outer * extent * inner, ceil_div(outer * inner, grain_), target);
   }

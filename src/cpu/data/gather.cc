@@ -18,14 +18,16 @@ bool gather_rows(const std::byte* table, int64_t extent, const Index* indices, i
   return strayed;
 }
 
+constexpr double kNanosecondsPerIndex = 0.5;
+
 class GatherKernel final : public Kernel {
  public:
   GatherKernel(const Indexing& indexing, const Target& target)
       : indexing_(indexing),
         row_bytes_(indexing.split.inner * size_of(indexing.dtype)),
         rows_(indexing.batch * indexing.split.outer * indexing.index_count),
-        threads_(threads_for(rows_ * (0.5 + 2 * kNanosecondsPerByte * row_bytes_), rows_, target)) {
-  }
+        threads_(threads_for(rows_ * (kNanosecondsPerIndex + 2 * kNanosecondsPerByte * row_bytes_),
+                             rows_, target)) {}
 
   void run(const KernelCall& call) const override {
     indexing_.index_dtype == DType::kI32 ? gather<int32_t>(call) : gather<int64_t>(call);

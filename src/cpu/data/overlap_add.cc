@@ -17,9 +17,10 @@ class OverlapAddKernel final : public Kernel {
     MIND_CHECK(spec.stride >= 1 && spec.dilation >= 1);
     constexpr int64_t kBandBytes = 8192;
     band_ = std::max<int64_t>(kBandBytes / row_bytes_, 1);
+    constexpr double kNanosecondsPerRow = 0.3;
     const auto rows = static_cast<double>(outer * (spec.positions * spec.taps + extent));
-    threads_ =
-        threads_for(rows * (0.3 + 2 * kNanosecondsPerByte * row_bytes_), outer * extent, target);
+    threads_ = threads_for(rows * (kNanosecondsPerRow + 2 * kNanosecondsPerByte * row_bytes_),
+                           outer * extent, target);
   }
 
   void run(const KernelCall& call) const override {

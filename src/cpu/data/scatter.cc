@@ -45,11 +45,13 @@ class ScatterKernel final : public Kernel {
         add_(spec.add ? block_op(target.isa, ScalarOp::kAdd, indexing_.dtype) : nullptr),
         row_bytes_(indexing_.split.inner * size_of(indexing_.dtype)),
         slabs_(indexing_.batch * indexing_.split.outer) {
-    // Everyone who shares a slab reads all of its indices, which only long rows repay.
+    // Each thread that shares a slab reads all of its indices, which pays only if rows are long.
     constexpr int64_t kShortestSharedRow = 256;
     grain_ = row_bytes_ >= kShortestSharedRow ? ceil_div(indexing_.split.extent, target.threads)
                                               : indexing_.split.extent;
-    const double per_row = 1 + 3 * kNanosecondsPerByte * row_bytes_;
+    constexpr double kNanosecondsPerIndex = 1;
+    constexpr int kAccesses = 3;  // An update and a row are read, and the row is written.
+    const double per_row = kNanosecondsPerIndex + kAccesses * kNanosecondsPerByte * row_bytes_;
     threads_ = threads_for(per_row * slabs_ * indexing_.index_count,
                            slabs_ * indexing_.split.extent / grain_, target);
   }

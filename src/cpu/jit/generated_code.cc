@@ -199,8 +199,10 @@ class LoopWriter {
 // In the time of one multiplication.
 int latency_of(const BlockStep& step) {
   using enum ScalarOp;
-  if (is_function(step)) return 18;
-  return step.op == kDiv || step.op == kChainDiv || step.op == kSqrt ? 3 : 1;
+  constexpr int kFunctionLatency = 18;
+  constexpr int kDivisionLatency = 3;
+  if (is_function(step)) return kFunctionLatency;
+  return step.op == kDiv || step.op == kChainDiv || step.op == kSqrt ? kDivisionLatency : 1;
 }
 
 // A loop ends at an op without a stencil, or where its chain of dependent ops gets so long that the

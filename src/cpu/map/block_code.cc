@@ -14,10 +14,17 @@ using Kind = Instruction::Kind;
 double nanoseconds_of(ScalarOp op, DType dtype) {
   const bool is_polynomial = op >= ScalarOp::kExp && op <= ScalarOp::kGelu;
   const bool divides = op == ScalarOp::kDiv || op == ScalarOp::kChainDiv || op == ScalarOp::kSqrt;
-  double per_byte = 0.004;
-  if (divides) per_byte = is_float(dtype) ? 0.02 : 0.1;
-  if (is_polynomial) per_byte = 0.05;
-  if (op == ScalarOp::kPow || op == ScalarOp::kRem || op == ScalarOp::kRandomBits) per_byte = 0.15;
+  const bool is_slowest =
+      op == ScalarOp::kPow || op == ScalarOp::kRem || op == ScalarOp::kRandomBits;
+  constexpr double kSimple = 0.004;
+  constexpr double kFloatDivision = 0.02;
+  constexpr double kIntegerDivision = 0.1;
+  constexpr double kPolynomial = 0.05;
+  constexpr double kSlowest = 0.15;
+  double per_byte = kSimple;
+  if (divides) per_byte = is_float(dtype) ? kFloatDivision : kIntegerDivision;
+  if (is_polynomial) per_byte = kPolynomial;
+  if (is_slowest) per_byte = kSlowest;
   return per_byte * size_of(dtype);
 }
 
@@ -248,7 +255,9 @@ BlockCode::BlockCode(const MapSpec& spec, std::optional<KeptValue> kept, const T
     return;
   }
   // A short map with a tail is quicker on the precompiled loops.
-  const bool is_of_use = spec.count >= 128 || jit::single_trips(spec.count, target.isa) == 0;
+  constexpr int64_t kShortestWithTail = 128;
+  const bool is_of_use =
+      spec.count >= kShortestWithTail || jit::single_trips(spec.count, target.isa) == 0;
   if (target.tier > 0 && is_of_use) {
     generated_ =
         jit::GeneratedCode::compile(steps_, compiler.place_kinds(), spec.count, target.isa);

@@ -12,6 +12,8 @@ using namespace formulas;
 
 constexpr uint8_t kUnbound = 0xff;
 constexpr int64_t kLongestRow = 4096;  // Threads share only whole rows.
+// Several shorter rows are quicker as one general map, whose blocks span them.
+constexpr int64_t kShortestRow = 32;
 constexpr double kNanosecondsEach = 1.5;
 
 // For each of a formula's places, the map's argument.
@@ -129,8 +131,8 @@ class FormulaMap final : public Kernel {
 
 std::unique_ptr<Kernel> prepare_formula(const MapSpec& spec, const Target& target) {
   const int64_t length = row_length(spec);
-  // Blocks keep more vectors busy than short rows do.
-  if (length == 0 || length > kLongestRow || (length < 32 && length != spec.count)) return nullptr;
+  if (length == 0 || length > kLongestRow || (length < kShortestRow && length != spec.count))
+    return nullptr;
   const Loops all = dispatch(target.isa, []<Isa kIsa> { return loops<kIsa>(); });
   if (all.lstm == nullptr) return nullptr;
   if (const auto binding = Matcher(spec).match(Lstm())) {

@@ -15,8 +15,10 @@ class RowInput {
   static bool suits(const Layout& layout, Isa isa) {
     if (layout.shape.size() < 2 || layout.strides.back() < 0 || layout.strides.back() > 1)
       return false;
-    // A single element takes as long as a whole trip.
-    return layout.shape.back() >= kShortestRow + 16 * jit::single_trips(layout.shape.back(), isa);
+    // Each element of a row's tail takes a trip of its own, which a longer row must make up for.
+    constexpr int64_t kElementsPerTrip = 16;
+    return layout.shape.back() >=
+           kShortestRow + kElementsPerTrip * jit::single_trips(layout.shape.back(), isa);
   }
   static bool repeats(const Layout& layout) { return layout.strides.back() == 0; }
 

@@ -31,8 +31,10 @@ StagedInput::StagedInput(const MapSpec::Input& input, int64_t block, Isa isa)
   const auto axes = copy_.axes();
   const int64_t count = axes[0].extent * axes[0].destination_stride;
   const bool is_scattered = std::abs(axes.back().source_stride) > 1;
+  constexpr double kNanosecondsPerRow = 0.5;
   nanoseconds_ =
-      is_scattered ? 0.2 : kNanosecondsPerByte * element_size_ + 0.5 / axes.back().extent;
+      is_scattered ? kNanosecondsPerStridedElement
+                   : kNanosecondsPerByte * element_size_ + kNanosecondsPerRow / axes.back().extent;
   if (is_pattern(input.layout)) {
     mode_ = Mode::kRepeating;
     period_ = axes[0].destination_stride;

@@ -13,7 +13,14 @@ namespace {
 
 using namespace gemm;
 
+// A larger image comes from memory. Prefetching its next band cut the wait for it from 4% of a
+// large conv's time to under 2%.
 constexpr int64_t kCachedImageBytes = 2 << 20;
+// The first few panels prefetch it, and can fetch this much in each step of a tile.
+constexpr int64_t kPrefetchingPanels = 4;
+constexpr int64_t kPrefetchedBytesPerStep = 8;
+// A filter that is not constant is packed up front if each thread has more bands than this.
+constexpr int64_t kBandsToPackFirst = 2;
 
 class Conv final : public Kernel {
  public:
@@ -32,28 +39,29 @@ class Conv final : public Kernel {
     threads_ = threads_for(cycles, target);
     const int64_t band = band_pixels(shapes);
     const int64_t width = shapes.output[2];
-    grid_ =
-        Grid(loops, {.rows = products_.pixels,
-                     .columns = filter.n,
-                     .row_unit = width <= band ? width : loops.tile_rows,
-                     .most_rows = band,
-                     .column_cost = weights ? 4.0 : 8.0,
-                     .row_cost = loops.form == Form::kLanewise ? static_cast<double>(filter.n) : 4,
-                     .cycles = cycles,
-                     .threads = threads_});
+    grid_ = Grid(loops, {.rows = products_.pixels,
+                         .columns = filter.n,
+                         .row_unit = width <= band ? width : loops.tile_rows,
+                         .most_rows = band,
+                         .column_cost = weights ? kReadCost : 2 * kReadCost,
+                         .row_cost = loops.form == Form::kLanewise ? static_cast<double>(filter.n)
+                                                                   : kReadCost,
+                         .cycles = cycles,
+                         .threads = threads_});
     threads_ = std::min<int64_t>(threads_, grid_.task_count());
     windows_ = Windows(shapes, loops, grid_.cell_rows(), products_.reads_past_image());
-    packs_first_ =
-        !weights && loops.has_narrow_panels && products_.pixels > 2 * threads_ * grid_.cell_rows();
+    packs_first_ = !weights && loops.has_narrow_panels &&
+                   products_.pixels > kBandsToPackFirst * threads_ * grid_.cell_rows();
     const bool packed = weights || packs_first_;
     group_filter_bytes_ =
         packed ? packed_bytes(loops, filter.k, filter.n) : products_.group_output_bytes;
     product_ = BlockedProduct(loops, filter, {grid_.cell_rows(), grid_.cell_columns(), {}, packed});
-    // A small image is in cache, and little work on each pixel is over before the next has come.
     const int64_t image_bytes = shapes.image.product() * loops.element_size;
-    const int64_t steps = products_.pixels / loops.tile_rows * filter.k *
-                          (std::min(filter.n, 4 * loops.panel_columns) / loops.panel_columns);
-    if (loops.has_narrow_panels && image_bytes > kCachedImageBytes && image_bytes < 8 * steps) {
+    const int64_t steps =
+        products_.pixels / loops.tile_rows * filter.k *
+        (std::min(filter.n, kPrefetchingPanels * loops.panel_columns) / loops.panel_columns);
+    if (loops.has_narrow_panels && image_bytes > kCachedImageBytes &&
+        image_bytes < kPrefetchedBytesPerStep * steps) {
       image_bytes_ = image_bytes;
       halo_bytes_ = image_bytes / shapes.image.product(0, 2) * (shapes.filter[0] / 2);
     }

@@ -10,6 +10,9 @@ namespace {
 
 using namespace gemm;
 
+// For `Grid::Request`: each task packs its columns of the output's gradient again.
+constexpr double kPackingCost = 16;
+
 class ConvFilterGrad final : public Kernel {
  public:
   ConvFilterGrad(const ConvShapes& shapes, const Target& target)
@@ -24,9 +27,8 @@ class ConvFilterGrad final : public Kernel {
     grid_ = Grid(loops, {.rows = products_.taps,
                          .columns = products_.columns,
                          .row_unit = loops.tile_rows,
-
-                         .column_cost = 16,
-                         .row_cost = 4,
+                         .column_cost = kPackingCost,
+                         .row_cost = kReadCost,
                          .cycles = 0,  // Each task copies the whole image, so there are few.
                          .threads = split_.is_useful() ? 1 : threads_});
     if (!split_.is_useful()) threads_ = std::min<int64_t>(threads_, grid_.task_count());

@@ -16,6 +16,10 @@ namespace {
 
 // A tile that is one vector wide loads more than it multiplies.
 constexpr double kNarrowTileSlowdown = 1.2;
+// Skipping the filter's rows that meet only padding pays with this many taps, and with a row of
+// padding for this many rows of output.
+constexpr int64_t kFewestTapsToSkip = 128;
+constexpr int64_t kMostRowsPerPaddingRow = 4;
 
 class PlanarConv final : public Kernel {
  public:
@@ -43,10 +47,7 @@ class PlanarConv final : public Kernel {
     threads_ = std::min<int64_t>(threads_, grid_.task_count());
     windows_ = Windows(spec.shapes, loops, grid_.cell_rows(), true);
 
-    // An odd number of cache lines, so that the planes spread over the cache's sets.
-    plane_bytes_ =
-        round_up(windows_.copy_bytes() / inputs_ + loops.panel_columns * size, kAlignment) |
-        kAlignment;
+    plane_bytes_ = odd_lines(windows_.copy_bytes() / inputs_ + loops.panel_columns * size);
     const int64_t group_inputs = spec.shapes.filter[2];
     const std::vector<int64_t>& taps = windows_.tap_offsets();
     tap_offsets_.reserve(taps.size());
@@ -122,11 +123,11 @@ class PlanarConv final : public Kernel {
     }
   }
 
-  // An image's gradient has padding as high as its filter, which is much of a small image.
+  // The conv that gives an image's gradient is padded by nearly its filter's height.
   bool has_rows_to_skip() const {
     const WindowAxis& down = shapes_.geometry.height;
-    return shapes_.dtype == DType::kF32 && products_.taps >= 128 &&
-           4 * (down.pad_before + down.pad_after) >= shapes_.output[1];
+    return shapes_.dtype == DType::kF32 && products_.taps >= kFewestTapsToSkip &&
+           kMostRowsPerPaddingRow * (down.pad_before + down.pad_after) >= shapes_.output[1];
   }
 
   // Leaves out the rows of the filter that meet only padding, which can change only a sum of -0.

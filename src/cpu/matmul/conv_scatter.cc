@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "cpu/dispatch.h"
-#include "cpu/matmul/packing.h"
+#include "cpu/matmul/schedule.h"
 #include "cpu/simd/sparse_loops.h"
 #include "cpu/work_split.h"
 
@@ -16,7 +16,18 @@ namespace {
 
 constexpr int64_t kLanes = kScatterLanes;
 constexpr int64_t kMostBytes = 512 << 10;  // Of the sums, and of the filter.
+// A call counts the nonzero values of one image in this many.
 constexpr int64_t kItemsInSample = 8;
+// Scattering is not tried if it would need a sparser image than this.
+constexpr double kLeastDensity = 1.0 / 16;
+
+// The cost model: clearing and collecting the sums, scanning the image, loading and storing a
+// pixel's vectors of sums, packing the filter, and adding one value to one vector.
+constexpr int64_t kSumsPerCycle = 2;
+constexpr int64_t kScannedPerCycle = 2;
+constexpr int64_t kCyclesPerPiece = 4;
+constexpr int64_t kCyclesPerWeight = 4;
+constexpr double kCyclesPerUpdate = 1.2;
 
 int64_t reach(const WindowAxis& axis, int64_t taps) { return (taps - 1) * axis.dilation; }
 
@@ -48,11 +59,13 @@ struct Planes {
 // How many values of one item may be nonzero, for scattering to take fewer cycles.
 double most_nonzero(const ConvShapes& shapes, const Planes& planes) {
   const auto real = [](int64_t count) { return static_cast<double>(count); };
-  const double dense = real(shapes.output.product(1, 4)) * real(shapes.filter.product(0, 3)) / 16;
-  const int64_t fixed = planes.size() * planes.chains / 2 +
-                        shapes.image.product(1, 3) * (4 * planes.pieces + shapes.image[3] / 2) +
-                        4 * shapes.filter.product() / shapes.image[0];
-  return (dense - real(fixed)) / (1.2 * real(planes.pieces));
+  const double dense =
+      real(shapes.output.product(1, 4)) * real(shapes.filter.product(0, 3)) / kDenseTermsPerCycle;
+  const int64_t fixed = planes.size() * planes.chains / kSumsPerCycle +
+                        shapes.image.product(1, 3) *
+                            (kCyclesPerPiece * planes.pieces + shapes.image[3] / kScannedPerCycle) +
+                        kCyclesPerWeight * shapes.filter.product() / shapes.image[0];
+  return (dense - real(fixed)) / (kCyclesPerUpdate * real(planes.pieces));
 }
 
 class ScatterConv final : public Kernel {
@@ -65,7 +78,7 @@ class ScatterConv final : public Kernel {
       for (int64_t tap = 0; tap < taps(); ++tap) {
         starts_chain |= (tap * channels + channel) % kChainLength == 0;
       }
-      if (starts_chain || channel == cuts_.back() + 64) add_cut(channel);
+      if (starts_chain || channel == cuts_.back() + kSparseWidth) add_cut(channel);
     }
     cuts_.push_back(static_cast<int32_t>(channels));
   }
@@ -202,7 +215,8 @@ std::unique_ptr<Kernel> with_scattering(std::unique_ptr<Kernel> dense, const Con
   if (!suits) return dense;
   const Planes planes(shapes);
   if (planes.rows * planes.columns * 4 > kMostBytes / (planes.depth * planes.chains) ||
-      most_nonzero(shapes, planes) * 16 < static_cast<double>(shapes.image.product(1, 4))) {
+      most_nonzero(shapes, planes) <
+          kLeastDensity * static_cast<double>(shapes.image.product(1, 4))) {
     return dense;
   }
   return std::make_unique<ScatterConv>(std::move(dense), shapes, loops);

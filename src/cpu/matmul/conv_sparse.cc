@@ -33,8 +33,9 @@ class SparseConv final : public Kernel {
         panels_(shapes_.output[3] / loops_.columns),
         image_pixels_(shapes_.image.product(0, 3)),
         pixels_(shapes_.output.product(0, 3)),
-        threads_(
-            threads_for(static_cast<double>(pixels_) * shapes_.filter.product() / 16, target)) {
+        threads_(threads_for(
+            static_cast<double>(pixels_) * shapes_.filter.product() / kDenseTermsPerCycle,
+            target)) {
     int64_t bands = ceil_div(pixels_, kMostBandPixels);
     while (bands * panels_ % threads_ != 0 && pixels_ / (bands + 1) >= kFewestPixels) ++bands;
     band_ = ceil_div(pixels_, bands);

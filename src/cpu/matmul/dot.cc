@@ -10,7 +10,10 @@
 namespace mind::cpu::gemm {
 namespace {
 
+// Each lane takes one chain, so fewer would leave most of a vector idle.
 constexpr int64_t kFewestChains = 6;
+// Two transposes, and a multiply-add that takes about as long as one.
+constexpr double kCyclesPerVector = 3 * kTransposeCycles;
 
 class LongDot final : public Kernel {
  public:
@@ -21,7 +24,7 @@ class LongDot final : public Kernel {
         strides_{spec.a_strides.back() * loops.element_size,
                  spec.b_strides[spec.batch.size()] * loops.element_size},
         row_bytes_(loops.lanes * loops.element_size),
-        threads_(threads_for(3 * kTransposeCycles * static_cast<double>(ceil_div(k_, loops.lanes)),
+        threads_(threads_for(kCyclesPerVector * static_cast<double>(ceil_div(k_, loops.lanes)),
                              target)) {
     for (int64_t step = 0; step < kChainLength; ++step) steps_[step] = step * row_bytes_;
     threads::reserve(threads_);

@@ -15,9 +15,18 @@ namespace {
 
 using namespace gemm;
 
+// A transposed result passes through scratch memory in strips of this size, and a task takes at
+// least this many vectors of its rows.
 constexpr int64_t kTransposedResultBytes = 128 << 10;
-// For each vector of a matrix that one row turns in registers.
+constexpr int64_t kFewestTransposedVectors = 4;
+// The operands change places only if the estimate falls below this share of the plain one.
+constexpr double kTransposeBelow = 0.95;
+// A GEMV that transposes its matrix in registers takes this long for each vector. With fewer
+// vectors than this in a row, it is bound by latency.
 constexpr double kTurnedCycles = 1.5;
+constexpr double kLatencyBoundVectors = 3;
+// Takes the place of kReadCost where panels are narrow.
+constexpr double kNarrowReadCost = 10;
 
 // A spec with strides in bytes and as few batch axes as can be.
 struct Problem {
@@ -71,7 +80,7 @@ double item_cycles(const Loops& loops, int64_t rows, const RightShape& right, bo
   const auto depth = static_cast<double>(round_up(right.k, loops.lanes));
   if (rows == 1 && !packed && loops.has_narrow_panels && right.step_stride == loops.element_size &&
       right.n >= loops.lanes) {
-    return kTurnedCycles * std::max(vectors, 3.0) * depth;
+    return kTurnedCycles * std::max(vectors, kLatencyBoundVectors) * depth;
   }
   return estimate_cycles(loops, rows, right.n, right.k) +
          (packed ? 0 : packing_cycles(loops, right) * vectors * depth);
@@ -88,14 +97,18 @@ bool is_better_transposed(const Loops& loops, const Problem& problem, bool packe
   const bool is_free = problem.right.n == 1 && loops.has_narrow_panels;
   const double transposed = item_cycles(loops, problem.right.n, other, false) +
                             (is_free ? 0 : result_vectors * (kTransposeCycles + kCopyCycles));
-  return transposed < 0.95 * item_cycles(loops, problem.m, problem.right, packed);
+  return transposed < kTransposeBelow * item_cycles(loops, problem.m, problem.right, packed);
 }
 
-// Loops of half the width have no masks, so they first copy a right operand that does not fill
-// them.
+// AVX2 has no masked loads here, so it first pads a right operand that does not fill its vectors.
+// That pays only in a product that is tall and deep for its width.
 bool repays_padding(const Problem& problem, const Loops& loops) {
+  constexpr int64_t kFewestRows = 16;
+  constexpr int64_t kLeftElementsPerSquaredWidth = 128;
   const int64_t n = problem.right.n;
-  return 2 * n == loops.lanes || (problem.m >= 16 && problem.right.k >= 128 * n * n / problem.m);
+  return 2 * n == loops.lanes ||
+         (problem.m >= kFewestRows &&
+          problem.right.k >= kLeftElementsPerSquaredWidth * n * n / problem.m);
 }
 
 class MatMul final : public Kernel {
@@ -128,13 +141,15 @@ class MatMul final : public Kernel {
         item_cycles(loops, problem_.m, right, packed) * static_cast<double>(items);
     threads_ = threads_for(cycles, target);
     if (items == 1) split_ = ChainSplit(loops, result_rows, spec.n, spec.k, threads_);
-    const double line_cost = loops.has_narrow_panels ? 10 : 4;
+    const double line_cost = loops.has_narrow_panels ? kNarrowReadCost : kReadCost;
+    // Each task reads and then writes the columns that it packs.
+    const double packing_cost = 2 * (line_cost + packing_cycles(loops, right));
     grid_ = Grid(loops, {.batch = items,
                          .rows = problem_.m,
                          .columns = right.n,
                          .row_unit = transposed_ ? loops.lanes : loops.tile_rows,
                          .most_rows = split_.is_useful() ? kMaxElements : most_rows(loops),
-                         .column_cost = packed ? 4 : 2 * (line_cost + packing_cycles(loops, right)),
+                         .column_cost = packed ? kReadCost : packing_cost,
                          .row_cost = line_cost,
                          .cycles = cycles,
                          .threads = split_.is_useful() ? 1 : threads_});
@@ -179,7 +194,8 @@ class MatMul final : public Kernel {
   int64_t most_rows(const Loops& loops) const {
     const RightShape& right = problem_.right;
     if (transposed_) {
-      return std::max(kTransposedResultBytes / (right.n * loops.element_size), 4 * loops.lanes);
+      return std::max(kTransposedResultBytes / (right.n * loops.element_size),
+                      kFewestTransposedVectors * loops.lanes);
     }
     return right.k > kChainLength ? kRevisitedRows : kMaxElements;
   }
@@ -198,7 +214,7 @@ class MatMul final : public Kernel {
     packed_ = pack_shared(loops, weights, problem_.right, distinct);
   }
 
-  // Nanoseconds count here.
+  // The fast path for products so small that splitting them into blocks would show.
   void run_whole_blocks(const KernelCall& call, const BlockedProduct::Whole& whole) const {
     Block block = whole.block;
     block.result.data = call.arguments[2];

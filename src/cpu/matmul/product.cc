@@ -10,28 +10,62 @@
 namespace mind::cpu::gemm {
 namespace {
 
-// Only a block that takes microseconds can spare the time.
+// A check is too slow to follow a block that takes under a few microseconds.
 void check_interrupt_after(const Block& block) {
   constexpr int64_t kLongBlockProducts = 1 << 18;
   if (block.rows * block.columns * block.depth >= kLongBlockProducts) threads::check_interrupt();
 }
 
-// What stays in the first-level cache beside the other operands, and in the second-level one.
+// How much of one operand stays in the L1 cache beside the others, and how much in the L2 cache.
 constexpr int64_t kSmallBytes = 32 << 10;
 constexpr int64_t kCachedBytes = 512 << 10;
-// The most panels in a block. CPUs with wider panels have larger caches.
+// Constant weights above the first size are prefetched, and above the second come from memory.
+constexpr int64_t kPrefetchedBytes = kCachedBytes / 4;
+constexpr int64_t kUncachedBytes = 2 * kCachedBytes;
+
+// The panels in a block of the right operand. CPUs with wider panels have larger caches.
+constexpr int64_t kFewestBlockPanels = 2;
 constexpr int64_t kBlockPanels = 8;
 constexpr int64_t kLeastLargeBlockBytes = 128 << 10;
+// Packing is slow if it takes only a cache line or two from each row.
+constexpr int64_t kFewestPackedNarrowPanels = 4;
+// Few rows soon finish a block, so a small one loses nothing and leaves room to prefetch the next.
+constexpr int64_t kRowsPerBlockPanel = 16;
 
 // How many tiles must use a misaligned operand for a copy to pay. A small one stays in the cache.
 constexpr int64_t kUsesToRealign = 4;
 constexpr int64_t kUsesToRealignSmall = 8;
 
+// Rows that lie far apart crowd a few sets of the cache. That costs less than packing them while
+// there is at most one tile for this many bytes of a panel's row.
+constexpr int64_t kPanelBytesPerCachedUse = 4;
+constexpr int64_t kPanelBytesPerUncachedUse = 16;
+
+// kSliced takes this many steps across this many panels, for up to this many tiles of rows.
 constexpr int64_t kSliceSteps = 16;
 constexpr int64_t kSlicePanels = 64;
+constexpr int64_t kMostSlicedTiles = 2;
 
-// Rows of this length fall into different sets of the cache.
-int64_t odd_lines(int64_t bytes) { return round_up(bytes, kAlignment) | kAlignment; }
+// A GEMV needs this many independent chains to hide the latency of a multiply-add. Fewer matter
+// from the depth below.
+constexpr int64_t kChainsInFlight = 8;
+constexpr int64_t kLeastStallingDepth = 48;
+// A GEMV streams its matrix if the rows are misaligned and at least this long.
+constexpr int64_t kLongRowBytes = 1024;
+constexpr int64_t kStreamedSumBytes = kSmallBytes / 2;
+// The vectors of columns in a block of kTransposed. A matrix that comes from memory is read a few
+// columns at a time, each from end to end.
+constexpr int64_t kCachedTransposedVectors = 64;
+constexpr int64_t kUncachedTransposedVectors = 2;
+
+// Packing the left operand costs about one more tile, so it needs many tiles of rows, and more if
+// it gives up prefetching the weights.
+constexpr int64_t kTilesToPackLeft = 16;
+constexpr int64_t kTilesToPackLeftOverPrefetch = 64;
+// Each of its elements must also serve many panels, or fewer if its lines crowd a few cache sets.
+constexpr int64_t kPanelsToPackLeft = 64;
+constexpr int64_t kPanelsToPackCrowdedLeft = 32;
+constexpr int64_t kPanelsToPackTransposedLeft = 4;
 
 Finish finish_of_chain(const Finish& whole, Range steps, int64_t step, int64_t column_offset) {
   const bool last = step + kChainLength >= steps.end;
@@ -47,7 +81,9 @@ Loops loops_of(Isa isa, DType dtype, Form form) {
 }
 
 Isa isa_for_row(Isa isa, DType dtype, int64_t columns) {
-  const bool is_short = isa == Isa::kAvx512 && is_float(dtype) && columns <= 32 / size_of(dtype);
+  constexpr int64_t kAvx2Bytes = 32;
+  const bool is_short =
+      isa == Isa::kAvx512 && is_float(dtype) && columns <= kAvx2Bytes / size_of(dtype);
   return is_short && std::ranges::count(kBuiltIsas, Isa::kAvx2) != 0 ? Isa::kAvx2 : isa;
 }
 
@@ -69,9 +105,9 @@ BlockedProduct::RightMode BlockedProduct::choose_mode(const Use& use) const {
   const int64_t panel_bytes = loops_.panel_columns * size;
   const int64_t block_span = std::min(right_.k, kChainLength) * std::abs(right_.step_stride);
   if (loops_.has_narrow_panels && single_row && right_.n > loops_.panel_columns) {
-    // A tile that is one row high and under eight vectors wide waits for its own chains.
-    const bool waits = right_.k >= 3 * kSliceSteps && right_.n % (8 * loops_.lanes) != 0;
-    if (waits || right_.k * right_.n * size > kSmallBytes) return RightMode::kStreamed;
+    const bool stalls =
+        right_.k >= kLeastStallingDepth && right_.n % (kChainsInFlight * loops_.lanes) != 0;
+    if (stalls || right_.k * right_.n * size > kSmallBytes) return RightMode::kStreamed;
   }
   if (minds_alignment(use, kUsesToRealignSmall) && right_.n > loops_.lanes &&
       right_.step_stride % kAlignment != 0) {
@@ -82,26 +118,26 @@ BlockedProduct::RightMode BlockedProduct::choose_mode(const Use& use) const {
     return RightMode::kInPlace;
   }
   if (single_row && loops_.row.streamed) {
-    const bool crosses_lines = right_.step_stride % kAlignment != 0 && right_.n * size >= 1024;
+    const bool crosses_lines =
+        right_.step_stride % kAlignment != 0 && right_.n * size >= kLongRowBytes;
     if (crosses_lines || right_.k * right_.n * size > kCachedBytes) return RightMode::kStreamed;
   }
   if (loops_.has_narrow_panels && right_.k * right_.n * size > kCachedBytes &&
       use.columns >= kBlockPanels * loops_.panel_columns) {
-    return use.rows <= 2 * loops_.tile_rows ? RightMode::kSliced : RightMode::kPacked;
+    return use.rows <= kMostSlicedTiles * loops_.tile_rows ? RightMode::kSliced
+                                                           : RightMode::kPacked;
   }
-  // Rows that lie apart crowd a few sets of the cache. That costs less than packing while they
-  // are not used often, and the more so the more cache lines a panel has in each row.
-  const int64_t most_uses = panel_bytes / (block_span <= kCachedBytes ? 4 : 16);
+  const int64_t most_uses = panel_bytes / (block_span <= kCachedBytes ? kPanelBytesPerCachedUse
+                                                                      : kPanelBytesPerUncachedUse);
   return use.rows / loops_.tile_rows <= most_uses ? RightMode::kInPlace : RightMode::kPacked;
 }
 
 int64_t BlockedProduct::choose_block_columns(const Use& use) const {
   const int64_t size = loops_.element_size;
-  if (mode_ == RightMode::kStreamed) return kSmallBytes / 2 / size;
+  if (mode_ == RightMode::kStreamed) return kStreamedSumBytes / size;
   if (mode_ == RightMode::kTransposed) {
-    // What comes from memory is read from one end of a column to the other, a few at a time.
     const bool cached = right_.k <= kChainLength || right_.k * right_.n * size <= kCachedBytes;
-    return (cached ? 64 : 2) * loops_.lanes;
+    return (cached ? kCachedTransposedVectors : kUncachedTransposedVectors) * loops_.lanes;
   }
   const int64_t all = ceil_div(use.columns, loops_.panel_columns);
   const auto evenly = [&](int64_t most) {
@@ -114,33 +150,33 @@ int64_t BlockedProduct::choose_block_columns(const Use& use) const {
 
   // Weights that come from memory share the cache with the block that is being prefetched.
   if (mode_ == RightMode::kConstant && !loops_.has_narrow_panels && use.rows <= kChainLength &&
-      right_.k >= kChainLength && right_.k * right_.n * size > 2 * kCachedBytes) {
+      right_.k >= kChainLength && right_.k * right_.n * size > kUncachedBytes) {
     return evenly(ceil_div(kLeastLargeBlockBytes, kChainLength * loops_.panel_columns * size));
   }
-  // With few rows a block is soon used up, so a small one loses nothing and leaves room to
-  // prefetch the next.
   const int64_t largest =
       std::max(kBlockPanels, kLeastLargeBlockBytes / (kChainLength * loops_.panel_columns * size));
-  // Packing is slow if it takes only a line or two from each row.
-  const int64_t least = mode_ == RightMode::kPacked && loops_.has_narrow_panels ? 4 : 2;
-  return evenly(std::clamp(use.rows / 16, least, largest) *
+  const int64_t least = mode_ == RightMode::kPacked && loops_.has_narrow_panels
+                            ? kFewestPackedNarrowPanels
+                            : kFewestBlockPanels;
+  return evenly(std::clamp(use.rows / kRowsPerBlockPanel, least, largest) *
                 (kChainLength / std::min(right_.k, kChainLength)));
 }
 
-// A copy costs about what one more tile would, so each element has to serve many. It pays soonest
-// where the operand's lines crowd a few sets of the cache.
 bool BlockedProduct::should_pack_left(const Use& use) const {
   const int64_t size = loops_.element_size;
-  const int64_t least_rows = (looks_ahead_ ? 64 : 16) * loops_.tile_rows;
+  const int64_t least_rows =
+      (looks_ahead_ ? kTilesToPackLeftOverPrefetch : kTilesToPackLeft) * loops_.tile_rows;
   if (!loops_.has_narrow_panels || mode_ >= RightMode::kSliced || use.rows < least_rows) {
     return false;
   }
   const int64_t panels = use.columns / loops_.panel_columns;
   if (use.left.step_stride == size) {
-    return right_.k > kChainLength && panels >= (use.left.row_stride % kCacheWay == 0 ? 32 : 64);
+    const bool is_crowded = use.left.row_stride % kCacheWay == 0;
+    return right_.k > kChainLength &&
+           panels >= (is_crowded ? kPanelsToPackCrowdedLeft : kPanelsToPackLeft);
   }
   return use.left.row_stride == size && right_.k * std::abs(use.left.step_stride) > kSmallBytes &&
-         panels >= 4;
+         panels >= kPanelsToPackTransposedLeft;
 }
 
 BlockedProduct::BlockedProduct(const Loops& loops, const RightShape& right, const Use& use)
@@ -149,7 +185,7 @@ BlockedProduct::BlockedProduct(const Loops& loops, const RightShape& right, cons
       mode_(choose_mode(use)),
       block_columns_(choose_block_columns(use)) {
   looks_ahead_ =
-      mode_ == RightMode::kConstant && right.k * right.n * loops.element_size > kCachedBytes / 4;
+      mode_ == RightMode::kConstant && right.k * right.n * loops.element_size > kPrefetchedBytes;
   realigns_ = mode_ == RightMode::kInPlace && minds_alignment(use, kUsesToRealign) &&
               right.k * right.n * loops.element_size > kSmallBytes && right.n > loops.lanes;
   const int64_t depth = std::min(right.k, kChainLength);
@@ -243,8 +279,8 @@ void BlockedProduct::run_with_packed_left(const Operands& operands, int64_t rows
   }
 }
 
-// Going down a panel would take one cache line from each of many pages. So the tiles cross the
-// block after a few steps, and their sums wait in scratch memory.
+// Going down a whole panel would read one cache line from each of many pages. So the tiles take a
+// few steps across all the panels, and keep their partial sums in scratch memory.
 void BlockedProduct::multiply_in_slices(Block block, std::byte* scratch) const {
   const int64_t size = loops_.element_size;
   const int64_t whole = block.columns & -loops_.panel_columns;

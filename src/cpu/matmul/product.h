@@ -5,12 +5,16 @@
 #include <optional>
 #include <string>
 
+#include "base/memory.h"
 #include "cpu/matmul/packing.h"
 
 namespace mind::cpu::gemm {
 
-// Results are added to once for each chain, and this many rows of them stay in the last cache.
+// Each chain adds to the results again. This many rows of them stay in the last-level cache.
 inline constexpr int64_t kRevisitedRows = 1536;
+
+// Rounds a row up to an odd number of cache lines, so that rows fall into different cache sets.
+inline int64_t odd_lines(int64_t bytes) { return round_up(bytes, kAlignment) | kAlignment; }
 
 Loops loops_of(Isa isa, DType dtype, Form form = Form::kMatrix);
 
@@ -98,8 +102,7 @@ class BlockedProduct {
   int64_t left_stride_ = 0;  // Of the left operand's copy, or 0 if it is read in place.
   int64_t left_offset_ = 0;  // Where that lies in scratch memory.
   bool looks_ahead_ = false;
-  bool realigns_ =
-      false;  // Whether blocks that are meant to stay in place are packed if misaligned.
+  bool realigns_ = false;  // Whether kInPlace packs the blocks that are misaligned.
 };
 
 }  // namespace mind::cpu::gemm

@@ -8,6 +8,16 @@
 namespace mind::cpu::gemm {
 namespace {
 
+// A core does two vector multiply-adds a cycle, or one if each needs two loads.
+constexpr double kMultiplyAddCycles = 0.5;
+constexpr double kLanewiseMultiplyAddCycles = 1;
+constexpr double kMultiplyAddLatency = 4;
+// A tile with fewer rows is bound by its loads, and takes as long as one with this many.
+constexpr int64_t kLoadBoundRows = 3;
+// Storing a tile takes as long as this many steps of k.
+constexpr int64_t kStoreSteps = 4;
+
+// The least work that repays waking a thread.
 constexpr double kCyclesPerThread = 24'000;
 // Long work is cut finer than one task a thread, so that a slow thread can be helped.
 constexpr double kCyclesPerTask = 100'000;
@@ -18,11 +28,11 @@ constexpr double kExpectedWait = 0.15;
 }  // namespace
 
 double estimate_cycles(const Loops& loops, int64_t rows, int64_t columns, int64_t depth) {
-  // Two multiply-adds a cycle, but loads bound a low tile and stores a short chain.
   const auto vectors = static_cast<double>(ceil_div(columns, loops.lanes));
-  const double cycles_each = loops.form == Form::kLanewise ? 1 : 0.5;
-  return std::max(vectors * cycles_each * static_cast<double>(std::max<int64_t>(rows, 3)), 4.0) *
-         static_cast<double>(depth + 4);
+  const double cycles_each =
+      loops.form == Form::kLanewise ? kLanewiseMultiplyAddCycles : kMultiplyAddCycles;
+  const double step = vectors * cycles_each * static_cast<double>(std::max(rows, kLoadBoundRows));
+  return std::max(step, kMultiplyAddLatency) * static_cast<double>(depth + kStoreSteps);
 }
 
 int threads_for(double cycles, const Target& target) {
@@ -77,11 +87,12 @@ ChainSplit::ChainSplit(const Loops& loops, int64_t rows, int64_t columns, int64_
       threads_(threads) {
   constexpr int64_t kBytesPerThread = 256 << 10;
   constexpr int64_t kLargestSum = 16 << 10;
+  constexpr int64_t kChainsToBalance = 4;  // For each thread, unless they divide evenly.
   const int64_t chains = ceil_div(k, kChainLength);
-  // A single row only streams the matrix, and threads that took parts of its rows would prefetch
-  // each other's.
+  // A GEMV streams its matrix. Threads that split its columns would prefetch each other's data.
   const bool is_even = rows == 1 && k % (threads * kChainLength) == 0;
-  if (threads == 1 || sum_bytes_ > kLargestSum || (chains < 4 * threads && !is_even)) return;
+  if (threads == 1 || sum_bytes_ > kLargestSum || (chains < kChainsToBalance * threads && !is_even))
+    return;
   chains_at_once_ = std::min(chains, kBytesPerThread / sum_bytes_ * threads);
 }
 

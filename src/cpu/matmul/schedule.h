@@ -12,10 +12,16 @@ namespace mind::cpu::gemm {
 inline constexpr double kCopyCycles = 1.5;
 inline constexpr double kTransposeCycles = 4;
 
+// The f32 multiply-adds in a cycle of AVX2, against which the convs that skip zeros are judged.
+inline constexpr double kDenseTermsPerCycle = 16;
+
+// For `Grid::Request`: what a task pays for each row or column of an operand that it only reads.
+inline constexpr double kReadCost = 4;
+
 // A rough time for a product whose operands are in cache.
 double estimate_cycles(const Loops& loops, int64_t rows, int64_t columns, int64_t depth);
 
-// Few enough threads that each has more to do than it costs to wake it.
+// Gives each thread more work than it costs to wake it.
 int threads_for(double cycles, const Target& target);
 
 // Cuts each of a batch of results into rectangles, one for each task.

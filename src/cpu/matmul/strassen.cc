@@ -20,12 +20,18 @@ namespace {
 using namespace gemm;
 using namespace strassen;
 
-// With smaller parts the sums cost what the eighth product would.
+// With a smaller side, adding the parts costs as much as the one product in eight that is saved.
 constexpr int64_t kLeastPart = 768;
 constexpr int kMostLevels = 2;
-// Two wide panels this deep, or four narrow ones, stay in the second-level cache.
+// A block of this many panels, this deep, stays in the L2 cache.
 constexpr int64_t kDepthBytes = 4096;
+constexpr int64_t kWideBlockPanels = 2;
+constexpr int64_t kNarrowBlockPanels = 4;
+// Operands are summed a piece at a time. Long lines are the fastest to read, but a transposed piece
+// needs as many lines as a vector has lanes.
 constexpr int64_t kPieceElements = 1024;
+constexpr int64_t kPieceLength = 256;
+constexpr int64_t kTransposedPieceLength = 64;
 constexpr int64_t kTasksPerThread = 16;
 
 // The rows and columns of a part that something covers.
@@ -65,9 +71,8 @@ struct Parts {
     return {matrix + row * line_stride + column * size, line_stride, height, width};
   }
 
-  // Pieces are numbered in the order of memory. Long lines are the fastest to read, but a
-  // transposed piece needs as many as a vector has lanes.
-  int64_t piece_length() const { return transposed ? 64 : 256; }
+  // Pieces are numbered in the order of memory.
+  int64_t piece_length() const { return transposed ? kTransposedPieceLength : kPieceLength; }
   int64_t piece_rows() const {
     return transposed ? piece_length() : kPieceElements / piece_length();
   }
@@ -104,7 +109,8 @@ class Prefetches {
     }
   }
 
-  // Any faster, and the product's own loads would queue behind the prefetches.
+  // Spreads the prefetches over the steps, so that the product's own loads do not queue behind
+  // them.
   Wanted over(int64_t steps) const {
     constexpr int64_t kSlack = 2;
     return {spans_, spans_ + count_, std::min<int64_t>(bytes_ / steps + kSlack, kAlignment)};
@@ -132,8 +138,9 @@ class Strassen final : public Kernel {
         result_(spec.dtype, levels, spec.m, spec.n, {spec.n, 1}),
         depth_(ceil_div(right_.part_rows, ceil_div(right_.part_rows * size_, kDepthBytes))),
         passes_(ceil_div(right_.part_rows, depth_)),
-        left_stride_((ceil_div(depth_ * size_, kAlignment) | 1) * kAlignment),
-        width_((loops_.has_narrow_panels ? 4 : 2) * strip_.panel_columns),
+        left_stride_(odd_lines(depth_ * size_)),
+        width_((loops_.has_narrow_panels ? kNarrowBlockPanels : kWideBlockPanels) *
+               strip_.panel_columns),
         blocks_(ceil_div(result_.part_columns, width_)),
         strips_(ceil_div(result_.part_rows, kStripRows)),
         threads_(threads_for(
@@ -329,10 +336,10 @@ class Strassen final : public Kernel {
   Parts left_;
   Parts right_;
   Parts result_;
-  int64_t depth_;        // The most steps in a round.
-  int64_t passes_;       // Rounds for each product.
-  int64_t left_stride_;  // An odd number of cache lines, which spreads the rows over the sets.
-  int64_t width_;        // Of a block of columns.
+  int64_t depth_;   // The most steps in a round.
+  int64_t passes_;  // Rounds for each product.
+  int64_t left_stride_;
+  int64_t width_;  // Of a block of columns.
   int64_t blocks_;
   int64_t strips_;  // In each block. A strip is one tile high.
   int threads_;

@@ -143,11 +143,13 @@ ConvProducts::ConvProducts(const ConvShapes& shapes, Isa isa) {
 }
 
 int64_t band_pixels(const ConvShapes& shapes) {
-  constexpr int64_t kBandBytes = 256 << 10;
+  constexpr int64_t kBandBytes = 256 << 10;  // Of inputs and outputs, to stay in the L2 cache.
+  constexpr int64_t kFewestPixels = 96;      // Each band reads the whole filter.
+  constexpr int64_t kMostPixels = 2048;
   const int64_t inputs = std::min(ceil_div(shapes.image.product(), shapes.output.product(0, 3)),
                                   shapes.filter.product(0, 3) * shapes.geometry.groups);
   const int64_t pixel_bytes = (inputs + shapes.output[3]) * size_of(shapes.dtype);
-  return std::clamp<int64_t>(kBandBytes / pixel_bytes, 96, 2048);
+  return std::clamp<int64_t>(kBandBytes / pixel_bytes, kFewestPixels, kMostPixels);
 }
 
 bool is_pointwise(const ConvShapes& shapes) {

@@ -18,15 +18,32 @@ using namespace gemm;
 
 constexpr int64_t kSize = sizeof(float);
 constexpr int64_t kLine = kAlignment / kSize;
-constexpr int kMostPoints = 36;
+constexpr int kTaps = 3 * 3;
+constexpr int kMostPoints = 6 * 6;
 // What the second-level cache keeps of the filter, beside a block of tiles.
 constexpr int64_t kCachedFilterBytes = 640 << 10;
 constexpr int64_t kCachedBlockBytes = 128 << 10;
-// A filter that comes from further away has to serve this many tiles to be worth the trip.
+// The tiles in a block, while the filter is cached.
+constexpr int64_t kFewestBlockTiles = 12;
+constexpr int64_t kMostBlockTiles = 48;
+// A larger filter is fetched again for each block, so a block then has this many.
 constexpr int64_t kTilesPerDistantFilter = 72;
 
-// Rows of this length fall into different sets of the cache.
-int64_t odd_lines(int64_t elements) { return (ceil_div(elements, kLine) | 1) * kLine; }
+// Winograd's method is less accurate, so its estimate must be below this share of the direct one.
+constexpr double kWorthTheError = 0.85;
+constexpr double kTransformCyclesPerVector = 6;
+// How fast a filter arrives from the last-level cache, and from memory.
+constexpr double kLastCacheBytes = 8 << 20;
+constexpr double kLastCacheBytesPerCycle = 48;
+constexpr double kMemoryBytesPerCycle = 16;
+// Transforming a filter in each call costs as much as this many more fetches of it.
+constexpr double kFetchesToTransform = 2;
+// For `Grid::Request`: each task transforms its own tiles, and fetches its columns of the filter.
+constexpr double kTransformCost = 8;
+constexpr double kCachedFilterCost = 1;
+constexpr double kDistantFilterCost = 8;
+
+int64_t odd_line_floats(int64_t count) { return odd_lines(count * kSize) / kSize; }
 
 struct Tiling {
   int64_t side;
@@ -46,13 +63,12 @@ struct Tiling {
 // For one use of a filter that has this many matrices.
 double fetch_cycles(const ConvShapes& shapes, int64_t matrices) {
   const auto bytes = static_cast<double>(matrices * shapes.filter.product(2, 4) * kSize);
-  constexpr double kLastCacheBytes = 8 << 20;
-  return bytes <= kCachedFilterBytes ? 0 : bytes / (bytes <= kLastCacheBytes ? 48 : 16);
+  if (bytes <= kCachedFilterBytes) return 0;
+  return bytes / (bytes <= kLastCacheBytes ? kLastCacheBytesPerCycle : kMemoryBytesPerCycle);
 }
 
 double winograd_cycles(const Loops& loops, const ConvShapes& shapes, const Tiling& tiling,
                        bool constant_filter) {
-  constexpr double kCyclesPerVector = 6;
   const int64_t inputs = shapes.filter[2];
   const int64_t outputs = shapes.filter[3];
   const auto tiles = static_cast<double>(tiling.count);
@@ -62,10 +78,10 @@ double winograd_cycles(const Loops& loops, const ConvShapes& shapes, const Tilin
       (constant_filter ? 0 : static_cast<double>(inputs) * output_vectors);
   return static_cast<double>(tiling.points) *
              (estimate_cycles(loops, tiling.count, outputs, inputs) +
-              transformed * kCyclesPerVector) +
+              transformed * kTransformCyclesPerVector) +
          fetch_cycles(shapes, tiling.points) *
              (static_cast<double>(ceil_div(tiling.count, kTilesPerDistantFilter)) +
-              (constant_filter ? 0 : 2));
+              (constant_filter ? 0 : kFetchesToTransform));
 }
 
 class Winograd final : public Kernel {
@@ -79,24 +95,24 @@ class Winograd final : public Kernel {
             dispatch(target.isa, [&]<Isa kIsa> { return winograd::transforms<kIsa>(tile); })),
         inputs_(shapes_.filter[2]),
         outputs_(shapes_.filter[3]),
-        filter_stride_(odd_lines(inputs_ * round_up(outputs_, loops_.panel_columns))) {
+        filter_stride_(odd_line_floats(inputs_ * round_up(outputs_, loops_.panel_columns))) {
     const double cycles = winograd_cycles(loops_, shapes_, tiling_, static_cast<bool>(weights));
     threads_ = threads_for(cycles, target);
     const int64_t tile_bytes = tiling_.points * std::max(inputs_, outputs_) * kSize;
     const bool cached = filter_bytes() <= kCachedFilterBytes;
-    grid_ = Grid(loops_,
-                 {.rows = tiling_.count,
-                  .columns = outputs_,
-                  .row_unit = loops_.tile_rows,
-                  .most_rows = cached ? std::clamp<int64_t>(kCachedBlockBytes / tile_bytes, 12, 48)
-                                      : kTilesPerDistantFilter,
-                  .column_cost = cached ? 1.0 : 8.0,
-                  .row_cost = 8,
-                  .cycles = cycles,
-                  .threads = threads_});
+    const int64_t cached_tiles =
+        std::clamp(kCachedBlockBytes / tile_bytes, kFewestBlockTiles, kMostBlockTiles);
+    grid_ = Grid(loops_, {.rows = tiling_.count,
+                          .columns = outputs_,
+                          .row_unit = loops_.tile_rows,
+                          .most_rows = cached ? cached_tiles : kTilesPerDistantFilter,
+                          .column_cost = cached ? kCachedFilterCost : kDistantFilterCost,
+                          .row_cost = kTransformCost,
+                          .cycles = cycles,
+                          .threads = threads_});
     threads_ = std::min<int64_t>(threads_, grid_.task_count());
-    row_length_ = odd_lines(round_up(std::max(inputs_, grid_.cell_columns()), loops_.lanes));
-    slot_length_ = odd_lines(grid_.cell_rows() * row_length_);
+    row_length_ = odd_line_floats(round_up(std::max(inputs_, grid_.cell_columns()), loops_.lanes));
+    slot_length_ = odd_line_floats(grid_.cell_rows() * row_length_);
     threads::reserve(threads_);
     if (!weights) return;
     const auto transform = [&](const std::byte* from, std::byte* to) {
@@ -159,8 +175,8 @@ class Winograd final : public Kernel {
     const int64_t panel = loops_.panel_columns;
     for (int64_t input = inputs.begin; input < inputs.end; ++input) {
       for (int64_t first = 0; first < outputs_; first += panel) {
-        float* taps[9];
-        for (int tap = 0; tap < 9; ++tap) {
+        float* taps[kTaps];
+        for (int tap = 0; tap < kTaps; ++tap) {
           taps[tap] = floats(filter) + (tap * inputs_ + input) * outputs_ + first;
         }
         transforms_.filter({taps, std::min(panel, outputs_ - first),
@@ -294,10 +310,9 @@ int winograd_tile(const ConvShapes& shapes, const Target& target, bool constant_
   const Loops loops = loops_of(target.isa, DType::kF32);
   // With so few outputs the direct convolution runs its vectors along the pixels.
   if (shapes.filter[3] < loops.lanes) return 0;
-  constexpr double kWorthTheError = 0.85;
   double least = kWorthTheError * (estimate_cycles(loops, shapes.output.product(0, 3),
-                                                   shapes.filter[3], 9 * shapes.filter[2]) +
-                                   fetch_cycles(shapes, 9));
+                                                   shapes.filter[3], kTaps * shapes.filter[2]) +
+                                   fetch_cycles(shapes, kTaps));
   int best = 0;
   for (const int tile : {2, 4}) {
     const double cycles = winograd_cycles(loops, shapes, Tiling(shapes, tile), constant_filter);

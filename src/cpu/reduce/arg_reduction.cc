@@ -134,7 +134,8 @@ class ArgReduction final : public Reduction {
   // Reads the region as rows of `length`, the last of which may be short.
   void track_narrow(const Worker& worker, const Region& region, int64_t length) const {
     const int64_t total = region.rows * region.width;
-    const int64_t band = std::min<int64_t>(kTile / length, 16);
+    constexpr int64_t kMostBandRows = 16;
+    const int64_t band = std::min(kTile / length, kMostBandRows);
     const int64_t whole = total / length;
     for (int64_t row = 0; row < whole; row += band) {
       const int64_t rows = std::min(band, whole - row);

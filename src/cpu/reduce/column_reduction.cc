@@ -10,6 +10,9 @@ namespace mind::cpu {
 namespace {
 
 constexpr int64_t kGroupBytes = 32 << 10;
+// The general reduction reads a narrower matrix as one stream, and a lower one in a few.
+constexpr int64_t kWidestNarrowRowBytes = 512;
+constexpr int64_t kFewestRows = 6 * kReduceLanes;
 
 class ColumnReduction final : public Kernel {
  public:
@@ -143,8 +146,8 @@ std::unique_ptr<Kernel> prepare_column_reduction(const ReduceSpec& spec, const T
     return nullptr;
   }
   const int64_t row_bytes = spec.split.inner * size_of(map.inputs[0].dtype);
-  const bool suits =
-      row_bytes > 512 && 2 * row_bytes <= kGroupBytes && spec.split.extent >= 6 * kReduceLanes;
+  const bool suits = row_bytes > kWidestNarrowRowBytes && 2 * row_bytes <= kGroupBytes &&
+                     spec.split.extent >= kFewestRows;
   return suits ? std::make_unique<ColumnReduction>(spec, target) : nullptr;
 }
 

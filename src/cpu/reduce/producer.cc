@@ -22,7 +22,8 @@ Producer::Producer(const MapSpec& map, uint16_t value, DType dtype, const Target
       argument_ = map.code[value].immediate;
       if (layout->is_dense()) return;
       view_.emplace(target.isa, element_size_, *layout);
-      nanoseconds_ *= 3;
+      constexpr double kAccesses = 3;  // A view is read, copied, and read again.
+      nanoseconds_ *= kAccesses;
       return;
     }
     const auto stored = std::find(map.outputs.begin(), map.outputs.end(), value);

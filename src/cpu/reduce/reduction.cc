@@ -66,11 +66,14 @@ Reduction::Reduction(const ReduceSpec& spec, uint16_t value, DType dtype, const 
       result_argument_(spec.producer.inputs.size() + spec.producer.outputs.size()),
       result_size_(gives_index(spec.kind) ? size_of(DType::kI64) : size_) {
   const auto [outer, extent, inner] = split_;
-  const double nanoseconds = producer_.nanoseconds() * spec.producer.count + 1.0 * outer;
+  constexpr double kNanosecondsPerSlab = 1;
+  const double nanoseconds =
+      producer_.nanoseconds() * spec.producer.count + kNanosecondsPerSlab * outer;
   threads_ = threads_for(nanoseconds, spec.producer.count, target);
   if (extent <= kReduceChunk && extent * inner * size_ <= kTileBytes) {
     tile_slabs_ = std::min(outer, kTileBytes / (extent * inner * size_));
-    if (tile_slabs_ > 16 && tile_slabs_ < outer) tile_slabs_ &= -16;  // Whole vectors across rows.
+    constexpr int64_t kVectorLanes = 16;  // A tile's rows make whole vectors when transposed.
+    if (tile_slabs_ > kVectorLanes && tile_slabs_ < outer) tile_slabs_ &= -kVectorLanes;
     threads_ = static_cast<int>(std::min<int64_t>(threads_, ceil_div(outer, tile_slabs_)));
   } else {
     cut_slabs(gives_index(spec.kind));
@@ -84,6 +87,7 @@ Reduction::Reduction(const ReduceSpec& spec, uint16_t value, DType dtype, const 
 
 void Reduction::cut_slabs(bool gives_positions) {
   constexpr int64_t kMostLaneParts = 16;
+  constexpr int64_t kFewestRowsToShareLanes = 4 * kReduceLanes;
   const auto [outer, extent, inner] = split_;
   const int64_t wanted = threads_ == 1 ? 1 : ceil_div(threads_ * kTasksPerThread, outer);
   const int64_t chunks = ceil_div(extent, kReduceChunk);
@@ -91,7 +95,7 @@ void Reduction::cut_slabs(bool gives_positions) {
     constexpr int64_t kStripBytes = 8192;
     strips_ = ceil_div(inner * size_, kStripBytes);
     // Threads that take whole rows in turn stream better than those that each take part of a row.
-    parts_are_lanes_ = !gives_positions && chunks == 1 && extent >= 4 * kReduceLanes &&
+    parts_are_lanes_ = !gives_positions && chunks == 1 && extent >= kFewestRowsToShareLanes &&
                        outer * strips_ < threads_ && threads_ <= kMostLaneParts;
     if (!parts_are_lanes_ && outer * strips_ * chunks < threads_ * kTasksPerThread) {
       const int64_t fair = round_up(strips_, ceil_div(threads_, outer * chunks));

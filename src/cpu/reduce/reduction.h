@@ -41,6 +41,7 @@ class Reduction : public Kernel {
 
   // Shorter rows are quicker to transpose than to fold one by one.
   static constexpr int64_t kShortRow = 24;
+  static constexpr int64_t kFewestTransposedRows = 8;
 
   // `value` is read as `dtype`. A part's rows are a power of two, and at least a chunk.
   Reduction(const ReduceSpec& spec, uint16_t value, DType dtype, const Target& target);
@@ -72,7 +73,8 @@ class Reduction : public Kernel {
 
   // Whether a tile is transposed, so that vectors run across its rows rather than along them.
   bool transposes_tiles() const {
-    return split_.inner == 1 && split_.extent <= short_extent_ && tile_slabs_ >= 8;
+    return split_.inner == 1 && split_.extent <= short_extent_ &&
+           tile_slabs_ >= kFewestTransposedRows;
   }
 
   AxisSplit split_;

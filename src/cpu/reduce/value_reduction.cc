@@ -47,6 +47,11 @@ class ValueReduction final : public Reduction {
  private:
   // One long row is reduced this many chunks at a time.
   static constexpr int64_t kLeafChunks = 1024;
+  // A min or max may take any order. With this many rows it accumulates them as they lie, and with
+  // this many columns it keeps fewer lanes, which leaves less to fold.
+  static constexpr int64_t kFewestRowsToAccumulate = 5;
+  static constexpr int64_t kFewestColumnsForFewLanes = 8;
+  static constexpr int64_t kFewLanes = 16;
 
   void combine(const std::byte* a, const std::byte* b, std::byte* result, int64_t width) const {
     loops_.combine({a}, {b}, {result}, 1, width);
@@ -112,7 +117,8 @@ class ValueReduction final : public Reduction {
 
   void reduce_region(const Worker& worker, const Region& region, std::byte* result,
                      std::byte* /*best*/) const override {
-    if (is_order_free_ && producer_.is_plain() && !is_narrow() && region.rows > 4) {
+    if (is_order_free_ && producer_.is_plain() && !is_narrow() &&
+        region.rows >= kFewestRowsToAccumulate) {
       const int64_t start = region.start + region.lane * split_.inner;
       return loops_.accumulate({produce(worker, start, region.width), region.step * split_.inner},
                                ceil_div(region.rows - region.lane, region.step), region.width,
@@ -162,9 +168,10 @@ class ValueReduction final : public Reduction {
   // 64 consecutive rows are one dense stretch with an element for each lane and column.
   void reduce_narrow_chunk(const Worker& worker, const Region& region, std::byte* result) const {
     std::byte* lanes = worker.scratch + lanes_offset_;
-    // Where the order is free, fewer lanes leave less to fold.
     const int64_t wanted_lanes =
-        is_order_free_ && producer_.is_plain() && region.width >= 8 ? 16 : kReduceLanes;
+        is_order_free_ && producer_.is_plain() && region.width >= kFewestColumnsForFewLanes
+            ? kFewLanes
+            : kReduceLanes;
     const int64_t lane_count = std::min(region.rows, wanted_lanes);
     const int64_t group = lane_count * region.width;
     const int64_t total = region.rows * region.width;

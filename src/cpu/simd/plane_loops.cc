@@ -114,9 +114,12 @@ HWY_NOINLINE void copy_elements(const T* source, T* destination, Plane plane) {
              plane.destination_column,
              plane.destination_row};
   }
-  const bool rows_share_lines =
-      __builtin_llabs(plane.source_row) < 16 || __builtin_llabs(plane.destination_row) < 16;
-  const int64_t band = plane.rows > 1 && rows_share_lines ? 64 : plane.columns;
+  // Rows this close share cache lines, which a narrow band of columns keeps at hand.
+  constexpr int64_t kCloseRows = 16;
+  constexpr int64_t kBandColumns = 64;
+  const bool rows_share_lines = __builtin_llabs(plane.source_row) < kCloseRows ||
+                                __builtin_llabs(plane.destination_row) < kCloseRows;
+  const int64_t band = plane.rows > 1 && rows_share_lines ? kBandColumns : plane.columns;
   for (int64_t left = 0; left < plane.columns; left += band) {
     const T* from = source + left * plane.source_column;
     T* to = destination + left * plane.destination_column;

@@ -147,8 +147,12 @@ HWY_INLINE bool transpose_with_vectors(const T* source, T* destination, const Pl
   const hn::CappedTag<T, HWY_HAVE_SCALABLE ? kTile : kStripLanes<T>> wide;
   const int64_t lanes = lanes_of(wide);
   if (plane.rows >= kTile && plane.columns >= kTile) {
-    const bool collides = plane.source_column * sizeof(T) % 1024 == 0 ||
-                          (plane.destination_row * sizeof(T) % 1024 == 0 && plane.rows > 32);
+    // Lines at multiples of this stride share a few cache sets, which hold only so many of them.
+    constexpr size_t kCollidingBytes = 1024;
+    constexpr int64_t kMostCollidingRows = 32;
+    const bool collides = plane.source_column * sizeof(T) % kCollidingBytes == 0 ||
+                          (plane.destination_row * sizeof(T) % kCollidingBytes == 0 &&
+                           plane.rows > kMostCollidingRows);
     if (collides && plane.columns >= lanes && plane.rows >= lanes) {
       transpose_patches(wide, source, destination, plane);
     } else if (sizeof(T) >= 4 && plane.columns >= lanes) {
