@@ -103,13 +103,13 @@ class Runner {
  private:
   void adopt(const KernelTable& kernels);
   void bind_constants();
+  void list_calls();
   List<const void*> with_canonical_bools(List<const void*> inputs);
-  void run_on_host(size_t& step);
-  void run_with_polls(size_t& step, List<const void*> inputs, List<void*> outputs);
+  void run_on_host(size_t& step, List<const void*> inputs, List<void*> outputs);
   void run_observed(size_t& step);
   void run_on_device(List<const void*> inputs, List<void*> outputs);
   template <class Machine>
-  void run_steps(size_t& step, Machine machine);
+  void run_steps(size_t& step, const Machine& machine);
   void print(const plan::Print& action, FunctionRef<Tensor(size_t)> value_at) const;
 
   // An argument that lies in the caller's memory, and so is set on each run.
@@ -119,17 +119,26 @@ class Runner {
     int64_t offset;
   };
 
+  // A plan of a few small kernels and nothing else runs from a flat list of these. Through the
+  // general loop, small MLPs at batch 1 took 9% longer from C++ on Zen 5.
+  struct ListedKernel {
+    const cpu::Kernel* kernel;
+    uint32_t first_argument;
+    uint32_t step;
+  };
+
+  // A run from that list reads only these, and touches no cache line of the executable or its plan.
   uint32_t input_count_;
   uint32_t output_count_;
   bool flushes_subnormals_;
   bool has_bool_inputs_ = false;
   bool is_in_final_tier_ = false;
-  bool is_brief_ = false;                 // A run ends before its first check for an interrupt.
   std::unique_ptr<DeviceRunner> device_;  // It takes the place of the memory here.
   AlignedBytes scratch_;
   std::vector<std::byte*> arguments_;
   std::vector<Binding> input_bindings_;
   std::vector<Binding> output_bindings_;
+  std::vector<ListedKernel> calls_;  // Empty if the plan needs the general loop.
 
   std::shared_ptr<const Executable> executable_;
   const KernelTable* kernels_ = nullptr;

@@ -14,6 +14,7 @@
 namespace mind {
 namespace {
 
+constexpr size_t kMostListedSteps = 64;
 // A step on fewer elements takes a few milliseconds at most, so many can run between two checks.
 constexpr int64_t kLargeStepElements = 1 << 17;
 constexpr int kSmallStepsBetweenChecks = 64;
@@ -50,18 +51,15 @@ bool overwrites_input(const plan::Plan& plan, size_t end, List<const void*> inpu
 template <bool kMayBeObserved>
 struct Host {
   std::byte* const* arguments;
-  // Only its `arguments` change between steps. A compiler builds a whole new one in a vector
-  // register, where it queues behind the last kernel's arithmetic.
-  cpu::KernelCall call;
+  std::byte* scratch;
   RunObserver* observer = nullptr;
 
   void begin(size_t step) const {
     if (kMayBeObserved && observer != nullptr) observer->begin_step(step);
   }
-  void run(size_t step, const cpu::Kernel& kernel, size_t first_argument) {
+  void run(size_t step, const cpu::Kernel& kernel, size_t first_argument) const {
     begin(step);
-    call.arguments = arguments + first_argument;
-    kernel.run(call);
+    kernel.run({arguments + first_argument, scratch});
   }
   bool flag(size_t argument) const { return *arguments[argument] != std::byte{0}; }
   int64_t& number(size_t argument) const {
@@ -151,9 +149,6 @@ Runner::Runner(std::shared_ptr<const Executable> executable)
     return;
   }
   const plan::Plan& plan = executable_->plan();
-  is_brief_ = !has_large_steps_ && std::ssize(plan.steps) < kSmallStepsBetweenChecks &&
-              std::ranges::all_of(plan.steps,
-                                  [](const plan::Step& step) { return is_kernel(step.action); });
   arena_ = allocate_aligned(plan.arena_bytes);
   arguments_.resize(plan.arguments.size());
   for (uint32_t i = 0; i < arguments_.size(); ++i) {
@@ -176,9 +171,11 @@ void Runner::adopt(const KernelTable& kernels) {
     scratch_bytes_ = kernels.scratch_bytes();
   }
   if (kernels.thread_count() > 1) threads::reserve(kernels.thread_count());
+  calls_.reserve(std::min(executable_->plan().steps.size(), kMostListedSteps));
   kernels_ = &kernels;
   bind_constants();
   is_in_final_tier_ = kernels.tier() == executable_->final_tier();
+  list_calls();
 }
 
 // Each tier holds the constants that its own kernels read.
@@ -189,6 +186,16 @@ void Runner::bind_constants() {
     if (plan.buffers[id].kind != plan::Buffer::Kind::kConstant) continue;
     std::byte* const elements = kernels_->constant(plan.buffers[id].index);
     arguments_[i] = elements != nullptr ? elements + offset : nullptr;
+  }
+}
+
+void Runner::list_calls() {
+  const auto& steps = executable_->plan().steps;
+  calls_.clear();
+  if (steps.size() > kMostListedSteps || has_large_steps_) return;
+  for (uint32_t step = 0; step < steps.size(); step += (*kernels_)[step].steps) {
+    if ((*kernels_)[step].kernel == nullptr) return calls_.clear();
+    calls_.push_back({(*kernels_)[step].kernel, steps[step].first_argument, step});
   }
 }
 
@@ -222,41 +229,52 @@ void Runner::run(List<const void*> inputs, List<void*> outputs) {
       adopt(kernels);
     }
   }
-  for (const auto& [argument, tensor, offset] : input_bindings_) {
-    arguments_[argument] = static_cast<std::byte*>(const_cast<void*>(inputs[tensor])) + offset;
-  }
-  for (const auto& [argument, tensor, offset] : output_bindings_) {
-    arguments_[argument] = static_cast<std::byte*>(outputs[tensor]) + offset;
-  }
+  const auto bind = [&](const Binding& binding, const void* tensor) {
+    std::byte* const address = static_cast<std::byte*>(const_cast<void*>(tensor)) + binding.offset;
+    // Callers often pass the same buffers again, and a needless store would delay the first kernel.
+    if (arguments_[binding.argument] != address) arguments_[binding.argument] = address;
+  };
+  for (const Binding& binding : input_bindings_) bind(binding, inputs[binding.tensor]);
+  for (const Binding& binding : output_bindings_) bind(binding, outputs[binding.tensor]);
   const DefaultFloatMode float_mode;
   const threads::FlushSubnormals flush(flushes_subnormals_);
   size_t step = 0;
   try {
-    is_brief_ || !on_poll ? run_on_host(step) : run_with_polls(step, inputs, outputs);
+    if (calls_.empty() || observed_threads.load(std::memory_order_relaxed) != 0) {
+      return run_on_host(step, inputs, outputs);
+    }
+    // Made once: the compiler builds it in a vector register, where it would queue behind the
+    // previous kernel's arithmetic.
+    cpu::KernelCall memory{nullptr, scratch_.get()};
+    for (const ListedKernel& call : calls_) {
+      step = call.step;
+      memory.arguments = arguments_.data() + call.first_argument;
+      call.kernel->run(memory);
+    }
   } catch (Error& error) {
     error.place = executable_->graph().sites()->place(executable_->plan().steps[step].site);
     throw;
   }
 }
 
-inline void Runner::run_on_host(size_t& step) {
-  if (observed_threads.load(std::memory_order_relaxed) != 0) return run_observed(step);
-  run_steps(step, Host<false>{arguments_.data(), {nullptr, scratch_.get()}});
-}
-
-[[gnu::noinline]] void Runner::run_with_polls(size_t& step, List<const void*> inputs,
-                                              List<void*> outputs) {
+[[gnu::noinline]] void Runner::run_on_host(size_t& step, List<const void*> inputs,
+                                           List<void*> outputs) {
+  const auto run = [&] {
+    if (observed_threads.load(std::memory_order_relaxed) != 0) return run_observed(step);
+    run_steps(step, Host<false>{arguments_.data(), scratch_.get()});
+  };
+  if (!on_poll) return run();
   // An update in place, such as an optimiser's, is never left half done.
   const auto poll = [&] {
     const size_t end = step + (*kernels_)[step].steps;
     if (!overwrites_input(executable_->plan(), end, inputs, outputs)) on_poll();
   };
-  threads::run_interruptibly(poll, [&] { run_on_host(step); });
+  threads::run_interruptibly(poll, run);
 }
 
 [[gnu::noinline]] void Runner::run_observed(size_t& step) {
   observe_run(executable_, *kernels_, [&](RunObserver* observer) {
-    run_steps(step, Host<true>{arguments_.data(), {nullptr, scratch_.get()}, observer});
+    run_steps(step, Host<true>{arguments_.data(), scratch_.get(), observer});
   });
 }
 
@@ -282,7 +300,7 @@ inline void Runner::run_on_host(size_t& step) {
 }
 
 template <class Machine>
-void Runner::run_steps(size_t& step, Machine machine) {
+void Runner::run_steps(size_t& step, const Machine& machine) {
   const plan::Plan& plan = executable_->plan();
   const int steps_between_checks = has_large_steps_ ? 1 : kSmallStepsBetweenChecks;
   int steps_until_check = steps_between_checks;
