@@ -27,12 +27,10 @@ WARM_SECONDS = 0.03 if THREADS > 1 else 0.0
 
 @dataclass
 class Result:
-    row: int
     name: str
     ours: float
     peer_name: str
     peer: float
-    target: float | None
     unit: str = "s"
     flops: float = 0
     threads: int = THREADS
@@ -48,47 +46,49 @@ class Result:
 
 @dataclass
 class Case:
-    """One piece of work. A lone target is against the fastest peer."""
+    """One piece of work, and the ways in which other libraries do it."""
 
-    row: int
     name: str
     ours: Work
     peers: Mapping[str, Work]
-    targets: float | Mapping[str, float | None]
     flops: float = 0
     tolerance: float = 1e-4
     # Brings a peer's result to our layout, outside the timing.
     adapters: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
     # Makes our side under fast math, where variants.py cannot.
     fast_math: Callable[[], Work] | None = None
+    # Gives a result for each peer, and not only for the fastest.
+    reports_every_peer: bool = False
+    has_variants: bool = True
 
     def run(self) -> list[Result]:
         mine = self.ours()
         for name, peer in self.peers.items():
             theirs = self.adapters.get(name, lambda result: result)(peer())
-            check(f"row {self.row}, {self.name}, against {name}", mine, theirs, self.tolerance)
+            check(f"{self.name}, against {name}", mine, theirs, self.tolerance)
         others, sizes = {}, {}
-        if WITH_VARIANTS and self.row:
+        if WITH_VARIANTS and self.has_variants:
             from variants import FAST_MATH, arena_sizes, variants_of
 
             others, sizes = variants_of(self.ours, THREADS), arena_sizes(self.ours)
             if self.fast_math and THREADS == 1:
                 others[FAST_MATH] = self.fast_math()
+        variant_tolerance = max(FAST_MATH_TOLERANCE, self.tolerance)
         for name, variant in others.items():
-            check(f"row {self.row}, {self.name}, with {name}", variant(), mine, FAST_MATH_TOLERANCE)
+            check(f"{self.name}, with {name}", variant(), mine, variant_tolerance)
         seconds = interleave({"mindc": self.ours, **self.peers, **others})
         variants = {name: seconds[name] for name in others} | sizes
-        if isinstance(self.targets, Mapping):
-            targets = self.targets
-        else:
-            targets = {min(self.peers, key=seconds.__getitem__): self.targets}
+        fastest = min(self.peers, key=seconds.__getitem__)
         return [
             Result(
-                *(self.row, self.name, seconds["mindc"], name, seconds[name], target),
+                self.name,
+                seconds["mindc"],
+                name,
+                seconds[name],
                 flops=self.flops,
                 variants=variants,
             )
-            for name, target in targets.items()
+            for name in (self.peers if self.reports_every_peer else [fastest])
         ]
 
 

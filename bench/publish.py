@@ -1,37 +1,40 @@
-"""Writes a run's results between the markers in the docs and the README."""
+"""Writes a run's results between the markers in the manual and the README."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import chart
 import tables
 from harness import Result
-from report import factor, figure
+from report import figure
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGE = ROOT / "docs/benchmarks.md"
-MAIN_ROWS = [*map(str, range(1, 20)), "engines", "growth"]
-# A row, and the start of one of its results' names.
-HEADLINES = {
-    "compile a 784-512-256-10 MLP": (1, ""),
-    "matmul 1024²": (3, "matmul 1024²"),
-    "a small MLP on one sample, from Python": (13, ""),
-    "a LeNet-5 training step": (17, ""),
-    "ResNet-18 on one image": (18, "ResNet"),
-    "a new process to its first result": (19, ""),
+PAGE = ROOT / "docs/reference/benchmarks.md"
+
+# The tables against peers, by their markers, with the rows that each shows.
+SUBJECTS = {
+    "models": ["models"],
+    "compiling": ["compile", "compile-gradient"],
+    "small models": ["mlp", "engines", "eigen", "start-up"],
+    "training": ["gradients", "training"],
+    "products": ["matmul", "matmul-fast-math", "conv", "conv-fast-math"],
+    "arrays": ["fused", "element-wise", "reductions", "eager", "c-loops"],
 }
+MAIN_ROWS = [name for names in SUBJECTS.values() for name in names]
+# The starts of the names of the README's models: a spread from the best to the worst.
+HEADLINES = ("Silero VAD", "OCR recogniser", "MiniLM-L6,", "ResNet-50,", "YOLOv8", "ResNet-50 int8")
 
 Table = Callable[[Sequence[Result]], str]
 
 
 def headline(results: Sequence[Result]) -> str:
-    rows = []
-    for title, (row, name) in HEADLINES.items():
-        first = next(r for r in results if (r.row, r.threads) == (row, 1) and name in r.name)
-        speed = f"{factor(first.ratio)}\N{MULTIPLICATION SIGN} {first.peer_name}"
-        rows.append([title, figure(first.ours, first), speed])
-    return tables.markdown(["work", "mindc", "speed against the peer"], rows)
+    rows = [
+        [result.name, figure(result.ours, result), tables.times(result.ratio)]
+        for start in HEADLINES
+        for result in tables.on_one_thread(results)
+        if result.name.startswith(start)
+    ]
+    return tables.markdown(["model", "mindc", "speed against ONNX Runtime"], rows)
 
 
 def write_atomically(path: Path, text: str) -> None:
@@ -50,27 +53,21 @@ def replace_marked(path: Path, marker: str, text: str) -> None:
 
 def publish(setup: str, results: Sequence[Result]) -> None:
     """A table is left as it is unless all of its rows were run."""
-
-    def of_rows(names: Collection[str]) -> list[Result]:
-        chosen = [result for result in results if result.section in names]
-        return chosen if {result.section for result in chosen} == set(names) else []
-
-    places: list[tuple[Path, str, Collection[str], Table]] = [
+    places: list[tuple[Path, str, Sequence[str], Table]] = [
         (PAGE, "setup", MAIN_ROWS, lambda _: f"{setup}."),
-        (PAGE, "rows", MAIN_ROWS, tables.side_by_side),
-        (PAGE, "fast math", MAIN_ROWS, tables.fast_math),
-        (PAGE, "second thread", MAIN_ROWS, tables.second_thread),
-        (PAGE, "arenas", MAIN_ROWS, tables.arenas),
-        (PAGE, "actors", ["actors"], tables.side_by_side),
+        *((PAGE, marker, names, tables.against_peers) for marker, names in SUBJECTS.items()),
+        (PAGE, "growth", ["compile-growth"], tables.growth),
+        (PAGE, "arenas", ["mlp", "gradients", "models"], tables.arenas),
+        (PAGE, "actors", ["actors"], tables.actors),
         (PAGE, "sweep", ["sweep"], tables.sweep),
-        (PAGE, "compilers", ["compilers"], tables.side_by_side),
+        (PAGE, "compilers", ["compilers"], tables.against_each_peer),
         (PAGE, "bits", ["bits"], tables.changed_bits),
-        (ROOT / "docs/tiers.md", "tiers", ["tiers"], tables.tiers),
-        (ROOT / "docs/mlir.md", "mlir", ["mlir", "mlir-levels"], tables.prebuilt_loops),
-        (ROOT / "README.md", "headline", MAIN_ROWS, headline),
+        (PAGE, "tiers", ["tiers"], tables.tiers),
+        (PAGE, "mlir", ["mlir", "mlir-levels"], tables.prebuilt_loops),
+        (ROOT / "README.md", "headline", ["models"], headline),
     ]
+    measured = {result.section for result in results}
     for path, marker, names, table in places:
-        if chosen := of_rows(names):
+        if measured.issuperset(names):
+            chosen = [result for name in names for result in results if result.section == name]
             replace_marked(path, marker, table(chosen))
-    if chosen := of_rows(MAIN_ROWS):
-        write_atomically(PAGE.with_suffix(".svg"), chart.draw(chosen))

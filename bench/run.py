@@ -1,4 +1,4 @@
-"""Measures mindc beside its peers. docs/benchmarks.md gives the method and the last results."""
+"""Measures mindc beside its peers. docs/reference/benchmarks.md has the method and results."""
 
 import argparse
 import dataclasses
@@ -22,11 +22,11 @@ PEERS = ("numpy", "torch", "jax", "onnxruntime", "numexpr", "numba", "mojo")
 
 
 def find_rows() -> dict[str, Callable[[], Iterable[Result]]]:
-    """Each module under rows/ has a table, ROWS. The numbered rows come first."""
+    """Each module under rows/ has a table, ROWS."""
     rows: dict[str, Callable[[], Iterable[Result]]] = {}
     for module in pkgutil.iter_modules([str(Path(__file__).parent / "rows")]):
         rows |= getattr(importlib.import_module(f"rows.{module.name}"), "ROWS", {})
-    return dict(sorted(rows.items(), key=lambda row: (not row[0].isdigit(), row[0].zfill(3))))
+    return dict(sorted(rows.items()))
 
 
 def measure_here(names: list[str], output: Path) -> None:
@@ -81,23 +81,25 @@ def main() -> None:
     parser.add_argument(
         "--publish",
         action="store_true",
-        help="with the variants, rewrite the tables and the chart of the docs for these rows",
+        help="with the variants, rewrite the tables of the manual for these rows",
     )
     parser.add_argument("--worker", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     names = arguments.rows.split(",")
     if unknown := [name for name in names if name not in rows]:
         parser.error(f"there is no row {', '.join(unknown)}")
+    counts = [int(count) for count in arguments.threads.split(",")]
+    if (arguments.variants or arguments.publish) and 1 not in counts:
+        parser.error("--variants and --publish need 1 among the --threads")
     if arguments.worker:
         return measure_here(names, arguments.worker)
 
     setup = describe_setup()
     print(setup, "", HEADER, sep="\n", flush=True)
     with_variants = arguments.variants or arguments.publish
-    counts = [int(count) for count in arguments.threads.split(",")]
     results = [result for count in counts for result in measure_on(count, names, with_variants)]
     if with_variants:
-        print("", tables.fast_math(results), "", tables.second_thread(results), sep="\n")
+        print("", tables.against_peers(results), "", tables.arenas(results), sep="\n")
     if arguments.json:
         arguments.json.write_text(json.dumps([dataclasses.asdict(r) for r in results], indent=1))
     if arguments.publish:

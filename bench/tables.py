@@ -1,95 +1,105 @@
-"""The tables of docs/benchmarks.md, each made from the results of a run."""
+"""The tables of docs/reference/benchmarks.md, each made from the results of a run.
 
+Several benchmarks time the same work. Only one table gives that time, and the others give ratios.
+"""
+
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import variants
 from harness import Result
-from report import factor, figure, our_figure
+from report import duration, figure, number, our_figure
 
-# The rows whose first and largest case must gain this much from a second thread.
-SCALING_ROWS = (3, 6, 15)
-SCALING_TARGET = 1.8
-ARENA_TARGET = 1.1
+# In a smaller arena, alignment is all that shows.
+LEAST_ARENA_BYTES = 1 << 14
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = ["| " + " | ".join(cells) + " |" for cells in (header, *rows)]
-    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+    """Leaves out the columns that are empty."""
+    body = list(rows)
+    if not body:
+        return ""
+    used = [column for column in range(len(header)) if any(row[column] for row in body)]
+    lines = ["| " + " | ".join(cells[i] for i in used) + " |" for cells in (header, *body)]
+    return "\n".join([lines[0], "|---" * len(used) + "|", *lines[1:]])
 
 
-def marked(ratio: float, target: float | None) -> str:
-    """A miss is bold, and has the digits that it takes to show as one."""
-    if target is None or ratio >= target:
-        return factor(ratio)
-    return f"**{ratio:.3f}**" if round(ratio, 2) >= target else f"**{factor(ratio)}**"
+def times(ratio: float) -> str:
+    return f"{number(ratio)}\N{MULTIPLICATION SIGN}"
 
 
-def comparison(result: Result | None) -> list[str]:
-    if result is None:
-        return ["", "", ""]
-    peer = f"{result.peer_name} {figure(result.peer, result)}"
-    return [our_figure(result), peer, marked(result.ratio, result.target)]
+def title(result: Result) -> str:
+    """Markdown would take the stars of a formula for emphasis."""
+    return result.name if "`" in result.name else result.name.replace("*", r"\*")
 
 
-def with_partners(results: Sequence[Result]) -> Iterable[tuple[Result, Result | None]]:
-    """Each result of one thread, and that of the same work and target on the most threads."""
+def on_one_thread(results: Iterable[Result]) -> list[Result]:
+    return [result for result in results if result.threads == 1]
+
+
+def threaded_partner(alone: Result, results: Sequence[Result]) -> Result | None:
+    """The same work on the most threads. Where only the fastest peer is given, that may differ."""
     most = max(result.threads for result in results)
-    partners = {(r.name, r.target or r.peer_name): r for r in results if r.threads == most > 1}
-    for result in results:
-        if result.threads == 1:
-            yield result, partners.get((result.name, result.target or result.peer_name))
+    same_work = [r for r in results if r.name == alone.name and r.threads == most > 1]
+    same_peer = [r for r in same_work if r.peer_name == alone.peer_name]
+    return next(iter(same_peer or same_work), None)
 
 
-def side_by_side(results: Sequence[Result]) -> str:
-    threaded = f"mindc, {max(result.threads for result in results)} threads"
-    rows = [
-        [
-            *(str(alone.row or ""), alone.name, f"{alone.target:g}" if alone.target else ""),
-            *comparison(alone),
-            *comparison(partner),
-        ]
-        for alone, partner in with_partners(sorted(results, key=lambda r: r.row or 99))
-    ]
-    header = ["row", "work", "target", "mindc", "peer", "ratio", threaded, "peer", "ratio"]
-    used = [column for column in range(len(header)) if any(row[column] for row in rows)]
-    return markdown([header[i] for i in used], ([row[i] for i in used] for row in rows))
-
-
-def having(variant: str, results: Iterable[Result]) -> list[Result]:
-    """One result for each piece of work that has the variant."""
-    return list({r.name: r for r in results if variant in r.variants}.values())
-
-
-def fast_math(results: Sequence[Result]) -> str:
+def against_peers(results: Sequence[Result]) -> str:
     rows = []
-    for result in having(variants.FAST_MATH, results):
-        fast = result.variants[variants.FAST_MATH]
-        figures = figure(result.ours, result), figure(fast, result), factor(result.ours / fast)
-        rows.append([str(result.row), result.name, *figures])
-    return markdown(["row", "work", "same bits", "`--fast-math`", "gain"], rows)
+    for _, group in itertools.groupby(on_one_thread(results), lambda result: result.name):
+        for position, alone in enumerate(group):
+            threaded = threaded_partner(alone, results)
+            unthreaded = threaded.variants.get(variants.ONE_THREAD) if threaded else None
+            fast = alone.variants.get(variants.FAST_MATH)
+            is_first = position == 0
+            rows.append(
+                [
+                    title(alone) if is_first else "",
+                    our_figure(alone) if is_first else "",
+                    alone.peer_name,
+                    times(alone.ratio),
+                    times(threaded.ratio) if threaded else "",
+                    number(unthreaded / threaded.ours)
+                    if is_first and threaded and unthreaded
+                    else "",
+                    number(alone.ours / fast) if is_first and fast else "",
+                ]
+            )
+    threaded_title = f"on {max((result.threads for result in results), default=1)} threads"
+    header = ["work", "mindc", "peer", "speed", threaded_title, "thread gain", "fast-math gain"]
+    return markdown(header, rows)
 
 
-def second_thread(results: Sequence[Result]) -> str:
-    rows, untouched = [], set(SCALING_ROWS)
-    for result in having(variants.ONE_THREAD, results):
-        target = SCALING_TARGET if result.row in untouched else None
-        untouched.discard(result.row)
-        gain = marked(result.variants[variants.ONE_THREAD] / result.ours, target)
-        rows.append([str(result.row), result.name, gain, f"{target:g}" if target else ""])
-    return markdown(["row", "work", "gain", "target"], rows)
+def against_each_peer(results: Sequence[Result]) -> str:
+    """A column for each peer, with the ratio on several threads in brackets."""
+    cells = {}
+    for alone in on_one_thread(results):
+        threaded = threaded_partner(alone, results)
+        in_brackets = ""
+        if threaded and threaded.peer_name == alone.peer_name:
+            in_brackets = f" ({times(threaded.ratio)})"
+        cells[title(alone), alone.peer_name] = times(alone.ratio) + in_brackets
+    works, peers = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+    rows = [[work, *(cells.get((work, peer), "") for peer in peers)] for work in works]
+    return markdown(["work", *peers], rows)
+
+
+def growth(results: Sequence[Result]) -> str:
+    rows = [[r.name, duration(r.ours), number(1 / r.ratio)] for r in on_one_thread(results)]
+    return markdown(["work", "time", "multiple of the time for a tenth as many"], rows)
 
 
 def arenas(results: Sequence[Result]) -> str:
-    rows = []
-    for result in having(variants.ARENA, results):
-        arena, alive = result.variants[variants.ARENA], result.variants[variants.MOST_ALIVE]
-        if alive >= 1 << 14:  # In a smaller one, alignment is all that shows.
-            in_bytes = replace(result, unit="B")
-            excess = f"{arena / alive:.2f}"
-            excess = excess if arena <= ARENA_TARGET * alive else f"**{excess}**"
-            rows.append([result.name, figure(arena, in_bytes), figure(alive, in_bytes), excess])
-    return markdown(["work", "arena", "most alive at once", "ratio"], rows)
+    rows = {}
+    for result in results:
+        alive = result.variants.get(variants.MOST_ALIVE, 0)
+        if alive >= LEAST_ARENA_BYTES:
+            arena = result.variants[variants.ARENA]
+            size = figure(arena, replace(result, unit="B"))
+            rows[result.name] = [title(result), size, number(arena / alive)]
+    return markdown(["work", "arena", "multiple of the peak live bytes"], rows.values())
 
 
 def sweep(results: Sequence[Result]) -> str:
@@ -97,7 +107,9 @@ def sweep(results: Sequence[Result]) -> str:
     losses = {r.name for r in results if r.ratio < 1}
     means = [r for r in results if "geometric mean" in r.name]
     shapes = [r for r in results if r.name in losses and r not in means]
-    return side_by_side(means) + "\n\nThe shapes that lose:\n\n" + side_by_side(shapes)
+    if not shapes:
+        return against_peers(means)
+    return against_peers(means) + "\n\nThese are the shapes that lose:\n\n" + against_peers(shapes)
 
 
 def changed_bits(results: Sequence[Result]) -> str:
@@ -112,28 +124,37 @@ def changed_bits(results: Sequence[Result]) -> str:
 
 
 def tiers(results: Sequence[Result]) -> str:
-    """On one thread, each lower tier is a peer of the top one."""
-    rows: dict[str, dict[str, str]] = {}
-    for result in results:
-        if result.threads == 1:
-            row = rows.setdefault(result.name, {"work": result.name})
-            row |= {
-                result.peer_name: figure(result.peer, result),
-                "tier 2": figure(result.ours, result),
-            }
-    header = ["work", "unfused", "tier 0", "tier 1", "tier 2"]
-    return markdown(header, ([row[column] for column in header] for row in rows.values()))
+    """Each tier's speed as a multiple of the unfused speed. The lower tiers are the peers."""
+    seconds: dict[str, dict[str, float]] = {}
+    for result in on_one_thread(results):
+        work = seconds.setdefault(title(result), {"tier 2": result.ours})
+        work[result.peer_name] = result.peer
+    columns = ["tier 0", "tier 1", "tier 2"]
+    rows = [
+        [name, *(times(work["unfused"] / work[tier]) for tier in columns)]
+        for name, work in seconds.items()
+    ]
+    return markdown(["work", *columns], rows)
 
 
 def prebuilt_loops(results: Sequence[Result]) -> str:
     """Each build is followed by its run."""
-    alone = [result for result in results if result.threads == 1]
+    alone = on_one_thread(results)
     rows = [
         [
-            build.name.removeprefix("build "),
-            *(figure(time, build) for time in (build.ours, build.peer, run.ours, run.peer)),
-            factor(run.ratio),
+            title(build).removeprefix("build "),
+            duration(build.ours),
+            duration(build.peer),
+            times(run.ratio),
         ]
         for build, run in zip(alone[::2], alone[1::2], strict=True)
     ]
-    return markdown(["work", "build", "by default", "run", "by default", "ratio"], rows)
+    return markdown(["work", "build", "default build", "speed against the default"], rows)
+
+
+def actors(results: Sequence[Result]) -> str:
+    rows = [
+        [r.name, str(r.threads), duration(r.ours), r.remark.removeprefix("latency ")]
+        for r in results
+    ]
+    return markdown(["load", "threads", "time for each request", "latency"], rows)

@@ -1,1 +1,1 @@
-"""One module for each subject. Its ROWS table maps a row to the function that measures it."""
+"""One module for each subject. Its ROWS table maps names for --rows to functions that measure."""

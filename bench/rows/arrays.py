@@ -19,11 +19,7 @@ def chain(a: Any, b: Any, c: Any, d: Any) -> Any:
 def fused_chain() -> Iterable[Result]:
     import numexpr
 
-    for label, count, target in (
-        ("4K", 4096, 2.5),
-        ("1M", MILLION, 1.0),
-        ("16M", 16 * MILLION, 1.5),
-    ):
+    for label, count in ("4K", 4096), ("1M", MILLION), ("16M", 16 * MILLION):
         arrays = [random_array(count, seed=seed) for seed in range(4)]
         others: dict[str, Work] = {
             "NumPy": partial(chain, *arrays),
@@ -33,14 +29,13 @@ def fused_chain() -> Iterable[Result]:
             "JAX": peers.jax_call(chain, *arrays),
         }
         ours = partial(flow.kernel(chain), *map(flow.from_numpy, arrays))
-        yield from Case(8, f"(a+b)*c-d on {label}", ours, others, target).run()
+        yield from Case(f"(a+b)*c-d on {label}", ours, others).run()
 
 
 Function = Callable[..., Any]
 
 
 def against_all(
-    row: int,
     name: str,
     arrays: list[Any],
     ours: Function,
@@ -53,7 +48,7 @@ def against_all(
         "PyTorch": peers.torch_call(torch, *arrays),
         "JAX": peers.jax_call(jax, *arrays),
     }
-    return Case(row, name, partial(ours, *map(flow.from_numpy, arrays)), others, 1.0).run()
+    return Case(name, partial(ours, *map(flow.from_numpy, arrays)), others).run()
 
 
 def single_ops() -> Iterable[Result]:
@@ -74,7 +69,7 @@ def single_ops() -> Iterable[Result]:
         "tanh": ([a], flow.tanh, np.tanh, torch.tanh, jnp.tanh),
     }
     for name, entry in table.items():
-        yield from against_all(9, f"{name} on 1M", *entry)
+        yield from against_all(f"{name} on 1M", *entry)
 
 
 def numpy_softmax(x: Any) -> Any:
@@ -115,7 +110,7 @@ def reductions() -> Iterable[Result]:
         ),
     }
     for name, entry in table.items():
-        yield from against_all(10, name, *entry)
+        yield from against_all(name, *entry)
 
 
 def eager_add() -> Iterable[Result]:
@@ -123,10 +118,13 @@ def eager_add() -> Iterable[Result]:
     x, y = flow.from_numpy(a), flow.from_numpy(b)
     add = flow.kernel(flow.add, fast_math=True)
     numpy = {"NumPy": lambda: a + b}
-    case = Case(
-        12, "one eager add on 16", lambda: x + y, numpy, 1.0, fast_math=lambda: lambda: add(x, y)
-    )
+    case = Case("one eager add on 16", lambda: x + y, numpy, fast_math=lambda: lambda: add(x, y))
     yield from case.run()
 
 
-ROWS = {"8": fused_chain, "9": single_ops, "10": reductions, "12": eager_add}
+ROWS = {
+    "fused": fused_chain,
+    "element-wise": single_ops,
+    "reductions": reductions,
+    "eager": eager_add,
+}

@@ -58,7 +58,7 @@ def changed_bits() -> Iterable[Result]:
     for library, changes in counts.items():
         for cause, count in changes.items():
             name = f"of {len(bit_probe.INPUTS)} results, those that change with the {cause}"
-            yield Result(0, name, ours[cause], library, count, None, "count")
+            yield Result(name, ours[cause], library, count, "count")
 
 
 ROWS = {"bits": changed_bits}

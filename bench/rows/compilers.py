@@ -97,7 +97,9 @@ def against_compilers() -> Iterable[Result]:
             others["Numba"] = partial(numba[loop], *arrays)
         if hasattr(mojo, loop):
             others["Mojo"] = mojo_call(getattr(mojo, loop), arrays, mine().shape)
-        return Case(0, name, mine, others, dict.fromkeys(others), tolerance=1e-3).run()
+        return Case(
+            name, mine, others, tolerance=1e-3, reports_every_peer=True, has_variants=False
+        ).run()
 
     def mlp(x: Any, w1: Any, b1: Any, w2: Any, b2: Any) -> Any:
         return (x @ w1 + b1).relu() @ w2 + b2

@@ -47,7 +47,7 @@ def compiled(source: str, fast_math: bool = False) -> Any:
     return model
 
 
-def against_jax(row: int, name: str, source: str, new: Callable[[], Any], target: float) -> Result:
+def against_jax(name: str, source: str, new: Callable[[], Any]) -> Result:
     inputs = arrays()
 
     def with_jax() -> Any:
@@ -57,7 +57,7 @@ def against_jax(row: int, name: str, source: str, new: Callable[[], Any], target
     ours = {"mindc": partial(compiled, source), FAST_MATH: partial(compiled, source, True)}
     seconds = interleave({**ours, "jax": with_jax})
     variants = {FAST_MATH: seconds[FAST_MATH]} if THREADS == 1 else {}
-    return Result(row, name, seconds["mindc"], "jax.jit", seconds["jax"], target, variants=variants)
+    return Result(name, seconds["mindc"], "jax.jit", seconds["jax"], variants=variants)
 
 
 def torch_compile_seconds() -> float:
@@ -77,9 +77,9 @@ def torch_compile_seconds() -> float:
 
 def forward() -> Iterable[Result]:
     name = "compile a 784-512-256-10 MLP"
-    result = against_jax(1, name, FORWARD, lambda: new_mlp(peers.jax().nn.relu), 400)
+    result = against_jax(name, FORWARD, lambda: new_mlp(peers.jax().nn.relu))
     yield result
-    yield Result(1, name, result.ours, "torch.compile", torch_compile_seconds(), 5000)
+    yield Result(name, result.ours, "torch.compile", torch_compile_seconds())
 
 
 def gradient() -> Iterable[Result]:
@@ -87,7 +87,7 @@ def gradient() -> Iterable[Result]:
         mlp = new_mlp(peers.jax().nn.relu)
         return peers.jax().grad(lambda *a: (mlp(*a) ** 2).mean(), argnums=tuple(range(1, 7)))
 
-    yield against_jax(2, "compile its gradient", GRADIENT, new_gradient, 300)
+    yield against_jax("compile its gradient", GRADIENT, new_gradient)
 
 
 def chain_of(nodes: int) -> str:
@@ -99,16 +99,14 @@ def chain_of(nodes: int) -> str:
 
 
 def growth() -> Iterable[Result]:
-    """Ten times the nodes may take twelve times as long."""
+    """Each size against a graph with a tenth of its nodes."""
     if THREADS > 1:
         return
     sources = {count: chain_of(count) for count in (100, 1000, 10_000, 100_000)}
     seconds = interleave({str(n): partial(compiled, text) for n, text in sources.items()})
     for count in list(sources)[1:]:
-        allowed = 12 * seconds[str(count // 10)]
-        yield Result(
-            0, f"compile {count:,} nodes", seconds[str(count)], "12 times a tenth", allowed, 1
-        )
+        smaller = seconds[str(count // 10)]
+        yield Result(f"compile {count:,} nodes", seconds[str(count)], "a tenth as many", smaller)
 
 
-ROWS = {"1": forward, "2": gradient, "growth": growth}
+ROWS = {"compile": forward, "compile-gradient": gradient, "compile-growth": growth}

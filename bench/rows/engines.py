@@ -51,27 +51,24 @@ def against_eigen() -> Iterator[Result]:
     figures = measure()
     for name, work in ("mlp", "MLP 64-64-23"), ("lstm", "a step of a 32-unit LSTM"):
         yield Result(
-            *(14, f"{work}, from C++", figures[f"{name}_ours"], "Eigen", figures[f"{name}_eigen"]),
-            target=1.2,
+            *(f"{work}, from C++", figures[f"{name}_ours"], "Eigen", figures[f"{name}_eigen"]),
             remark=f"timed singly: {spread(figures, name)}",
             variants={FAST_MATH: figures[f"{name}_fast"]},
         )
 
 
 def from_python() -> Iterator[Result]:
-    """Rows 13 and 15 again, through the engine that is made for each."""
+    """The small MLP on one sample and on a batch, through the engine that is made for each."""
     with small_mlp(1) as one, small_mlp(4096) as many:
         infer = mindc.ExtremeEngine(one).infer
         infer_batch = mindc.ParallelInferenceEngine(one).infer_batch
-        for row, name, ours, path, batch, target in [
-            (13, "ExtremeEngine", infer, one, 1, 6.0),
-            (15, "ParallelInferenceEngine", infer_batch, many, 4096, 1.1),
+        for name, ours, path, batch in [
+            ("ExtremeEngine", infer, one, 1),
+            ("ParallelInferenceEngine", infer_batch, many, 4096),
         ]:
             x = random_array(batch, 64)
             peer = {"ONNX Runtime": partial(peers.onnx_session(str(path)).run, None, {"x": x})}
-            yield from Case(
-                row, f"MLP, batch {batch}, {name}", partial(ours, x), peer, target
-            ).run()
+            yield from Case(f"MLP, batch {batch}, {name}", partial(ours, x), peer).run()
 
 
 def actors() -> Iterator[Result]:
@@ -84,7 +81,7 @@ def actors() -> Iterator[Result]:
         ("flooding", "16 callers that never wait"),
     ]:
         seconds, latency = 1 / figures[f"{name}_rate"], f"latency {spread(figures, name)}"
-        yield Result(0, load, seconds, "1 caller", alone, None, remark=latency)
+        yield Result(load, seconds, "1 caller", alone, remark=latency)
 
 
-ROWS = {"14": against_eigen, "engines": from_python, "actors": actors}
+ROWS = {"eigen": against_eigen, "engines": from_python, "actors": actors}

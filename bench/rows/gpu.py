@@ -1,4 +1,4 @@
-"""Row 20, on a GPU."""
+"""On a GPU: products under fast math, a fused loop, and the allocator."""
 
 import ctypes
 import functools
@@ -30,7 +30,7 @@ def product(name: str, dtype: Any) -> Result:
     title = f"matmul {SIDE}² in {name}"
     check(title, ours(), peer().cpu(), 4e-3)
     mine, theirs = side_by_side(ours, peer)
-    return Result(20, title, mine, "PyTorch", theirs, 1.0, flops=2.0 * SIDE**3)
+    return Result(title, mine, "PyTorch", theirs, flops=2.0 * SIDE**3)
 
 
 def fused_loop() -> Result:
@@ -44,7 +44,7 @@ def fused_loop() -> Result:
     check("relu(a*b + c)", ours(), np.maximum(a * b + c, 0), 0)
     source, copy = torch.ones(2, 2 * ELEMENTS, device="cuda")
     mine, theirs = side_by_side(ours, lambda: copy.copy_(source))
-    return Result(20, f"relu(a*b + c), {ELEMENTS >> 20}M", mine, "PyTorch's copy", theirs, 0.9)
+    return Result(f"relu(a*b + c), {ELEMENTS >> 20}M", mine, "PyTorch's copy", theirs)
 
 
 def allocator_calls() -> dict[str, Callable[[], Any]]:
@@ -74,7 +74,7 @@ def allocation() -> Iterable[Result]:
     ours = seconds.pop("mindc") / ALLOCATIONS
     for name, theirs in seconds.items():
         title = f"allocate and free {BLOCK_BYTES >> 20} MiB"
-        yield Result(20, title, ours, name, theirs / ALLOCATIONS, 100)
+        yield Result(title, ours, name, theirs / ALLOCATIONS)
 
 
 def on_a_gpu() -> Iterable[Result]:
@@ -86,4 +86,4 @@ def on_a_gpu() -> Iterable[Result]:
     yield from allocation()
 
 
-ROWS = {"20": on_a_gpu}
+ROWS = {"gpu": on_a_gpu}

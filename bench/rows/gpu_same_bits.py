@@ -47,7 +47,7 @@ def kernel(
     check_bits(name, ours, partial(flow.kernel(function), *arrays))
     check(name, ours(), peer().cpu(), 1e-3)
     mine, theirs = side_by_side(ours, peer)
-    return Result(0, name, mine, "PyTorch", theirs, None, flops=flops)
+    return Result(name, mine, "PyTorch", theirs, flops=flops)
 
 
 def product(m: int, k: int, n: int) -> Result:
@@ -110,7 +110,7 @@ def whole_call(name: str, net: Any, shape: tuple[int, ...], export: Function) ->
     seconds = interleave({"mindc": ours, "PyTorch": peer, "mindc on the CPU": on_cpu})
     mine = seconds.pop("mindc")
     for peer_name, theirs in seconds.items():
-        yield Result(0, name, mine, peer_name, theirs, None)
+        yield Result(name, mine, peer_name, theirs)
 
 
 def calls() -> Iterable[Result]:

@@ -13,7 +13,7 @@ Loss = Callable[..., Any]
 
 
 def compare(
-    name: str, target: float, ours: Loss, theirs: Loss, weights: list[Any], data: list[Any]
+    name: str, ours: Loss, theirs: Loss, weights: list[Any], data: list[Any]
 ) -> list[Result]:
     """Each loss takes the list of weights, and then the data."""
     torch = peers.torch()
@@ -26,7 +26,7 @@ def compare(
 
     kernel = flow.kernel(flow.value_and_grad(ours))
     call = partial(kernel, [flow.from_numpy(w) for w in weights], *map(flow.from_numpy, data))
-    return Case(16, f"value and gradient: {name}", call, {"PyTorch": with_torch}, target).run()
+    return Case(f"value and gradient: {name}", call, {"PyTorch": with_torch}).run()
 
 
 def squares(w: list[Any]) -> Any:
@@ -51,12 +51,12 @@ def all_three() -> Iterable[Result]:
     def weights(*shapes: tuple[int, ...]) -> list[Any]:
         return [random_array(*shape, scale=0.05) for shape in shapes]
 
-    yield from compare("sum of 1000 squares", 20, squares, squares, weights((1000,)), [])
+    yield from compare("sum of 1000 squares", squares, squares, weights((1000,)), [])
     layers = weights((784, 256), (256,), (256, 10), (10,))
     batch = [random_array(32, 784), np.arange(32) % 10]
-    yield from compare("784-256-10 MLP, batch 32", 1.5, our_mlp, torch_mlp, layers, batch)
+    yield from compare("784-256-10 MLP, batch 32", our_mlp, torch_mlp, layers, batch)
     matrices = weights((64, 128), (128, 256), (256, 512), (512, 128))
-    yield from compare("chain of 4 matrices", 1.0, chain, chain, matrices, [])
+    yield from compare("chain of 4 matrices", chain, chain, matrices, [])
 
 
-ROWS = {"16": all_three}
+ROWS = {"gradients": all_three}

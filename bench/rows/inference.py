@@ -1,7 +1,6 @@
-"""ONNX models, against ONNX Runtime."""
+"""A small ONNX model, against ONNX Runtime."""
 
 import os
-import runpy
 import statistics
 import subprocess
 import sys
@@ -50,36 +49,18 @@ def small_mlp(batch: int) -> Iterator[Path]:
         yield path
 
 
-def compare(row: int, name: str, path: Path, inputs: dict[str, Any], target: float) -> list[Result]:
+def compare(name: str, path: Path, inputs: dict[str, Any], tolerance: float = 1e-4) -> list[Result]:
     session = peers.onnx_session(str(path))
     ordered = [inputs[declared.name] for declared in session.get_inputs()]
     ours = partial(mindc.load(path), *ordered)
-    return Case(row, name, ours, {"ONNX Runtime": partial(session.run, None, inputs)}, target).run()
+    peer = {"ONNX Runtime": partial(session.run, None, inputs)}
+    return Case(name, ours, peer, tolerance=tolerance).run()
 
 
-def mlp(row: int, batch: int, target: float) -> list[Result]:
-    with small_mlp(batch) as path:
-        inputs = {"x": random_array(batch, 64)}
-        return compare(row, f"MLP 64-64-23, batch {batch}", path, inputs, target)
-
-
-def pretrained() -> Iterable[Result]:
-    from huggingface_hub import hf_hub_download
-
-    networks = runpy.run_path(str(Path(__file__).parents[2] / "tests/onnx/torch_networks.py"))
-    with tempfile.TemporaryDirectory() as folder:
-        image = random_array(1, 3, 224, 224)
-        resnet = networks["pretrained_resnet18"]()
-        path = networks["export"](resnet, image.shape, Path(folder) / "resnet18.onnx", [])
-        yield from compare(18, "ResNet-18, batch 1", path, {"x": image}, 1.0)
-    tokens = np.random.default_rng(0).integers(1000, 30_000, (1, 128))
-    inputs = {
-        "input_ids": tokens,
-        "attention_mask": np.ones_like(tokens),
-        "token_type_ids": np.zeros_like(tokens),
-    }
-    path = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    yield from compare(18, "MiniLM-L6, 128 tokens", path, inputs, 1.0)
+def mlp() -> Iterable[Result]:
+    for batch in 1, 4096:
+        with small_mlp(batch) as path:
+            yield from compare(f"MLP 64-64-23, batch {batch}", path, {"x": random_array(batch, 64)})
 
 
 def peak_bytes(command: list[Any]) -> int:
@@ -112,19 +93,14 @@ def start_up() -> Iterable[Result]:
             name: statistics.median(peak_bytes(command) for _ in range(3))
             for name, command in commands.items()
         }
-        check("row 19", np.load(mine), np.load(theirs), 1e-4)
+        check("a new process", np.load(mine), np.load(theirs), 1e-4)
         seconds = interleave({name: partial(spawn, command) for name, command in commands.items()})
     peer = "Python with ONNX Runtime"
     yield Result(
-        *(19, "new process to first result", seconds["mindc"], peer, seconds["peer"], 50),
+        *("new process to first result", seconds["mindc"], peer, seconds["peer"]),
         variants={FAST_MATH: seconds[FAST_MATH]},
     )
-    yield Result(19, "its peak memory", peaks["mindc"], peer, peaks["peer"], 8, "B")
+    yield Result("its peak memory", peaks["mindc"], peer, peaks["peer"], "B")
 
 
-ROWS = {
-    "13": partial(mlp, 13, 1, 6),
-    "15": partial(mlp, 15, 4096, 1.1),
-    "18": pretrained,
-    "19": start_up,
-}
+ROWS = {"mlp": mlp, "start-up": start_up}

@@ -63,9 +63,7 @@ def compare(name: str, text: str, levels: Iterable[int]) -> Iterable[Result]:
         runs = run_seconds(built)
     for way in list(ways)[1:]:
         for what, seconds in ("build", builds), ("run", runs):
-            yield Result(
-                0, f"{what} {name}, `{way}`", seconds[way], DEFAULT, seconds[DEFAULT], None
-            )
+            yield Result(f"{what} {name}, `{way}`", seconds[way], DEFAULT, seconds[DEFAULT])
 
 
 def against_the_default_path() -> Iterable[Result]:

@@ -16,27 +16,20 @@ def ours(expression: str, a: Any, b: Any, **options: Any) -> Work:
     return partial(model, a, b)
 
 
-def matmul(row: int, m: int, n: int, target: float, **options: Any) -> list[Result]:
+def matmul(m: int, n: int, **options: Any) -> list[Result]:
     a, b = random_array(m, n), random_array(n, n, seed=1)
     name = f"matmul {n}²" if m == n else f"matmul {m}x{n} by {n}²"
     return Case(
-        row,
         name + (", fast-math" if options else ""),
         ours("a @ b", a, b, **options),
         {"OpenBLAS": partial(np.matmul, a, b)},
-        target,
         flops=2 * m * n * n,
     ).run()
 
 
-def large() -> Iterable[Result]:
-    for size in (4096, 1024, 256):
-        yield from matmul(3, size, size, 1.0)
-
-
-def small() -> Iterable[Result]:
-    yield from matmul(4, 64, 64, 1.4)
-    yield from matmul(4, 1, 1024, 1.0)
+def products() -> Iterable[Result]:
+    for rows, size in (4096, 4096), (1024, 1024), (256, 256), (64, 64), (1, 1024):
+        yield from matmul(rows, size)
 
 
 def im2col_conv(image: Any, weights: Any) -> Any:
@@ -46,7 +39,7 @@ def im2col_conv(image: Any, weights: Any) -> Any:
     return columns @ weights.reshape(-1, weights.shape[3])
 
 
-def conv(row: int, targets: dict[str, float], **options: Any) -> list[Result]:
+def conv(*peer_names: str, **options: Any) -> list[Result]:
     torch = peers.torch()
     image, weights = random_array(32, 56, 56, 64), random_array(3, 3, 64, 64)
     channels_last = torch.from_numpy(image).permute(0, 3, 1, 2)
@@ -57,20 +50,18 @@ def conv(row: int, targets: dict[str, float], **options: Any) -> list[Result]:
         "PyTorch": partial(torch.conv2d, channels_last, filters, padding=1),
     }
     return Case(
-        row,
         "conv 3x3, 32x56x56x64 to 64" + (", fast-math" if options else ""),
         ours("conv2d(a, b, padding=Same)", image, weights, **options),
-        {name: all_peers[name] for name in targets},
-        targets,
+        {name: all_peers[name] for name in peer_names},
         flops=2 * image.size * 9 * 64,
         adapters={"PyTorch": lambda result: result.permute(0, 2, 3, 1)},
+        reports_every_peer=True,
     ).run()
 
 
 ROWS = {
-    "3": large,
-    "4": small,
-    "5": partial(matmul, 5, 4096, 4096, 1.1, fast_math=True),
-    "6": partial(conv, 6, {"im2col with OpenBLAS": 1.2, "PyTorch": 0.95}),
-    "7": partial(conv, 7, {"PyTorch": 1.5}, fast_math=True),
+    "matmul": products,
+    "matmul-fast-math": partial(matmul, 4096, 4096, fast_math=True),
+    "conv": partial(conv, "im2col with OpenBLAS", "PyTorch"),
+    "conv-fast-math": partial(conv, "PyTorch", fast_math=True),
 }

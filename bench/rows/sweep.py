@@ -22,9 +22,7 @@ from mindc import flow
 
 from rows.arrays import numpy_softmax, plain_layer_norm
 
-SHAPE_TARGET = 0.7
-MEAN_TARGET = 1.0
-# Shorter than a row's, so that the sweep takes about a minute.
+# Shorter than the harness's, so that the sweep takes about a minute.
 SAMPLE_SECONDS = 0.002
 
 Function = Callable[..., Any]
@@ -64,7 +62,7 @@ class Problem:
             others["PyTorch"] = peers.torch_call(self.torch or self.function, *arrays)
         ours = partial(flow.kernel(self.function), *map(flow.from_numpy, arrays))
         name = f"{label}: {self.name}"
-        return Case(0, name, ours, others, SHAPE_TARGET, self.flops, 1e-3, adapters)
+        return Case(name, ours, others, self.flops, 1e-3, adapters, has_variants=False)
 
 
 def text(shape: Sequence[int]) -> str:
@@ -360,14 +358,12 @@ def chosen_shapes() -> list[tuple[str, int]]:
     return [(family, index) for family, index in shapes if wanted & {family, f"{family}{index}"}]
 
 
-def geometric_mean(what: str, results: Sequence[Result], target: float | None) -> Result:
+def geometric_mean(what: str, results: Sequence[Result]) -> Result:
     return Result(
-        0,
         f"{what}: geometric mean of {len(results)} shapes",
         statistics.geometric_mean(result.ours for result in results),
         "the best peer",
         statistics.geometric_mean(result.peer for result in results),
-        target,
     )
 
 
@@ -384,8 +380,8 @@ def sweep() -> Iterable[Result]:
         results.setdefault(family, []).append(result)
         yield result
     for family, members in results.items():
-        yield geometric_mean(family, members, None)
-    yield geometric_mean("sweep", [r for members in results.values() for r in members], MEAN_TARGET)
+        yield geometric_mean(family, members)
+    yield geometric_mean("sweep", [r for members in results.values() for r in members])
 
 
 ROWS = {"sweep": sweep}

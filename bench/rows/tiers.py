@@ -99,9 +99,7 @@ def against_compiled_loops() -> Iterable[Result]:
         peers = {label: work.by_loop(name) for label, name in loops.items()}
         ours = work.in_tier(2, threads=1)
         fast = functools.partial(work.in_tier, 2, threads=1, fast_math=True)
-        yield from work.measure(
-            Case(11, f"`{expression}` on 16K", ours, peers, 0.9, fast_math=fast)
-        )
+        yield from work.measure(Case(f"`{expression}` on 16K", ours, peers, fast_math=fast))
 
 
 def against_lower_tiers() -> Iterable[Result]:
@@ -131,8 +129,10 @@ def against_lower_tiers() -> Iterable[Result]:
             "tier 0": work.in_tier(0),
             "tier 1": work.in_tier(1),
         }
-        targets = dict.fromkeys(lower)
-        yield from work.measure(Case(0, name, work.in_tier(2), lower, targets, tolerance=0))
+        case = Case(
+            name, work.in_tier(2), lower, tolerance=0, reports_every_peer=True, has_variants=False
+        )
+        yield from work.measure(case)
 
 
-ROWS = {"11": against_compiled_loops, "tiers": against_lower_tiers}
+ROWS = {"c-loops": against_compiled_loops, "tiers": against_lower_tiers}

@@ -76,14 +76,14 @@ def training_step() -> Iterable[Result]:
         for _ in range(4):
             step()
     yield from Case(
-        17, f"LeNet-5 step with Adam, batch {BATCH}", ours, steps, 2.5, fast_math=lambda: fast
+        f"LeNet-5 step with Adam, batch {BATCH}", ours, steps, fast_math=lambda: fast
     ).run()
     if THREADS == 1:
         ours_idle, ours_peak = process_peaks("our_step()")
         idle, peak = process_peaks("torch_step()[0]")
-        yield Result(17, "its process's peak memory", ours_peak, "PyTorch", peak, 1.0, "B")
+        yield Result("its process's peak memory", ours_peak, "PyTorch", peak, "B")
         added = ours_peak - ours_idle
-        yield Result(17, "of that, added by the steps", added, "PyTorch", peak - idle, 1.0, "B")
+        yield Result("of that, added by the steps", added, "PyTorch", peak - idle, "B")
 
 
-ROWS = {"17": training_step}
+ROWS = {"training": training_step}

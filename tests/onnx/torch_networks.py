@@ -25,24 +25,60 @@ class ResidualBlock(nn.Module):
         return (self.bn2(self.conv2(self.bn1(self.conv1(x)).relu())) + self.downsample(x)).relu()
 
 
-def resnet18():
+class Bottleneck(nn.Module):
+    def __init__(self, inputs, width, stride):
+        super().__init__()
+        outputs = 4 * width
+        self.conv1, self.bn1 = conv(inputs, width, 1), nn.BatchNorm2d(width)
+        self.conv2, self.bn2 = conv(width, width, 3, stride), nn.BatchNorm2d(width)
+        self.conv3, self.bn3 = conv(width, outputs, 1), nn.BatchNorm2d(outputs)
+        shortcut = [conv(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs)]
+        self.downsample = nn.Sequential(*(shortcut if inputs != outputs else []))
+
+    def forward(self, x):
+        y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu())).relu()
+        return (self.bn3(self.conv3(y)) + self.downsample(x)).relu()
+
+
+def resnet(stages, features):
     net = nn.Sequential()
     net.conv1, net.bn1 = conv(3, 64, 7, 2), nn.BatchNorm2d(64)
     net.act, net.pool = nn.ReLU(), nn.MaxPool2d(3, 2, 1)
-    for number, (inputs, outputs) in enumerate([(64, 64), (64, 128), (128, 256), (256, 512)], 1):
-        blocks = ResidualBlock(inputs, outputs), ResidualBlock(outputs, outputs)
+    for number, blocks in enumerate(stages, 1):
         net.add_module(f"layer{number}", nn.Sequential(*blocks))
-    net.average, net.flatten, net.fc = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)
+    net.average, net.flatten = nn.AdaptiveAvgPool2d(1), nn.Flatten()
+    net.fc = nn.Linear(features, 1000)
+    return net
+
+
+def resnet18():
+    widths = [(64, 64), (64, 128), (128, 256), (256, 512)]
+    return resnet(([ResidualBlock(a, b), ResidualBlock(b, b)] for a, b in widths), 512)
+
+
+def resnet50():
+    def stage(inputs, width, stride, count):
+        first = Bottleneck(inputs, width, stride)
+        return [first, *(Bottleneck(4 * width, width, 1) for _ in range(count - 1))]
+
+    sizes = [(64, 64, 1, 3), (256, 128, 2, 4), (512, 256, 2, 6), (1024, 512, 2, 3)]
+    return resnet((stage(*each) for each in sizes), 2048)
+
+
+def pretrained(net, repository):
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+
+    net.load_state_dict(load_file(hf_hub_download(repository, "model.safetensors")))
     return net
 
 
 def pretrained_resnet18():
-    from huggingface_hub import hf_hub_download
-    from safetensors.torch import load_file
+    return pretrained(resnet18(), "timm/resnet18.a1_in1k")
 
-    net = resnet18()
-    net.load_state_dict(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
-    return net
+
+def pretrained_resnet50():
+    return pretrained(resnet50(), "timm/resnet50.a1_in1k")
 
 
 def clipped(inputs, outputs, size, stride=1, groups=1):
