@@ -1,4 +1,5 @@
-# Instruments the targets that have been defined, as MIND_SANITIZE asks. See docs/testing.md.
+# Instruments the targets that have been defined, as MIND_SANITIZE asks.
+# See docs/internals/testing.md.
 if(NOT MIND_SANITIZE)
   return()
 elseif(NOT MIND_SANITIZE MATCHES "^(address|thread)$")

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: fuzz.sh [TARGET...] [--seconds N] [--jobs N]
 # Runs each fuzzer, or those named, for N seconds of CPU time. It fails on a finding.
-# See docs/testing.md.
+# See docs/internals/testing.md.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source scripts/sanitized_build.sh

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: sanitize.sh [address] [thread]
-# Runs the suites under ASan and UBSan, and under TSan. Any report fails it. See docs/testing.md.
+# Runs the suites under ASan and UBSan, and under TSan. Any report fails it.
+# See docs/internals/testing.md.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source scripts/sanitized_build.sh

@@ -8,7 +8,7 @@ import numpy as np
 from mindc import flow, nn
 
 CONTEXT = 48
-MANUAL = sorted((Path(__file__).resolve().parents[2] / "docs").glob("*.md"))
+MANUAL = sorted((Path(__file__).resolve().parents[2] / "docs").rglob("*.md"))
 
 
 class Block(nn.Module):

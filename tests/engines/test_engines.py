@@ -1,14 +1,13 @@
 """The four engines from Python, against NumPy and against each other."""
 
 import asyncio
-import re
 import sys
 import threading
 
 import mindc
 import numpy as np
 import pytest
-from conftest import ROOT, execute
+from conftest import execute
 from hypothesis import given
 from hypothesis import strategies as st
 from mindc import flow
@@ -292,8 +291,3 @@ actors.submit([2], callback=lambda future: print(future.result().tolist()))
 """
     ran = execute(sys.executable, "-c", script, env={"PYTHONPATH": ":".join(sys.path)})
     assert ran.stdout.split() == ["True", "[7]"]
-
-
-def test_the_example_in_the_manual_runs():
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/engines.md").read_text(), re.S)
-    exec(example, {})

@@ -59,7 +59,7 @@ def op_programs():
 
 def language():
     programs = [path.read_text() for path in sorted((ROOT / "examples").rglob("*.mind"))]
-    for page in sorted((ROOT / "docs").glob("*.md")):
+    for page in sorted((ROOT / "docs").rglob("*.md")):
         programs += re.findall(r"```mind\n(.*?)```", page.read_text(), re.DOTALL)
     for text in strings_in_tests("lang", "transforms"):
         if re.search(r"\b(fn|let|struct|import)\b", text):
@@ -102,7 +102,7 @@ def model_with_a_function_and_external_data():
 def onnx_models():
     """The operator tests that the onnx package carries, without what mindc does not read."""
     models = [model_with_a_function_and_external_data()]
-    supported = set(re.findall(r"\w+", (ROOT / "docs/onnx.md").read_text()))
+    supported = set(re.findall(r"\w+", (ROOT / "docs/reference/onnx-operators.md").read_text()))
     for case in load_model_tests(kind="node"):
         model = case.model
         if "expanded" in case.name or {n.op_type for n in model.graph.node} - supported:

@@ -5,8 +5,8 @@ import re
 import pytest
 from conftest import ROOT, mind_error, mind_output
 
-LANGUAGE = (ROOT / "docs/language.md").read_text()
-ERRORS = (ROOT / "docs/errors.md").read_text()
+LANGUAGE = (ROOT / "docs/reference/language.md").read_text()
+ERRORS = (ROOT / "docs/reference/errors.md").read_text()
 PROGRAMS = re.findall(r"```mind\n(.*?)```", LANGUAGE, re.DOTALL)
 PROGRAMS += [path.read_text() for path in sorted((ROOT / "examples").glob("*.mind"))]
 
@@ -29,4 +29,5 @@ def test_every_builtin_is_in_the_manual():
     rows = "".join(re.findall(r"kBuiltins\[\] = \{(.*?)\n\};", tables, re.DOTALL))
     names = set(re.findall(r'^    \{"(\w+)",', rows, re.MULTILINE))
     assert len(names) > 100
-    assert names <= set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", LANGUAGE))))
+    manual = LANGUAGE + (ROOT / "docs/reference/ops.md").read_text()
+    assert names <= set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", manual))))

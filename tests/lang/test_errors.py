@@ -248,7 +248,9 @@ def test_a_large_program_needs_little_stack(kind):
 def test_the_manual_lists_every_code():
     codes = re.findall(r"= (\d{4}),", (ROOT / "src/base/error.h").read_text())
     codes += re.findall(r"\{(\d{4})\};", (ROOT / "src/engines/failures.h").read_text())
-    listed = re.findall(r"^\| E(\d{4}) ", (ROOT / "docs/errors.md").read_text(), re.MULTILINE)
+    listed = re.findall(
+        r"^\| E(\d{4}) ", (ROOT / "docs/reference/errors.md").read_text(), re.MULTILINE
+    )
     assert listed == codes
 
 

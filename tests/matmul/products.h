@@ -1,4 +1,4 @@
-// Checks a product against a scalar loop written from docs/numerics.md, bit for bit.
+// Checks a product against a scalar loop written from docs/reference/numerics.md, bit for bit.
 #pragma once
 
 #include <gtest/gtest.h>

@@ -13,7 +13,7 @@ from conftest import execute, mindc
 TOOLS = Path(os.environ.get("MIND_MLIR_DIR") or "/usr/lib/llvm-19/bin")
 RUNTIME = TOOLS.parent / "lib/libmlir_c_runner_utils.so.19.1"
 
-# docs/mlir.md gives these.
+# docs/reference/mlir.md gives these.
 PASSES = """
     --one-shot-bufferize=bufferize-function-boundaries,allow-return-allocs-from-loops,function-boundary-type-conversion=identity-layout-map
     --buffer-deallocation-pipeline --convert-bufferization-to-memref

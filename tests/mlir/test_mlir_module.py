@@ -128,5 +128,5 @@ def test_the_module_keeps_its_bits_when_optimised(tmp_path):
 
 
 def test_the_manual_gives_the_passes_that_are_tested():
-    manual = (ROOT / "docs/mlir.md").read_text()
+    manual = (ROOT / "docs/reference/mlir.md").read_text()
     assert all(word in manual for word in re.split(r"[\s,=]+", PASSES.strip()))

@@ -1,6 +1,5 @@
-"""The training loop, its checkpoints and its guide."""
+"""The training loop and its checkpoints."""
 
-import doctest
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -8,7 +7,6 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import safetensors.numpy
-from conftest import ROOT
 from mindc import flow, nn
 from training_job import make
 
@@ -126,15 +124,6 @@ def test_files_that_cannot_be_used_are_reported_before_the_first_step(tmp_path):
         with pytest.raises(OSError, match=r"cannot write.*absent.*No such file"):
             fit(parts, 1, **{option: tmp_path / "absent/file"})
     assert parts[1].steps == 0
-
-
-def test_the_examples_print_what_the_guide_says(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    path = ROOT / "docs/training.md"
-    text = path.read_text().replace("```", "")
-    examples = doctest.DocTestParser().get_doctest(text, {}, path.name, str(path), 0)
-    assert len(examples.examples) == text.count(">>> ") > 0
-    assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples).failed == 0
 
 
 def test_fit_trains_in_training_mode_and_leaves_the_modes_as_they_were():

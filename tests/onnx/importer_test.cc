@@ -55,7 +55,7 @@ TEST(OnnxImporter, EveryShapeReadsTheSameWeights) {
 }
 
 TEST(OnnxManual, EndsWithTheOperatorTable) {
-  const std::string path = MIND_SOURCE_DIR "/docs/onnx.md";
+  const std::string path = MIND_SOURCE_DIR "/docs/reference/onnx-operators.md";
   const std::string manual(io::read_file(path).bytes);
   const std::string current = manual.substr(0, manual.find("| family |")) + onnx::operator_table();
   if (std::getenv("MIND_UPDATE_DOCS") != nullptr) io::write_file_atomically(path, {current});

@@ -14,7 +14,8 @@ onnxruntime.set_default_logger_severity(4)
 
 def manual_opsets():
     """The first and last opset of each operator in the manual's table."""
-    rows = re.findall(r"\| (\w+) \| (\d+) to (\d+) \|", (ROOT / "docs/onnx.md").read_text())
+    table = (ROOT / "docs/reference/onnx-operators.md").read_text()
+    rows = re.findall(r"\| (\w+) \| (\d+) to (\d+) \|", table)
     return {op: (int(first), int(last)) for op, first, last in rows}
 
 

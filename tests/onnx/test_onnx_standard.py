@@ -55,7 +55,8 @@ def node_by_node(model, feeds):
     return [values[output.name] for output in model.graph.output]
 
 
-# Tests whose own results are not to be had, and what gives the right ones. docs/onnx.md says why.
+# Tests whose own results are not to be had, and what gives the right ones.
+# docs/reference/onnx.md says why.
 CORRECTIONS = {
     r"test_dft_inverse(_opset19)?": inverse_dft,
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": onnx_runtime,

@@ -1,4 +1,4 @@
-"""The orders in docs/numerics.md, followed in NumPy and compared bit for bit."""
+"""The orders in docs/reference/numerics.md, followed in NumPy and compared bit for bit."""
 
 import numpy as np
 import pytest

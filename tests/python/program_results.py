@@ -99,7 +99,7 @@ def averaged(function, operands, result, info):
 
 
 def other_dtypes(operands, result):
-    """The dtypes that docs/python.md allows in place of NumPy's float result."""
+    """The dtypes that docs/reference/python.md allows in place of NumPy's float result."""
     if not isinstance(result, np.ndarray | np.generic) or result.dtype.kind != "f":
         return []
     dtypes = [x.dtype for x in operands if isinstance(x, np.ndarray | np.generic)]

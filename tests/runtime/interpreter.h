@@ -1,5 +1,5 @@
-// Runs a graph one node and one element at a time, as docs/numerics.md describes. It shares nothing
-// with the passes, the planner or the kernels but the source of the maths functions.
+// Runs a graph one node and one element at a time, as docs/reference/numerics.md describes. It
+// shares nothing with the passes, the planner or the kernels but the source of the maths functions.
 #pragma once
 
 #include "ir/graph.h"

@@ -1,4 +1,4 @@
-"""The rules of docs/numerics.md for special values, through the whole product."""
+"""The rules of docs/reference/numerics.md for special values, through the whole product."""
 
 import platform
 

@@ -1,4 +1,4 @@
-"""What earlier releases wrote must keep opening. docs/safety.md lists the formats.
+"""What earlier releases wrote must keep opening. docs/reference/formats.md lists the formats.
 
 tests/cli/test_stored_models.py has the two forms of a model, and tests/nn the checkpoint.
 """

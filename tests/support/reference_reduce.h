@@ -1,4 +1,4 @@
-// The reductions of docs/numerics.md as plain scalar loops.
+// The reductions of docs/reference/numerics.md as plain scalar loops.
 #pragma once
 
 #include <cmath>

@@ -18,7 +18,8 @@ def test_axes():
 
 
 def test_the_example_in_the_docs():
-    source = (ROOT / "docs/autodiff.md").read_text().split("```")[1]
+    source = (ROOT / "docs/reference/autodiff.md").read_text().split("```")[1]
+    source = source.removeprefix("mind")
     w, xs = np.float32([0.5, -1, 2]), X[0].T / 8
     expected = xs / np.cosh(w * xs) ** 2
     np.testing.assert_allclose(run_mind(source, {"w": w, "xs": xs.copy()}), expected, atol=1e-6)
