@@ -69,8 +69,8 @@ def constructor(name: str, cls: type) -> str:
     initialiser = inspect.getattr_static(cls, "__init__")
     if inspect.isfunction(initialiser):
         return signature_block(name, initialiser, takes_self=True)
-    if issubclass(cls, tuple):
-        return signature_block(name, cls, takes_self=False)
+    if inspect.isfunction(cls.__new__) and not inspect.getfullargspec(cls.__new__).varargs:
+        return signature_block(name, cls.__new__, takes_self=True)
     return f"```python\n{name}()\n```" if initialiser is object.__init__ else ""
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import shutil
+import sys
 
 import pytest
 from conftest import ROOT
@@ -9,8 +10,14 @@ from conftest import ROOT
 
 @pytest.fixture
 def bench(monkeypatch):
+    """Imports from bench/, apart from the tests' own modules of the same names."""
+    names = [path.stem for path in (ROOT / "bench").glob("*.py")]
     monkeypatch.syspath_prepend(ROOT / "bench")
-    return importlib.import_module
+    for name in names:
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    yield importlib.import_module
+    for name in names:
+        sys.modules.pop(name, None)
 
 
 @pytest.mark.parametrize(
