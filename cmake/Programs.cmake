@@ -10,8 +10,8 @@ file(GLOB run_once CONFIGURE_DEPENDS
   src/cli/*.cc src/io/*.cc src/model/*.cc src/onnx/*.cc src/onnx/operators/*.cc src/profile/*.cc
   src/verify/*.cc)
 # These run for each call, shape or element.
-set(hot recorder model signature call stager layout csv csv_rows csv_numbers number_text elements
-  checksum json_text)
+set(hot recorder model signature node_view stager layout csv csv_rows csv_numbers number_text
+  elements checksum json_text)
 list(JOIN hot | hot)
 list(FILTER run_once EXCLUDE REGEX "/(${hot})\\.cc$")
 set_property(SOURCE ${run_once} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)

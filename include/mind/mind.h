@@ -36,19 +36,19 @@ enum {
 
 typedef int32_t mind_dtype;
 enum {
-  MIND_BOOL,  // One byte that holds 0 or 1.
-  MIND_U8,
-  MIND_U16,
-  MIND_U32,
-  MIND_U64,
-  MIND_I8,
-  MIND_I16,
-  MIND_I32,
-  MIND_I64,
-  MIND_F16,
-  MIND_BF16,
-  MIND_F32,
-  MIND_F64
+  MIND_BOOL = 0,  // One byte that holds 0 or 1.
+  MIND_U8 = 1,
+  MIND_U16 = 2,
+  MIND_U32 = 3,
+  MIND_U64 = 4,
+  MIND_I8 = 5,
+  MIND_I16 = 6,
+  MIND_I32 = 7,
+  MIND_I64 = 8,
+  MIND_F16 = 9,
+  MIND_BF16 = 10,
+  MIND_F32 = 11,
+  MIND_F64 = 12
 };
 
 // It owns nothing. Arguments go by position, so their names are ignored.

@@ -30,16 +30,33 @@ PyObject* subscript(PyObject* self, PyObject* key) {
   });
 }
 
+const char* buffer_format(DType dtype) {
+  switch (dtype) {
+    case DType::kBool: return "?";
+    case DType::kU8: return "B";
+    case DType::kU16: return "H";
+    case DType::kU32: return "I";
+    case DType::kU64: return "L";
+    case DType::kI8: return "b";
+    case DType::kI16: return "h";
+    case DType::kI32: return "i";
+    case DType::kI64: return "l";
+    case DType::kF16: return "e";
+    case DType::kF32: return "f";
+    case DType::kF64: return "d";
+    case DType::kBF16: break;
+  }
+  return nullptr;
+}
+
 int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
-  static constexpr const char* kFormats[kDTypeCount] = {"?", "B", "H", "I",     "L", "b", "h",
-                                                        "i", "l", "e", nullptr, "f", "d"};
   // A trace must know which elements the traced code itself could have read.
   if (is_tracing()) {
     buffer->obj = nullptr;
     if (!nb::steal(PyObject_CallMethod(self, "_expose", nullptr))) return -1;
   }
   const ArrayView& view = bunch_view(self);
-  const char* const format = kFormats[static_cast<int>(view.dtype)];
+  const char* const format = buffer_format(view.dtype);
   const auto wants = [&](int wanted) { return (flags & wanted) == wanted; };
   const auto refuse = [&](const char* why) {
     buffer->obj = nullptr;

@@ -41,15 +41,16 @@ PyTypeObject* kept_type(nb::handle type) {
   return reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr());
 }
 
-void install(const nb::type_object& bunch, const nb::type_object& token, nb::tuple dtypes,
+void install(const nb::type_object& bunch, const nb::type_object& token, const nb::dict& by_name,
              nb::callable make_error) {
-  MIND_CHECK(dtypes.size() == kDTypeCount);
+  nb::list dtypes;
+  for (const DTypeTraits& dtype : kDTypeTraits) dtypes.append(by_name[dtype.name]);
   const nb::module_ numpy = nb::module_::import_("numpy");
   package = {kept_type(bunch),
              kept_type(token),
              kept_type(numpy.attr("ndarray")),
              kept_type(numpy.attr("dtype")),
-             dtypes.release().ptr(),
+             nb::tuple(dtypes).release().ptr(),
              make_error.release().ptr()};
 }
 

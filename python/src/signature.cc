@@ -167,7 +167,7 @@ bool Signature::add_static(PyObject* item, int depth) {
 
 void Signature::add_array(PyObject* array, const ArrayView& view, int64_t tag) {
   const Shape& shape = view.layout.shape;
-  key.push_back(tag | static_cast<int>(view.dtype) << 4 | shape.size() << 8);
+  key.push_back(tag | static_cast<int>(view.dtype) << 4 | shape.size() << 12);
   for (const int64_t extent : shape) key.push_back(extent);
   leaves.emplace_back() = {Leaf::Kind::kArray, view.dense, array, view.data, !is_bunch(array)};
   held.push_back(nb::borrow(array));

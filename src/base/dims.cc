@@ -28,6 +28,18 @@ Dims Dims::inserted(int axis, int64_t value) const {
   return dims.append({begin() + axis, end()});
 }
 
+Dims Dims::permuted(const Dims& order) const {
+  Dims result;
+  for (const int64_t axis : order) result.push_back(values_[axis]);
+  return result;
+}
+
+Dims Dims::inverse() const {
+  Dims result = *this;
+  for (int axis = 0; axis < size_; ++axis) result[values_[axis]] = axis;
+  return result;
+}
+
 Dims Dims::erased(int axis) const { return range(0, axis).append({begin() + axis + 1, end()}); }
 
 void Dims::fail_rank_limit() { fail(Code::kLimit, "a tensor has at most ", kMaxRank, " axes"); }

@@ -52,6 +52,9 @@ class Dims {
   Dims with(int axis, int64_t value) const;
   Dims inserted(int axis, int64_t value) const;
   Dims erased(int axis) const;
+  Dims permuted(const Dims& order) const;
+  // Of a permutation.
+  Dims inverse() const;
 
   // Unchecked: see `element_count` for a shape that the user gave.
   int64_t product(int first, int last) const {

@@ -6,9 +6,6 @@
 namespace mind {
 namespace {
 
-constexpr std::string_view kNames[kDTypeCount] = {"bool", "u8",  "u16", "u32",  "u64", "i8", "i16",
-                                                  "i32",  "i64", "f16", "bf16", "f32", "f64"};
-
 // Integer arithmetic only, so that the caller's rounding mode cannot matter.
 template <int kFractionBits>
 uint16_t narrow(double value) {
@@ -32,12 +29,11 @@ uint16_t narrow(double value) {
 
 }  // namespace
 
-std::string_view name_of(DType dtype) { return kNames[static_cast<int>(dtype)]; }
-
 std::optional<DType> dtype_from_name(std::string_view name) {
-  const auto* found = std::find(std::begin(kNames), std::end(kNames), name);
-  if (found == std::end(kNames)) return std::nullopt;
-  return static_cast<DType>(found - kNames);
+  for (int number = 0; number < kDTypeCount; ++number) {
+    if (kDTypeTraits[number].name == name) return static_cast<DType>(number);
+  }
+  return std::nullopt;
 }
 
 void append_text(std::string& out, DType dtype) { out += name_of(dtype); }

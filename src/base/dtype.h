@@ -7,31 +7,69 @@
 
 namespace mind {
 
-// A bool is one byte that holds 0 or 1.
-enum class DType : uint8_t {
-  kBool,
-  kU8,
-  kU16,
-  kU32,
-  kU64,
-  kI8,
-  kI16,
-  kI32,
-  kI64,
-  kF16,
-  kBF16,
-  kF32,
-  kF64,
+// The 16-bit floats. Narrowing rounds once, to nearest even; widening is exact.
+struct Half {
+  uint16_t bits;
+  static Half from(double value);
+  explicit operator float() const;
 };
-inline constexpr int kDTypeCount = 13;
 
-constexpr int size_of(DType dtype) {
-  constexpr uint8_t kSizes[kDTypeCount] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
-  return kSizes[static_cast<int>(dtype)];
+struct BFloat {
+  uint16_t bits;
+  static BFloat from(double value);
+  explicit operator float() const;
+};
+
+// A row's position is the dtype's number in the C interface, so a new row goes at the end. Nothing
+// else may depend on the order. A bool is one byte that holds 0 or 1.
+// clang-format off
+#define MIND_DTYPES(ROW)                  \
+  /* enumerator, name, element, kind */   \
+  ROW(kBool, "bool", bool,     kBool)     \
+  ROW(kU8,   "u8",   uint8_t,  kUnsigned) \
+  ROW(kU16,  "u16",  uint16_t, kUnsigned) \
+  ROW(kU32,  "u32",  uint32_t, kUnsigned) \
+  ROW(kU64,  "u64",  uint64_t, kUnsigned) \
+  ROW(kI8,   "i8",   int8_t,   kSigned)   \
+  ROW(kI16,  "i16",  int16_t,  kSigned)   \
+  ROW(kI32,  "i32",  int32_t,  kSigned)   \
+  ROW(kI64,  "i64",  int64_t,  kSigned)   \
+  ROW(kF16,  "f16",  Half,     kFloat)    \
+  ROW(kBF16, "bf16", BFloat,   kFloat)    \
+  ROW(kF32,  "f32",  float,    kFloat)    \
+  ROW(kF64,  "f64",  double,   kFloat)
+// clang-format on
+
+enum class DType : uint8_t {
+#define MIND_ROW(dtype, ...) dtype,
+  MIND_DTYPES(MIND_ROW)
+#undef MIND_ROW
+};
+
+enum class DTypeKind : uint8_t { kBool, kUnsigned, kSigned, kFloat };
+
+struct DTypeTraits {
+  char name[6];
+  uint8_t size;
+  DTypeKind kind;
+};
+
+inline constexpr DTypeTraits kDTypeTraits[] = {
+#define MIND_ROW(dtype, name, Element, kind) {name, sizeof(Element), DTypeKind::kind},
+    MIND_DTYPES(MIND_ROW)
+#undef MIND_ROW
+};
+inline constexpr int kDTypeCount = std::size(kDTypeTraits);
+constexpr int enumerator_count(DType /*any*/) { return kDTypeCount; }
+
+constexpr const DTypeTraits& traits(DType dtype) { return kDTypeTraits[static_cast<int>(dtype)]; }
+constexpr std::string_view name_of(DType dtype) { return traits(dtype).name; }
+constexpr int size_of(DType dtype) { return traits(dtype).size; }
+constexpr bool is_float(DType dtype) { return traits(dtype).kind == DTypeKind::kFloat; }
+constexpr bool is_unsigned(DType dtype) { return traits(dtype).kind == DTypeKind::kUnsigned; }
+constexpr bool is_integer(DType dtype) {
+  return is_unsigned(dtype) || traits(dtype).kind == DTypeKind::kSigned;
 }
-constexpr bool is_float(DType dtype) { return dtype >= DType::kF16; }
-constexpr bool is_integer(DType dtype) { return dtype >= DType::kU8 && dtype <= DType::kI64; }
-constexpr bool is_unsigned(DType dtype) { return dtype >= DType::kU8 && dtype <= DType::kU64; }
 
 // Kernels do arithmetic in bool, i32, u32, i64, u64, f32 and f64 only. A narrower value is widened
 // to this dtype, and the result is rounded or wrapped back once.
@@ -40,51 +78,32 @@ constexpr DType compute_dtype(DType dtype) {
   return is_float(dtype) ? DType::kF32 : DType::kI32;
 }
 
-std::string_view name_of(DType dtype);
 std::optional<DType> dtype_from_name(std::string_view name);
 void append_text(std::string& out, DType dtype);
-
-// The 16-bit floats. Narrowing rounds once, to nearest even; widening is exact.
-struct Half {
-  uint16_t bits;
-  static Half from(double value);
-  explicit operator float() const;
-};
-struct BFloat {
-  uint16_t bits;
-  static BFloat from(double value);
-  explicit operator float() const;
-};
 
 // Calls `visitor(T{})` with the C++ type that stores `dtype`.
 template <class Visitor>
 decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
   switch (dtype) {
-    case DType::kBool: return visitor(bool{});
-    case DType::kU8: return visitor(uint8_t{});
-    case DType::kU16: return visitor(uint16_t{});
-    case DType::kU32: return visitor(uint32_t{});
-    case DType::kU64: return visitor(uint64_t{});
-    case DType::kI8: return visitor(int8_t{});
-    case DType::kI16: return visitor(int16_t{});
-    case DType::kI32: return visitor(int32_t{});
-    case DType::kI64: return visitor(int64_t{});
-    case DType::kF16: return visitor(Half{});
-    case DType::kBF16: return visitor(BFloat{});
-    case DType::kF32: return visitor(float{});
-    case DType::kF64: break;
+#define MIND_ROW(enumerator, name, Element, kind) \
+  case DType::enumerator: return visitor(std::type_identity_t<Element>{});
+    MIND_DTYPES(MIND_ROW)
+#undef MIND_ROW
   }
-  return visitor(double{});
+  __builtin_unreachable();
 }
 
 template <class T>
 constexpr DType dtype_of() {
-  if constexpr (std::is_same_v<T, bool>) return DType::kBool;
-  if constexpr (std::is_same_v<T, Half>) return DType::kF16;
-  if constexpr (std::is_same_v<T, BFloat>) return DType::kBF16;
-  if constexpr (std::is_floating_point_v<T>) return sizeof(T) == 4 ? DType::kF32 : DType::kF64;
-  const int first = static_cast<int>(std::is_signed_v<T> ? DType::kI8 : DType::kU8);
-  return static_cast<DType>(first + __builtin_ctz(sizeof(T)));
+#define MIND_ROW(dtype, name, Element, kind)  \
+  if constexpr (std::is_same_v<T, Element>) { \
+    return DType::dtype;                      \
+  } else
+  MIND_DTYPES(MIND_ROW)
+#undef MIND_ROW
+  {
+    static_assert(sizeof(T) == 0, "no dtype has elements of this type");
+  }
 }
 
 }  // namespace mind

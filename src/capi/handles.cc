@@ -12,9 +12,30 @@ template <class Enum>
 constexpr bool agree(int in_c, Enum in_cxx) {
   return in_c == static_cast<int>(in_cxx);
 }
-static_assert(agree(MIND_MAX_RANK, kMaxRank) && agree(MIND_F64 + 1, kDTypeCount));
-static_assert(agree(MIND_U8, DType::kU8) && agree(MIND_I8, DType::kI8) &&
-              agree(MIND_F16, DType::kF16) && agree(MIND_F32, DType::kF32));
+// With no default, a new dtype does not compile until the C interface has a number for it.
+constexpr int number_in_c(DType dtype) {
+  switch (dtype) {
+    case DType::kBool: return MIND_BOOL;
+    case DType::kU8: return MIND_U8;
+    case DType::kU16: return MIND_U16;
+    case DType::kU32: return MIND_U32;
+    case DType::kU64: return MIND_U64;
+    case DType::kI8: return MIND_I8;
+    case DType::kI16: return MIND_I16;
+    case DType::kI32: return MIND_I32;
+    case DType::kI64: return MIND_I64;
+    case DType::kF16: return MIND_F16;
+    case DType::kBF16: return MIND_BF16;
+    case DType::kF32: return MIND_F32;
+    case DType::kF64: return MIND_F64;
+  }
+  return -1;
+}
+
+#define MIND_ROW(dtype, ...) static_assert(agree(number_in_c(DType::dtype), DType::dtype));
+MIND_DTYPES(MIND_ROW)
+#undef MIND_ROW
+static_assert(agree(MIND_MAX_RANK, kMaxRank));
 static_assert(agree(MIND_MAILBOXES_FULL, engines::kMailboxesFull) &&
               agree(MIND_STOPPED, engines::kStopped));
 

@@ -1,5 +1,5 @@
 // A built executable is the runner program, then a serialised model, then a trailer that says where
-// the model lies. docs/files.md gives the layout.
+// the model lies. docs/reference/formats.md gives the layout.
 #pragma once
 
 #include "model/model.h"

@@ -1,4 +1,4 @@
-// The CUDA back end, as docs/cuda.md describes it.
+// The CUDA back end, as docs/internals/cuda.md describes it.
 #pragma once
 
 namespace mind::cuda {

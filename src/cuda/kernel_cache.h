@@ -1,5 +1,5 @@
-// Compiled kernels on disk. docs/cuda.md gives the place and the format. A cache that cannot be
-// read or written only costs time, so nothing here fails.
+// Compiled kernels on disk. docs/reference/formats.md gives the place and the format. A cache that
+// cannot be read or written only costs time, so nothing here fails.
 #pragma once
 
 #include <optional>

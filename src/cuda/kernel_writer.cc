@@ -102,7 +102,7 @@ StepCode generate(const plan::Plan& plan, size_t step, const Tuning& tuning) {
   const StepView view{plan, step, tuning};
   return std::visit(
       [&]<class Kind>(const Kind& spec) -> StepCode {
-        if constexpr (kIsControl<Kind>) {
+        if constexpr (!plan::IsSpec<Kind>) {
           return {};
         } else {
           return write_step(view, spec);

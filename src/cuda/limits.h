@@ -7,7 +7,7 @@ inline constexpr int kBlockThreads = 256;
 inline constexpr int kWarpThreads = 32;
 inline constexpr int kAccessBytes = 16;
 
-// The orders of docs/numerics.md.
+// The orders of docs/reference/numerics.md.
 inline constexpr int kSumChunk = 1024;
 inline constexpr int kSumLanes = 64;
 inline constexpr int kProductBlock = 256;

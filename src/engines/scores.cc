@@ -77,7 +77,7 @@ class KindFinder {
 
   bool is_sum_of(NodeId total, NodeId parts) const {
     const Node& node = graph_[source_of(total)];
-    return node.op == Op::kReduce && node.attrs[0] == static_cast<int64_t>(ReduceKind::kSum) &&
+    return node.op == Op::kReduce && node.as<attrs::Reduce>().kind == ReduceKind::kSum &&
            source_of(node.operands[0]) == source_of(parts);
   }
 
@@ -98,7 +98,8 @@ class KindFinder {
 
   Kind find_in_regions(const Node& result) const {
     const Node& owner = graph_[result.operands[0]];
-    const size_t index = result.attrs[0] + (owner.op == Op::kLoop ? kFirstCarriedInRegion : 0);
+    const size_t index =
+        result.as<attrs::Result>().index + (owner.op == Op::kLoop ? kFirstCarriedInRegion : 0);
     const Kind first = KindFinder(owner.region()).of_output(index);
     return owner.op == Op::kLoop ? first
                                  : either(first, KindFinder(owner.region(1)).of_output(index));

@@ -28,7 +28,7 @@ Tensor convert_checked(const Tensor& tensor, DType dtype);
 // The elements, with every NaN replaced by the positive quiet one that has no payload.
 FileBytes canonical_bytes(const Tensor& tensor);
 
-// Covers dtypes, shapes and elements, but not names. docs/files.md gives the exact bytes.
+// Covers dtypes, shapes and elements, but not names. docs/reference/files.md gives the exact bytes.
 Digest hash_tensors(List<NamedTensor> tensors);
 
 }  // namespace mind::io

@@ -1,4 +1,4 @@
-// What a reader is told about a file that does not say it itself. See docs/files.md.
+// What a reader is told about a file that does not say it itself. See docs/reference/files.md.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,5 @@
-// Tensors in files: npy, npz, safetensors, CSV and IDX, gzipped or not. See docs/files.md.
+// Tensors in files: npy, npz, safetensors, CSV and IDX, gzipped or not. See
+// docs/reference/files.md.
 #pragma once
 
 #include <vector>

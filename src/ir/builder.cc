@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "ir/op_table.h"
+#include "ir/rules.h"
 
 namespace mind {
 namespace {
@@ -37,10 +37,11 @@ Value Builder::param(const TensorType& type) {
   return added(graph_.append_param(type, site));
 }
 
-Value Builder::emit(Op op, List<Value> operands, List<int64_t> attrs, const Payload* payload) {
+Value Builder::emit_like(Node node, List<Value> operands) {
   operand_ids_.clear();
   for (const Value operand : operands) operand_ids_.push_back(checked_id(operand));
-  Node node{.op = op, .site = site, .operands = operand_ids_, .attrs = attrs, .payload = payload};
+  node.site = site;
+  node.operands = operand_ids_;
   const TensorType type = infer_type(graph_, node);
   node.type = &type;
   return added(graph_.append(node, operand_ids_));

@@ -53,12 +53,14 @@ class Builder {
   SiteTable& sites() const { return *graph_.sites(); }
 
   Value param(const TensorType& type);
-  Value emit(Op op, List<Value> operands, List<int64_t> attrs = {},
-             const Payload* payload = nullptr);
-  // The op, attributes and payload of `node`, on other operands and at the current site.
-  Value emit_like(const Node& node, List<Value> operands) {
-    return emit(node.op, operands, node.attrs, node.payload);
+  template <class Attrs>
+  Value emit(const Attrs& attrs, List<Value> operands = {}, const Payload* payload = nullptr) {
+    const AttrWords encoded(attrs);
+    return emit_like({.op = op_of<Attrs>(), .attr_words = encoded.words(), .payload = payload},
+                     operands);
   }
+  // The op, attributes and payload of `node`, on other operands and at the current site.
+  Value emit_like(Node node, List<Value> operands);
   // The same with no check, for operands of the types that `node` was checked with.
   Value emit_typed(Node node, List<Value> operands);
 

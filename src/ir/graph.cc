@@ -9,8 +9,8 @@ NodeId Graph::append(const Node& model, std::span<const NodeId> operands) {
   Node node = model;
   node.type = intern(*model.type, operands);
   node.operands = arena_.copy(operands);
-  node.attrs = arena_.copy(model.attrs);
-  node.has_effects = node.op == Op::kPrint || node.op == Op::kAssert;
+  node.attr_words = arena_.copy(model.attr_words);
+  node.has_effects = role_of(node.op) == Role::kEffect;
   node.is_constant = gives_tensor(node.op) && node.op != Op::kParam;
   for (const NodeId operand : operands) node.is_constant &= nodes_[operand].is_constant;
   if (node.payload != nullptr) {
@@ -24,10 +24,8 @@ NodeId Graph::append(const Node& model, std::span<const NodeId> operands) {
 }
 
 NodeId Graph::append_param(const TensorType& type, SiteId site) {
-  int64_t attrs[1 + kMaxRank] = {static_cast<int64_t>(type.dtype)};
-  std::copy(type.shape.begin(), type.shape.end(), attrs + 1);
-  const std::span<const int64_t> used(attrs, 1 + type.shape.size());
-  return append({.op = Op::kParam, .site = site, .type = &type, .attrs = used}, {});
+  const AttrWords encoded(attrs::Param{type.dtype, type.shape});
+  return append({.op = Op::kParam, .site = site, .type = &type, .attr_words = encoded.words()}, {});
 }
 
 // Most nodes have the type of an operand, and sharing it keeps the graph small.

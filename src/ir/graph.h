@@ -6,9 +6,8 @@
 #include <vector>
 
 #include "base/constant.h"
-#include "base/scalar_op.h"
 #include "ir/arena.h"
-#include "ir/op.h"
+#include "ir/attr_words.h"
 #include "ir/site.h"
 
 namespace mind {
@@ -36,18 +35,29 @@ struct Node {
   SiteId site = 0;
   const TensorType* type = nullptr;  // An empty tensor for a node that gives none.
   std::span<const NodeId> operands;
-  std::span<const int64_t> attrs;
+  std::span<const int64_t> attr_words;
   const Payload* payload = nullptr;
 
   DType dtype() const { return type->dtype; }
   const Shape& shape() const { return type->shape; }
   int64_t count() const { return type->shape.product(); }
 
-  ScalarOp scalar_op() const { return static_cast<ScalarOp>(attrs[0]); }
+  template <class Attrs>
+  Attrs as() const {
+    MIND_CHECK(op == op_of<Attrs>());
+    return read_attrs<Attrs>(attr_words, [](auto /*any*/, int64_t word) { return word; });
+  }
+  // Passes ask these of every node, so they skip the checks of `as`.
+  ScalarOp scalar_op() const { return static_cast<ScalarOp>(attr_words[0]); }
   bool is(ScalarOp function) const { return op == Op::kElementwise && scalar_op() == function; }
-  Scalar literal() const { return {dtype(), static_cast<uint64_t>(attrs[1])}; }
+  Scalar literal() const { return {dtype(), static_cast<uint64_t>(attr_words[1])}; }
   const Graph& region(size_t index = 0) const { return *payload->regions[index]; }
 };
+
+inline bool divides_integers(const Node& node) {
+  return (node.is(ScalarOp::kDiv) || node.is(ScalarOp::kRem)) && !is_float(node.dtype()) &&
+         node.count() != 0;
+}
 
 // Typed SSA with static shapes. Operands come before their users, and effects happen in order.
 // A graph is closed: a region reads its surroundings only through its parameters.

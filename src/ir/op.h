@@ -1,61 +1,294 @@
+// The primitives, with their traits and attributes. src/primitives has the rules of each.
 #pragma once
 
-#include <cstdint>
+#include <type_traits>
+
+#include "base/conv_geometry.h"
+#include "base/dims.h"
+#include "base/scalar_op.h"
 
 namespace mind {
 
-// The primitives. Each comment gives (operands) and [attributes]. op_table.cc has the type rules,
-// and primitives.h a function to emit each one. Stored graphs hold names, not these numbers.
-enum class Op : uint8_t {
-  kParam,     // [dtype, dims...]
-  kLiteral,   // [dtype, bits]: a scalar.
-  kConstant,  // The payload's tensor.
-  kIota,      // [dims...]: each element's flat position, as i64.
-
-  kElementwise,     // (operands...) [scalar op, and a cast's dtype]. Broadcasts as NumPy does.
-  kReduce,          // (x) [kind, first, last]: removes the axes in [first, last).
-  kCumSum,          // (x) [axis, reverse]
-  kArgSort,         // (x) [axis, descending]
-  kMatMul,          // (a, b), of rank 2 or more. The leading axes broadcast.
-  kConv,            // (image, filter) [geometry]
-  kConvFilterGrad,  // (image, output gradient) [geometry, filter height, filter width]
-
-  kReshape,    // (x) [dims...]
-  kTranspose,  // (x) [permutation...]
-  kBroadcast,  // (x) [dims...]
-  kSlice,      // (x) [start, count, step for each axis]
-  kWindows,    // (x) [axis, taps, stride, dilation]: the axis becomes two, positions and taps.
-
-  kOverlapAdd,  // (windows) [axis, extent, stride, dilation]: the adjoint of kWindows.
-  kPad,         // (x, scalar fill) [before, after, between for each axis]
-  kConcat,      // (parts...) [axis]
-  kGather,      // (table, indices) [axis, batch axes]
-  kScatter,     // (table, indices, updates) [axis, batch axes, add]
-
-  kContiguous,    // (x): a dense copy that no pass removes.
-  kIdentity,      // (x): a second name, so that a gradient can tell one use of x from another.
-  kStopGradient,  // (x)
-
-  // (condition, captures...). Both regions take the captures.
-  kIf,
-  // (trips, go, carried..., captures...) [carried count, bound on the trips or -1]. While `go`
-  // holds and the i64 index is below `trips`, the region maps (index, carried..., captures...) to
-  // (go, carried...).
-  kLoop,
-  kResult,  // (an if or a loop) [index]
-
-  kPrint,   // (enabled, values...). The payload has the texts that `prim::print` describes.
-  kAssert,  // (condition). The payload's text says why.
+// What a primitive is to the planner. It also decides which rules the primitive needs.
+enum class Role : uint8_t {
+  kLeaf,     // Has no operands.
+  kFused,    // Joins a fused element-wise loop.
+  kProduct,  // A kernel that may take a bias and a relu with it.
+  kKernel,   // Any other kernel, or some copies.
+  kView,     // Reads its operand's memory through other strides.
+  kAlias,    // Is its operand, under a second name.
+  kRegions,  // Runs graphs of its own.
+  kResult,   // Takes one result of those.
+  kEffect,   // Gives nothing.
 };
-inline constexpr int kOpCount = static_cast<int>(Op::kAssert) + 1;
 
-constexpr bool is_view(Op op) { return op >= Op::kReshape && op <= Op::kWindows; }
-constexpr bool has_regions(Op op) { return op == Op::kIf || op == Op::kLoop; }
-constexpr bool gives_tensor(Op op) { return !has_regions(op) && op < Op::kPrint; }
+inline constexpr int kAnyCount = -1;
+
+// Stored graphs hold the names, so rows may come in any order.
+// clang-format off
+#define MIND_PRIMITIVES(ROW)                                     \
+  /* attributes, name, operands, role */                         \
+  ROW(Param,          "param",              0,         kLeaf)    \
+  ROW(Literal,        "literal",            0,         kLeaf)    \
+  ROW(Constant,       "constant",           0,         kLeaf)    \
+  ROW(Iota,           "iota",               0,         kLeaf)    \
+  ROW(Elementwise,    "elementwise",        kAnyCount, kFused)   \
+  ROW(Reduce,         "reduce",             1,         kFused)   \
+  ROW(CumSum,         "cumsum",             1,         kKernel)  \
+  ROW(ArgSort,        "argsort",            1,         kKernel)  \
+  ROW(MatMul,         "matmul",             2,         kProduct) \
+  ROW(Conv,           "conv2d",             2,         kProduct) \
+  ROW(ConvFilterGrad, "conv2d_filter_grad", 2,         kKernel)  \
+  ROW(Reshape,        "reshape",            1,         kView)    \
+  ROW(Transpose,      "transpose",          1,         kView)    \
+  ROW(Broadcast,      "broadcast",          1,         kView)    \
+  ROW(Slice,          "slice",              1,         kView)    \
+  ROW(Windows,        "windows",            1,         kView)    \
+  ROW(OverlapAdd,     "overlap_add",        1,         kKernel)  \
+  ROW(Pad,            "pad",                2,         kKernel)  \
+  ROW(Concat,         "concat",             kAnyCount, kKernel)  \
+  ROW(Gather,         "gather",             2,         kKernel)  \
+  ROW(Scatter,        "scatter",            3,         kKernel)  \
+  ROW(Contiguous,     "contiguous",         1,         kKernel)  \
+  ROW(Identity,       "identity",           1,         kAlias)   \
+  ROW(StopGradient,   "stop_gradient",      1,         kAlias)   \
+  ROW(If,             "if",                 kAnyCount, kRegions) \
+  ROW(Loop,           "loop",               kAnyCount, kRegions) \
+  ROW(Result,         "result",             1,         kResult)  \
+  ROW(Print,          "print",              kAnyCount, kEffect)  \
+  ROW(Assert,         "assert",             1,         kEffect)
+// clang-format on
+
+// `fields` lists a primitive's attributes in the order in which nodes and stored models hold them.
+// A comment that starts with brackets gives the operands.
+namespace attrs {
+
+struct None {
+  void fields(auto& /*visit*/) {}
+};
+
+struct Param {
+  DType dtype{};
+  Shape shape;
+  void fields(auto& visit) { visit(dtype, shape); }
+};
+
+struct Literal {
+  DType dtype{};
+  uint64_t bits = 0;
+  void fields(auto& visit) { visit(dtype, bits); }
+};
+
+// The payload's tensor.
+struct Constant : None {};
+
+// Each element's flat position, as an i64.
+struct Iota {
+  Shape shape;
+  void fields(auto& visit) { visit(shape); }
+};
+
+// The operands broadcast as in NumPy.
+struct Elementwise {
+  ScalarOp function{};
+  DType cast_to{};
+  void fields(auto& visit) {
+    visit(function);
+    if (function == ScalarOp::kCast) visit(cast_to);
+  }
+};
+
+// Removes the axes in [first, last).
+struct Reduce {
+  ReduceKind kind{};
+  int first = 0;
+  int last = 0;
+  void fields(auto& visit) { visit(kind, first, last); }
+};
+
+struct CumSum {
+  int axis = 0;
+  bool reverse = false;
+  void fields(auto& visit) { visit(axis, reverse); }
+};
+
+struct ArgSort {
+  int axis = 0;
+  bool descending = false;
+  void fields(auto& visit) { visit(axis, descending); }
+};
+
+// (a, b), of rank 2 or more. The leading axes broadcast.
+struct MatMul : None {};
+
+// (image, filter)
+struct Conv {
+  ConvGeometry geometry;
+  void fields(auto& visit) {
+    for (WindowAxis* axis : {&geometry.height, &geometry.width}) {
+      visit(axis->stride, axis->dilation, axis->pad_before, axis->pad_after);
+    }
+    visit(geometry.groups);
+  }
+};
+
+// (image, the gradient of the convolution's output)
+struct ConvFilterGrad {
+  Conv conv;
+  int64_t filter_height = 0;
+  int64_t filter_width = 0;
+  void fields(auto& visit) { visit(conv, filter_height, filter_width); }
+};
+
+struct Reshape {
+  Shape shape;
+  void fields(auto& visit) { visit(shape); }
+};
+
+struct Transpose {
+  Dims permutation;
+  void fields(auto& visit) { visit(permutation); }
+};
+
+struct Broadcast {
+  Shape shape;
+  void fields(auto& visit) { visit(shape); }
+};
+
+struct Slice {
+  Dims starts, counts, steps;
+  void fields(auto& visit) { visit.interleaved(starts, counts, steps); }
+};
+
+// The axis becomes two: the window's positions, and its taps.
+struct Windows {
+  int axis = 0;
+  int64_t taps = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  void fields(auto& visit) { visit(axis, taps, stride, dilation); }
+};
+
+// The adjoint of Windows.
+struct OverlapAdd {
+  int axis = 0;
+  int64_t extent = 0;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  void fields(auto& visit) { visit(axis, extent, stride, dilation); }
+};
+
+// (x, a scalar to fill with)
+struct Pad {
+  Dims before, after, between;
+  void fields(auto& visit) { visit.interleaved(before, after, between); }
+};
+
+struct Concat {
+  int axis = 0;
+  void fields(auto& visit) { visit(axis); }
+};
+
+// (table, indices). A table [B..., P..., n, Q...] and indices [B..., I...] give
+// [B..., P..., I..., Q...], where B has `batch_axes` axes and n is at `axis`.
+struct Gather {
+  int axis = 0;
+  int batch_axes = 0;
+  void fields(auto& visit) { visit(axis, batch_axes); }
+};
+
+// (table, indices, updates). Replaces or adds to what a gather would pick, in index order.
+struct Scatter {
+  Gather picks;
+  bool add = false;
+  void fields(auto& visit) { visit(picks, add); }
+};
+
+// A dense copy that no pass removes.
+struct Contiguous : None {};
+// Lets a gradient tell one use of a value from another.
+struct Identity : None {};
+struct StopGradient : None {};
+
+// (condition, captures...). Both regions take the captures.
+struct If : None {};
+
+// (trips, go, carried..., captures...). While `go` holds and the i64 index is below `trips`, the
+// region maps (index, carried..., captures...) to (go, carried...).
+struct Loop {
+  int64_t carried_count = 0;
+  int64_t trip_bound = -1;  // A constant that `trips` cannot exceed, or -1.
+  void fields(auto& visit) { visit(carried_count, trip_bound); }
+};
+
+// (an if or a loop)
+struct Result {
+  int64_t index = 0;
+  void fields(auto& visit) { visit(index); }
+};
+
+// (enabled, values...). The payload has the texts that `prim::print` describes.
+struct Print : None {};
+// (condition). The payload's text says why.
+struct Assert : None {};
+
+}  // namespace attrs
 
 // Where a loop's carried values start among its operands, and among its region's parameters and
 // outputs.
 inline constexpr int kFirstCarriedOperand = 2;
 inline constexpr int kFirstCarriedInRegion = 1;
+
+enum class Op : uint8_t {
+#define MIND_ROW(Name, ...) k##Name,
+  MIND_PRIMITIVES(MIND_ROW)
+#undef MIND_ROW
+};
+
+struct OpTraits {
+  std::string_view name;
+  int operand_count;
+  Role role;
+};
+
+inline constexpr OpTraits kOpTraits[] = {
+#define MIND_ROW(Name, name, operands, role) {name, operands, Role::role},
+    MIND_PRIMITIVES(MIND_ROW)
+#undef MIND_ROW
+};
+inline constexpr int kOpCount = std::size(kOpTraits);
+
+constexpr const OpTraits& traits(Op op) { return kOpTraits[static_cast<int>(op)]; }
+constexpr std::string_view name_of(Op op) { return traits(op).name; }
+constexpr Role role_of(Op op) { return traits(op).role; }
+constexpr bool is_view(Op op) { return role_of(op) == Role::kView; }
+constexpr bool has_regions(Op op) { return role_of(op) == Role::kRegions; }
+constexpr bool gives_tensor(Op op) { return !has_regions(op) && role_of(op) != Role::kEffect; }
+// Whether it makes a tensor from other tensors.
+constexpr bool maps_tensors(Op op) {
+  return gives_tensor(op) && role_of(op) != Role::kLeaf && role_of(op) != Role::kResult;
+}
+
+template <class Attrs>
+constexpr Op op_of() = delete;
+#define MIND_ROW(Name, ...)           \
+  template <>                         \
+  constexpr Op op_of<attrs::Name>() { \
+    return Op::k##Name;               \
+  }
+MIND_PRIMITIVES(MIND_ROW)
+#undef MIND_ROW
+
+// Calls `visitor(std::type_identity<Attrs>{})` for the op's struct of attributes.
+template <class Visitor>
+decltype(auto) visit_op(Op op, Visitor&& visitor) {
+  switch (op) {
+#define MIND_ROW(Name, ...) \
+  case Op::k##Name: return visitor(std::type_identity<attrs::Name>{});
+    MIND_PRIMITIVES(MIND_ROW)
+#undef MIND_ROW
+  }
+  __builtin_unreachable();
+}
 
 }  // namespace mind

@@ -1,4 +1,4 @@
-// One function for each primitive in op.h. Axes count from 0. A view that would change nothing
+// Functions that stage the primitives of op.h. Axes count from 0. A view that would change nothing
 // returns its operand, and an op that needs a compute dtype widens first and narrows after.
 // Front ends mostly want src/ops, which adds NumPy's conventions.
 #pragma once
@@ -7,6 +7,13 @@
 #include "ir/builder.h"
 
 namespace mind::prim {
+
+// Stages a primitive just as it is given. It has at least one operand.
+template <class Attrs>
+Value emit(const Attrs& attrs, List<Value> operands, const Payload* payload = nullptr) {
+  if (operands.empty()) fail(Code::kArity, name_of(op_of<Attrs>()), " needs at least one tensor");
+  return operands[0].builder().emit(attrs, operands, payload);
+}
 
 Value literal(Builder& builder, Scalar value);
 Value constant(Builder& builder, const Tensor& tensor);
@@ -34,10 +41,8 @@ Value overlap_add(Value windows, int axis, int64_t extent, int64_t stride, int64
 Value pad(Value x, Value fill, const Dims& before, const Dims& after, const Dims& between);
 Value concat(List<Value> parts, int axis);
 
-// A table [B..., P..., n, Q...] and indices [B..., I...] give [B..., P..., I..., Q...], where B has
-// `batch_axes` axes and n is at `axis`. Negative indices count from the end.
+// Negative indices count from the end.
 Value gather(Value table, Value indices, int axis, int batch_axes = 0);
-// The table with the elements that `gather` would pick replaced, or added to, in index order.
 Value scatter(Value table, Value indices, Value updates, int axis, int batch_axes, bool add);
 
 Value contiguous(Value x);

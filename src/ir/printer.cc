@@ -1,7 +1,5 @@
 #include "ir/printer.h"
 
-#include "ir/op_table.h"
-
 namespace mind {
 namespace {
 
@@ -19,8 +17,8 @@ std::span<const int64_t> shown_attrs(const Node& node) {
     case Op::kElementwise:
     case Op::kReshape:
     case Op::kBroadcast: return {};
-    case Op::kReduce: return node.attrs.subspan(1);
-    default: return node.attrs;
+    case Op::kReduce: return node.attr_words.subspan(1);
+    default: return node.attr_words;
   }
 }
 
@@ -73,7 +71,7 @@ void append_text(std::string& out, const Graph& graph) {
 
 std::string_view label_of(const Node& node) {
   if (node.op == Op::kElementwise) return info(node.scalar_op()).name;
-  if (node.op == Op::kReduce) return name_of(static_cast<ReduceKind>(node.attrs[0]));
+  if (node.op == Op::kReduce) return name_of(node.as<attrs::Reduce>().kind);
   return name_of(node.op);
 }
 

@@ -1,6 +1,6 @@
 #include "ir/verifier.h"
 
-#include "ir/op_table.h"
+#include "ir/rules.h"
 
 namespace mind {
 

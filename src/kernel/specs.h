@@ -1,9 +1,14 @@
 // What each kernel computes, for any back end. A spec holds sizes and strides but no address, and
 // knows nothing of the graph. Tensors are dense unless a layout or strides are given, arguments are
-// aligned to their element's size only, and no result is empty. docs/numerics.md fixes the orders.
+// aligned to their element's size only, and no result is empty. docs/reference/numerics.md fixes
+// the orders.
 #pragma once
 
+#include <bit>
+#include <variant>
+
 #include "base/conv_geometry.h"
+#include "base/text.h"
 #include "kernel/map_spec.h"
 
 namespace mind {
@@ -17,8 +22,14 @@ struct AxisSplit {
   static AxisSplit around(const Shape& shape, int first, int last) {
     return {shape.product(0, first), shape.product(first, last), shape.product(last, shape.size())};
   }
+  static AxisSplit at(const Shape& shape, int axis) { return around(shape, axis, axis + 1); }
+  double count() const { return static_cast<double>(outer * extent * inner); }
   bool operator==(const AxisSplit&) const = default;
 };
+
+inline void append_text(std::string& out, const AxisSplit& split) {
+  append_text(out, Dims{split.outer, split.extent, split.inner});
+}
 
 // Arguments: source, destination. They do not overlap.
 struct CopySpec {
@@ -110,12 +121,23 @@ struct ScatterSpec {
   bool add = false;
 };
 
+// The specs from here on describe themselves, as a new one should: `summary` is for --emit=plan,
+// and `tally` tells the profiler their operations and the elements that each argument reads or
+// writes.
+
 // An inclusive running sum in a compute dtype, one element after another.
 // Arguments: source, result.
 struct CumSumSpec {
   DType dtype = DType::kF32;
   AxisSplit split;
   bool reverse = false;
+
+  std::string summary() const { return cat("cumsum ", split); }
+  void tally(auto& work) const {
+    work.compute(split.count(), dtype);
+    work.read(split.count(), dtype);
+    work.write(split.count(), dtype);
+  }
 };
 
 // The i64 positions that sort a compute dtype stably. NaN is the largest value, and -0 equals +0.
@@ -124,6 +146,13 @@ struct ArgSortSpec {
   DType dtype = DType::kF32;
   AxisSplit split;
   bool descending = false;
+
+  std::string summary() const { return cat("argsort ", split); }
+  void tally(auto& work) const {
+    work.compute(split.count() * std::bit_width(static_cast<uint64_t>(split.extent)), dtype);
+    work.read(split.count(), dtype);
+    work.write(split.count(), DType::kI64);
+  }
 };
 
 // Sums [outer, positions, taps, inner] windows into the [outer, extent, inner] result, in a compute
@@ -136,6 +165,20 @@ struct OverlapAddSpec {
   int64_t taps = 0;
   int64_t stride = 1;
   int64_t dilation = 1;
+
+  std::string summary() const { return cat("overlap_add ", taps, " taps into ", split); }
+  void tally(auto& work) const {
+    const double windows = AxisSplit{split.outer, positions * taps, split.inner}.count();
+    work.compute(windows, dtype);
+    work.read(windows, dtype);
+    work.write(split.count(), dtype);
+  }
 };
+
+// Any spec, or one of `Others`.
+template <class... Others>
+using SpecOr =
+    std::variant<MapSpec, ReduceSpec, CopySpec, MatMulSpec, ConvSpec, ConvFilterGradSpec,
+                 GatherSpec, ScatterSpec, CumSumSpec, ArgSortSpec, OverlapAddSpec, Others...>;
 
 }  // namespace mind

@@ -1,4 +1,4 @@
-// Each is far above real use, and is stated in docs/safety.md.
+// Each is far above real use, and is stated in docs/reference/safety.md.
 #pragma once
 
 #include <cstddef>

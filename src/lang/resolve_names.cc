@@ -175,9 +175,10 @@ void Resolver::name(Syntax& node) {
   if (const Binding* binding = find(node.name)) return refer(node, *binding);
   const auto input = std::ranges::find(inputs_, node.name, &Binding::name);
   if (input != inputs_.end()) return refer(node, *input);
-  if (become_predefined(node, node.name) || refer_to_struct_dimension(node)) return;
+  const bool yields = find_builtin(node.text()) != nullptr && !has_precedence(node.text());
+  if ((!yields && become_predefined(node, node.name)) || refer_to_struct_dimension(node)) return;
   // A function may use a top-level variable that comes later in the file.
-  undefined_.push_back({&node, level_ > 0, hint_for(node.name)});
+  undefined_.push_back({&node, level_ > 0, yields ? "" : hint_for(node.name)});
 }
 
 // Resolves what stands before a `.` or a `::`. If that is a module, it gives its file.

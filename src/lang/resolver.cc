@@ -28,7 +28,7 @@ Exports Resolver::resolve_file() {
     const Binding* late = input != inputs_.end() ? &*input : find(node->name);
     if (in_function && late != nullptr && late->kind != Binding::kSymbol) {
       refer(*node, *late);
-    } else {
+    } else if (!become_predefined(*node, node->name)) {
       report_undefined(*node, cat('`', node->text(), "` is not defined"), std::move(hint));
     }
   }
@@ -202,7 +202,8 @@ void Resolver::method_call(Syntax& node) {
   node.kind = Syntax::kMethodCall;
   node.children = children;
   node.name = callee.name;
-  node.builtin = find_builtin(callee.text());
+  node.builtin =
+      function == nullptr || has_precedence(callee.text()) ? find_builtin(callee.text()) : nullptr;
 }
 
 void Resolver::call(Syntax& node) {

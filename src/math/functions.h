@@ -1,4 +1,5 @@
-// The maths functions by their ScalarOp, for any lane type. docs/maths.md gives their accuracy.
+// The maths functions by their ScalarOp, for any lane type. docs/reference/maths.md gives their
+// accuracy.
 #pragma once
 
 #include "base/scalar_op.h"

@@ -180,7 +180,7 @@ Element ElementWriter::shift(ScalarOp op, const Element& a, const Element& count
   return select(fits, shifted, constant(a.dtype, 0));
 }
 
-// Threefry-2x32-20, as docs/numerics.md gives it.
+// Threefry-2x32-20, as docs/reference/numerics.md gives it.
 Element ElementWriter::random_bits(const Element& key, const Element& counter) {
   constexpr int kRotations[] = {13, 15, 26, 6, 17, 29, 16, 24};
   constexpr DType kWord = DType::kU32;

@@ -1,7 +1,6 @@
 #include "mlir/model_module.h"
 
 #include "ir/evaluate.h"
-#include "ir/op_table.h"
 #include "mlir/primitives.h"
 
 namespace mind::mlir {
@@ -53,7 +52,7 @@ class GraphWriter {
       if (node.op == Op::kParam || node.op == Op::kLiteral) continue;
       w_.out.location = locations_.alias(node.site);
       if (node.op == Op::kResult) {
-        results[id] = {results[node.operands[0]][node.attrs[0]]};
+        results[id] = {results[node.operands[0]][node.as<attrs::Result>().index]};
       } else if (gives_tensor(node.op) && node.count() == 0) {
         results[id] = {w_.empty(*node.type)};
       } else {
@@ -79,41 +78,21 @@ class GraphWriter {
   }
 
   TensorValue write_tensor(const Graph& graph, const Node& node, const Tensors& in) {
-    switch (node.op) {
-      case Op::kConstant: return constant(node.payload->constant.tensor());
-      case Op::kIota:
-        return w_.reshape(
-            w_.map({DType::kI64, {node.count()}}, {},
-                   [&](const Elements& /*in*/) { return w_.from_index(w_.position(0)); }),
-            node.shape());
-      case Op::kElementwise: return elementwise(graph, node, in);
-      case Op::kReduce: return write_reduce(w_, node, in[0]);
-      case Op::kCumSum: return write_cumsum(w_, node, in[0]);
-      case Op::kArgSort: return write_argsort(w_, node, in[0]);
-      case Op::kMatMul: return write_matmul(w_, node, in);
-      case Op::kConv:
-      case Op::kConvFilterGrad: return write_conv(w_, node, in);
-      case Op::kReshape: return w_.reshape(in[0], node.shape());
-      case Op::kTranspose:
-        return {
-            w_.out.value("linalg.transpose ins($0 : $1) outs($2 : $3) permutation = $4",
-                         {in[0], in[0].type, w_.empty(*node.type), *node.type, Dims(node.attrs)}),
-            *node.type};
-      case Op::kBroadcast:
-        return w_.map(*node.type, {{in[0], broadcast_access(in[0].shape(), node.shape())}},
-                      [](const Elements& x) { return x[0]; });
-      case Op::kSlice: return write_slice(w_, node, in[0]);
-      case Op::kWindows: return write_windows(w_, node, in[0]);
-      case Op::kOverlapAdd: return write_overlap_add(w_, node, in[0]);
-      case Op::kPad: return write_pad(w_, node, in);
-      case Op::kConcat: return write_concat(w_, node, in);
-      case Op::kGather: return write_gather(w_, node, in);
-      case Op::kScatter: return write_scatter(w_, node, in);
-      case Op::kContiguous:
-      case Op::kIdentity:
-      case Op::kStopGradient: return in[0];
-      default: fail(Code::kInternal, name_of(node.op), " has no form in MLIR");
+    if (node.op == Op::kConstant) return constant(node.payload->constant.tensor());
+    if (node.op == Op::kElementwise) return elementwise(graph, node, in);
+    if (node.op == Op::kIota) {
+      const auto position = [&](const Elements& /*in*/) { return w_.from_index(w_.position(0)); };
+      return w_.reshape(w_.map({DType::kI64, {node.count()}}, {}, position), node.shape());
     }
+    return visit_op(node.op, [&]<class Attrs>(std::type_identity<Attrs>) {
+      constexpr Op kOp = op_of<Attrs>();
+      if constexpr (maps_tensors(kOp) && role_of(kOp) != Role::kAlias && kOp != Op::kContiguous &&
+                    kOp != Op::kElementwise) {
+        return write_node(node.as<Attrs>(), w_, node, in);
+      } else {
+        return in[0];
+      }
+    });
   }
 
   // `in` has the operands that are not literals.
@@ -168,13 +147,16 @@ class GraphWriter {
   }
 
   static Tensors carried_of(const Node& node, const Tensors& in) {
-    return {in.begin() + kFirstCarriedOperand, in.begin() + kFirstCarriedOperand + node.attrs[0]};
+    return {in.begin() + kFirstCarriedOperand,
+            in.begin() + kFirstCarriedOperand + node.as<attrs::Loop>().carried_count};
   }
 
   // Gives `go`, and then what is carried.
   Tensors iteration(const Node& node, const Tensors& in, const Element& index, Tensors arguments) {
     arguments.insert(arguments.begin(), w_.filled({}, index));
-    arguments.insert(arguments.end(), in.begin() + kFirstCarriedOperand + node.attrs[0], in.end());
+    arguments.insert(arguments.end(),
+                     in.begin() + kFirstCarriedOperand + node.as<attrs::Loop>().carried_count,
+                     in.end());
     return write(node.region(), arguments);
   }
 

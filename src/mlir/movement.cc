@@ -25,9 +25,9 @@ void check_indices(TensorWriter& w, const TensorValue& indices, int64_t extent) 
 }
 
 // The table's position for one position of a gather's result or of a scatter's updates.
-Indices indexed_position(TensorWriter& w, const Node& node, const Tensors& in, const Indices& at) {
-  const int64_t axis = node.attrs[0];
-  const int64_t batch_axes = node.attrs[1];
+Indices indexed_position(TensorWriter& w, const attrs::Gather& picks, const Tensors& in,
+                         const Indices& at) {
+  const auto [axis, batch_axes] = picks;
   const int64_t after = axis + in[1].shape().size() - batch_axes;
   Indices in_indices(at.begin(), at.begin() + batch_axes);
   in_indices.insert(in_indices.end(), at.begin() + axis, at.begin() + after);
@@ -48,14 +48,38 @@ Indices indexed_position(TensorWriter& w, const Node& node, const Tensors& in, c
 
 }  // namespace
 
+template <>
+TensorValue write_node(const attrs::Reshape& attrs, TensorWriter& w, const Node& /*node*/,
+                       const Tensors& in) {
+  return w.reshape(in[0], attrs.shape);
+}
+
+template <>
+TensorValue write_node(const attrs::Transpose& attrs, TensorWriter& w, const Node& node,
+                       const Tensors& in) {
+  return {w.out.value("linalg.transpose ins($0 : $1) outs($2 : $3) permutation = $4",
+                      {in[0], in[0].type, w.empty(*node.type), *node.type, attrs.permutation}),
+          *node.type};
+}
+
+template <>
+TensorValue write_node(const attrs::Broadcast& attrs, TensorWriter& w, const Node& node,
+                       const Tensors& in) {
+  return w.map(*node.type, {{in[0], broadcast_access(in[0].shape(), attrs.shape)}},
+               [](const Elements& x) { return x[0]; });
+}
+
 // Takes the elements in ascending order, and then turns round the axes that descend.
-TensorValue write_slice(TensorWriter& w, const Node& node, const TensorValue& x) {
+template <>
+TensorValue write_node(const attrs::Slice& attrs, TensorWriter& w, const Node& /*node*/,
+                       const Tensors& in) {
+  const TensorValue& x = in[0];
   Box box = Box::whole(x.shape());
   Dims descending;
   for (int axis = 0; axis < x.shape().size(); ++axis) {
-    const int64_t start = node.attrs[3 * axis];
-    const int64_t count = node.attrs[3 * axis + 1];
-    const int64_t step = count > 1 ? node.attrs[3 * axis + 2] : 1;
+    const int64_t start = attrs.starts[axis];
+    const int64_t count = attrs.counts[axis];
+    const int64_t step = count > 1 ? attrs.steps[axis] : 1;
     box = box.along(axis, std::min(start, start + (count - 1) * step), count, std::abs(step));
     if (step < 0) descending.push_back(axis);
   }
@@ -71,38 +95,43 @@ TensorValue write_slice(TensorWriter& w, const Node& node, const TensorValue& x)
   });
 }
 
-TensorValue write_windows(TensorWriter& w, const Node& node, const TensorValue& x) {
-  const int64_t axis = node.attrs[0];
+template <>
+TensorValue write_node(const attrs::Windows& attrs, TensorWriter& w, const Node& node,
+                       const Tensors& in) {
+  const TensorValue& x = in[0];
+  const int axis = attrs.axis;
   Indices at = loop_names(node.shape().size());
-  at[axis] = format("$0 * $1 + $2 * $3", {at[axis], node.attrs[2], at[axis + 1], node.attrs[3]});
+  at[axis] = format("$0 * $1 + $2 * $3", {at[axis], attrs.stride, at[axis + 1], attrs.dilation});
   at.erase(at.begin() + axis + 1);
-  return w.map(*node.type, {{x, at}}, [](const Elements& in) { return in[0]; });
+  return w.map(*node.type, {{x, at}}, [](const Elements& read) { return read[0]; });
 }
 
-TensorValue write_overlap_add(TensorWriter& w, const Node& node, const TensorValue& x) {
-  const auto axis = static_cast<int>(node.attrs[0]);
+template <>
+TensorValue write_node(const attrs::OverlapAdd& attrs, TensorWriter& w, const Node& node,
+                       const Tensors& in) {
+  const TensorValue& x = in[0];
+  const int axis = attrs.axis;
   TensorValue zeros = w.filled(node.shape(), Scalar{node.dtype(), 0});
   if (x.shape().product() == 0) return zeros;
   return w.repeat(
       w.index(x.shape()[axis + 1]), {zeros}, [&](const std::string& tap, const Tensors& sums) {
         const std::string start =
-            w.out.value("arith.muli $0, $1 : index", {tap, w.index(node.attrs[3])});
-        const Box box = Box::whole(node.shape()).along(axis, start, x.shape()[axis], node.attrs[2]);
+            w.out.value("arith.muli $0, $1 : index", {tap, w.index(attrs.dilation)});
+        const Box box = Box::whole(node.shape()).along(axis, start, x.shape()[axis], attrs.stride);
         const TensorValue terms =
             w.reshape(w.slice(x, Box::whole(x.shape()).along(axis + 1, tap, 1)), box.counts);
         return Tensors{w.replace(sums[0], box, w.combine(kAdd, w.slice(sums[0], box), terms))};
       })[0];
 }
 
-TensorValue write_pad(TensorWriter& w, const Node& node, const Tensors& in) {
+template <>
+TensorValue write_node(const attrs::Pad& attrs, TensorWriter& w, const Node& node,
+                       const Tensors& in) {
   const TensorValue& x = in[0];
   Box box = Box::whole(x.shape());
-  Dims before;
-  Dims after;
+  const auto& [before, after, between] = attrs;
   for (int axis = 0; axis < x.shape().size(); ++axis) {
-    before.push_back(node.attrs[3 * axis]);
-    after.push_back(node.attrs[3 * axis + 1]);
-    box = box.along(axis, before.back(), x.shape()[axis], node.attrs[3 * axis + 2] + 1);
+    box = box.along(axis, before[axis], x.shape()[axis], between[axis] + 1);
   }
   const Element fill = w.extract(in[1]);
   const bool is_one_piece = box.steps == Dims::filled(before.size(), 1) && x.shape().product() > 0;
@@ -111,8 +140,10 @@ TensorValue write_pad(TensorWriter& w, const Node& node, const Tensors& in) {
 }
 
 // MLIR 19 cannot bufferize tensor.concat.
-TensorValue write_concat(TensorWriter& w, const Node& node, const Tensors& in) {
-  const auto axis = static_cast<int>(node.attrs[0]);
+template <>
+TensorValue write_node(const attrs::Concat& attrs, TensorWriter& w, const Node& node,
+                       const Tensors& in) {
+  const int axis = attrs.axis;
   TensorValue whole = w.empty(*node.type);
   int64_t start = 0;
   for (const TensorValue& part : in) {
@@ -122,20 +153,24 @@ TensorValue write_concat(TensorWriter& w, const Node& node, const Tensors& in) {
   return whole;
 }
 
-TensorValue write_gather(TensorWriter& w, const Node& node, const Tensors& in) {
-  check_indices(w, in[1], in[0].shape()[node.attrs[0]]);
+template <>
+TensorValue write_node(const attrs::Gather& attrs, TensorWriter& w, const Node& node,
+                       const Tensors& in) {
+  check_indices(w, in[1], in[0].shape()[attrs.axis]);
   return w.map(*node.type, {}, [&](const Elements& /*in*/) {
-    return w.extract(in[0], indexed_position(w, node, in, w.positions(node.shape().size())));
+    return w.extract(in[0], indexed_position(w, attrs, in, w.positions(node.shape().size())));
   });
 }
 
-TensorValue write_scatter(TensorWriter& w, const Node& node, const Tensors& in) {
+template <>
+TensorValue write_node(const attrs::Scatter& attrs, TensorWriter& w, const Node& /*node*/,
+                       const Tensors& in) {
   if (in[2].shape().product() == 0) return in[0];
-  check_indices(w, in[1], in[0].shape()[node.attrs[0]]);
+  check_indices(w, in[1], in[0].shape()[attrs.picks.axis]);
   return w.walk(in[2].shape(), in[0], [&](const Indices& at, const TensorValue& table) {
-    const Indices target = indexed_position(w, node, in, at);
+    const Indices target = indexed_position(w, attrs.picks, in, at);
     Element value = w.extract(in[2], at);
-    if (node.attrs[2] != 0) value = w.element.apply(kAdd, {w.extract(table, target), value});
+    if (attrs.add) value = w.element.apply(kAdd, {w.extract(table, target), value});
     return w.insert(table, target, value);
   });
 }

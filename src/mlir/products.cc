@@ -1,8 +1,7 @@
-// Matrix products and convolutions, in the order of docs/numerics.md. linalg's named products round
-// each term twice, so these are generics around math.fma.
+// Matrix products and convolutions, in the order of docs/reference/numerics.md. linalg's named
+// products round each term twice, so these are generics around math.fma.
 #include <algorithm>
 
-#include "ir/op_table.h"
 #include "mlir/primitives.h"
 
 namespace mind::mlir {
@@ -61,9 +60,28 @@ TensorValue patches_of(TensorWriter& w, const TensorValue& image, const Shape& f
   return w.reshape(patches, {output.product(0, 3), groups, filter.product(0, 3)});
 }
 
+TensorValue write_conv(TensorWriter& w, const Node& node, const Tensors& in,
+                       const ConvGeometry& geometry) {
+  if (in[0].shape().product() == 0 || in[1].shape().product() == 0) {
+    return w.filled(node.shape(), Scalar{node.dtype(), 0});
+  }
+  const bool is_forward = node.op == Op::kConv;
+  const TensorValue patches = patches_of(w, in[0], is_forward ? in[1].shape() : node.shape(),
+                                         is_forward ? node.shape() : in[1].shape(), geometry);
+  const auto by_groups = [&](const Shape& shape) {
+    return Shape{shape.product(0, 3), geometry.groups, shape[3] / geometry.groups};
+  };
+  const Indices in_patches = is_forward ? Indices{"d0", "d1", "d3"} : Indices{"d3", "d1", "d0"};
+  const Access other{w.reshape(in[1], by_groups(in[1].shape())), {"d3", "d1", "d2"}};
+  return w.reshape(contract(w, by_groups(node.shape()), {patches, in_patches}, other),
+                   node.shape());
+}
+
 }  // namespace
 
-TensorValue write_matmul(TensorWriter& w, const Node& node, const Tensors& in) {
+template <>
+TensorValue write_node(const attrs::MatMul& /*attrs*/, TensorWriter& w, const Node& node,
+                       const Tensors& in) {
   if (in[0].shape().back() == 0) return w.filled(node.shape(), Scalar{node.dtype(), 0});
   const int rank = node.shape().size();
   const Indices loops = loop_names(rank + 1);
@@ -76,21 +94,16 @@ TensorValue write_matmul(TensorWriter& w, const Node& node, const Tensors& in) {
   return contract(w, node.shape(), access(in[0], rank - 2, rank), access(in[1], rank, rank - 1));
 }
 
-TensorValue write_conv(TensorWriter& w, const Node& node, const Tensors& in) {
-  if (in[0].shape().product() == 0 || in[1].shape().product() == 0) {
-    return w.filled(node.shape(), Scalar{node.dtype(), 0});
-  }
-  const bool is_forward = node.op == Op::kConv;
-  const ConvGeometry geometry = conv_geometry(node);
-  const TensorValue patches = patches_of(w, in[0], is_forward ? in[1].shape() : node.shape(),
-                                         is_forward ? node.shape() : in[1].shape(), geometry);
-  const auto by_groups = [&](const Shape& shape) {
-    return Shape{shape.product(0, 3), geometry.groups, shape[3] / geometry.groups};
-  };
-  const Indices in_patches = is_forward ? Indices{"d0", "d1", "d3"} : Indices{"d3", "d1", "d0"};
-  const Access other{w.reshape(in[1], by_groups(in[1].shape())), {"d3", "d1", "d2"}};
-  return w.reshape(contract(w, by_groups(node.shape()), {patches, in_patches}, other),
-                   node.shape());
+template <>
+TensorValue write_node(const attrs::Conv& attrs, TensorWriter& w, const Node& node,
+                       const Tensors& in) {
+  return write_conv(w, node, in, attrs.geometry);
+}
+
+template <>
+TensorValue write_node(const attrs::ConvFilterGrad& attrs, TensorWriter& w, const Node& node,
+                       const Tensors& in) {
+  return write_conv(w, node, in, attrs.conv.geometry);
 }
 
 }  // namespace mind::mlir

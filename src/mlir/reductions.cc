@@ -1,4 +1,4 @@
-// Work along one axis, in the orders of docs/numerics.md.
+// Work along one axis, in the orders of docs/reference/numerics.md.
 #include <bit>
 
 #include "mlir/primitives.h"
@@ -99,27 +99,32 @@ Element goes_before(TensorWriter& w, const TensorValue& x, Indices at, const Ele
 
 }  // namespace
 
-TensorValue write_reduce(TensorWriter& w, const Node& node, const TensorValue& x) {
+template <>
+TensorValue write_node(const attrs::Reduce& attrs, TensorWriter& w, const Node& node,
+                       const Tensors& in) {
+  const TensorValue& x = in[0];
   constexpr ScalarOp kOps[] = {kAdd, kMul, kMin, kMax};
-  const auto kind = static_cast<ReduceKind>(node.attrs[0]);
+  const ReduceKind kind = attrs.kind;
   if (x.shape().product() == 0) {
     return w.filled(node.shape(), Scalar::of(x.dtype(), kind == ReduceKind::kProd ? 1 : 0));
   }
-  const TensorValue rows =
-      around(w, x, static_cast<int>(node.attrs[1]), static_cast<int>(node.attrs[2]));
+  const TensorValue rows = around(w, x, attrs.first, attrs.last);
   if (gives_index(kind)) {
     return w.reshape(find_best(w, kind == ReduceKind::kArgMax, rows), node.shape());
   }
-  const ScalarOp op = kOps[node.attrs[0]];
+  const ScalarOp op = kOps[static_cast<int>(kind)];
   const bool order_matters = is_float(x.dtype()) && (op == kAdd || op == kMul);
   return w.reshape(
       order_matters ? reduce_in_tree(w, op, rows) : w.fold(op, rows, 1, identity_of(op, x.dtype())),
       node.shape());
 }
 
-TensorValue write_cumsum(TensorWriter& w, const Node& node, const TensorValue& x) {
-  const auto axis = static_cast<int>(node.attrs[0]);
-  const bool reverse = node.attrs[1] != 0;
+template <>
+TensorValue write_node(const attrs::CumSum& attrs, TensorWriter& w, const Node& /*node*/,
+                       const Tensors& in) {
+  const TensorValue& x = in[0];
+  const int axis = attrs.axis;
+  const bool reverse = attrs.reverse;
   const int64_t last = x.shape()[axis] - 1;
   if (last == 0) return x;
   return w.walk(x.shape().with(axis, last), x, [&](const Indices& step, const TensorValue& sums) {
@@ -135,8 +140,11 @@ TensorValue write_cumsum(TensorWriter& w, const Node& node, const TensorValue& x
 }
 
 // A bitonic network, over positions padded to a power of two.
-TensorValue write_argsort(TensorWriter& w, const Node& node, const TensorValue& x) {
-  const auto axis = static_cast<int>(node.attrs[0]);
+template <>
+TensorValue write_node(const attrs::ArgSort& attrs, TensorWriter& w, const Node& node,
+                       const Tensors& in) {
+  const TensorValue& x = in[0];
+  const int axis = attrs.axis;
   const TensorValue rows = around(w, x, axis, axis + 1);
   const int levels = std::bit_width<uint64_t>(x.shape()[axis] - 1);
   const TensorType type{DType::kI64, rows.shape().with(1, int64_t{1} << levels)};
@@ -144,7 +152,7 @@ TensorValue write_argsort(TensorWriter& w, const Node& node, const TensorValue& 
   const Element one = e.constant(DType::kI64, 1);
 
   const auto exchange = [&](const TensorValue& order, const Element& run, const Element& distance) {
-    return w.map(type, {{order, loop_names(3)}}, [&](const Elements& in) {
+    return w.map(type, {{order, loop_names(3)}}, [&](const Elements& own) {
       Indices at = w.positions(3);
       const Element place = w.from_index(at[1]);
       const auto has = [&](const Element& bit) {
@@ -153,8 +161,8 @@ TensorValue write_argsort(TensorWriter& w, const Node& node, const TensorValue& 
       at[1] = w.to_index(e.apply(kXor, {place, distance}));
       const Element other = w.extract(order, at);
       const Element wants_first = e.apply(kEqual, {has(run), has(distance)});
-      const Element is_first = goes_before(w, rows, at, in[0], other, node.attrs[1] != 0);
-      return e.select(e.apply(kEqual, {wants_first, is_first}), in[0], other);
+      const Element is_first = goes_before(w, rows, at, own[0], other, attrs.descending);
+      return e.select(e.apply(kEqual, {wants_first, is_first}), own[0], other);
     });
   };
   const auto merge = [&](const std::string& level, const Tensors& order) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/op_table.h"
+#include "ir/rules.h"
 
 namespace mind {
 namespace {
@@ -16,13 +16,13 @@ enum Vocabulary : uint8_t { kOps, kDTypes, kFunctions, kReductions, kVocabularyC
 
 std::vector<std::string_view> words_of(int vocabulary) {
   std::vector<std::string_view> words;
-  const auto add_all = [&]<class Enum>(Enum last) {
-    for (int i = 0; i <= static_cast<int>(last); ++i)
-      words.push_back(name_of(static_cast<Enum>(i)));
-  };
-  if (vocabulary == kOps) add_all(static_cast<Op>(kOpCount - 1));
-  if (vocabulary == kDTypes) add_all(static_cast<DType>(kDTypeCount - 1));
-  if (vocabulary == kReductions) add_all(ReduceKind::kArgMax);
+  if (vocabulary == kOps) {
+    for (const OpTraits& op : kOpTraits) words.push_back(op.name);
+  }
+  if (vocabulary == kDTypes) {
+    for (const DTypeTraits& dtype : kDTypeTraits) words.emplace_back(dtype.name);
+  }
+  if (vocabulary == kReductions) words.assign(std::begin(kReduceNames), std::end(kReduceNames));
   if (vocabulary == kFunctions) {
     for (const ScalarOpInfo& function : kScalarOps) words.push_back(function.name);
   }
@@ -37,7 +37,7 @@ void write_nodes(ByteWriter& out, const Graph& graph) {
     out.integer(node.site);
     out.size(node.operands.size());
     for (const NodeId operand : node.operands) out.integer(id - operand - 1);
-    out.integers(node.attrs);
+    out.integers(node.attr_words);
     if (node.op == Op::kConstant) {
       out.tensor(node.payload->constant.tensor());
     } else if (has_regions(node.op)) {
@@ -75,15 +75,15 @@ class GraphReader {
       operands.resize(in_.count());
       for (NodeId& operand : operands)
         operand = graph->size() - 1 - in_.integer_below(graph->size());
-      std::vector<int64_t> attrs = in_.integers();
-      translate_attrs(node.op, attrs);
+      const AttrWords attrs = read_own_attrs(node.op);
       const PayloadPtr payload = read_payload(node.op, depth);
       node.operands = operands;
-      node.attrs = attrs;
+      node.attr_words = attrs.words();
       node.payload = payload.get();
       const TensorType type = infer_type(*graph, node);
       node.type = &type;
-      if (node.op == Op::kResult) in_.require(results.emplace(operands[0], attrs[0]).second);
+      if (node.op == Op::kResult)
+        in_.require(results.emplace(operands[0], node.as<attrs::Result>().index).second);
       graph->append(node, operands);
     }
     std::vector<NodeId> outputs(in_.count());
@@ -120,13 +120,20 @@ class GraphReader {
     return meanings[stored];
   }
 
-  void translate_attrs(Op op, std::vector<int64_t>& attrs) const {
-    if (attrs.empty()) return;
-    if (op == Op::kParam || op == Op::kLiteral) attrs[0] = translate(kDTypes, attrs[0]);
-    if (op == Op::kReduce) attrs[0] = translate(kReductions, attrs[0]);
-    if (op != Op::kElementwise) return;
-    attrs[0] = translate(kFunctions, attrs[0]);
-    if (attrs.size() > 1) attrs[1] = translate(kDTypes, attrs[1]);
+  int64_t translate(DType /*any*/, int64_t stored) const { return translate(kDTypes, stored); }
+  int64_t translate(ScalarOp /*any*/, int64_t stored) const {
+    return translate(kFunctions, stored);
+  }
+  int64_t translate(ReduceKind /*any*/, int64_t stored) const {
+    return translate(kReductions, stored);
+  }
+
+  AttrWords read_own_attrs(Op op) {
+    const std::vector<int64_t> words = in_.integers();
+    const auto own = [this](auto any, int64_t stored) { return translate(any, stored); };
+    return visit_op(op, [&]<class Attrs>(std::type_identity<Attrs>) {
+      return AttrWords(read_attrs<Attrs>(words, own));
+    });
   }
 
   PayloadPtr read_payload(Op op, int depth) {

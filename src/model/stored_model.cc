@@ -1,4 +1,4 @@
-// The stored form of a model. docs/architecture.md gives the layout.
+// The stored form of a model. docs/reference/formats.md gives the layout.
 #include <cstring>
 
 #include "base/version.h"

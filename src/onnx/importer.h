@@ -1,4 +1,4 @@
-// The ONNX front end. docs/onnx.md is its manual.
+// The ONNX front end. docs/reference/onnx.md is its manual.
 #pragma once
 
 #include <functional>

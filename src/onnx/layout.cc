@@ -7,7 +7,7 @@ namespace mind::onnx {
 bool is_channels_last(Value x) {
   const int rank = x.rank();
   return rank > 2 && x.node().op == Op::kTranspose &&
-         Dims(x.node().attrs) == Dims::iota(rank - 1).inserted(1, rank - 1);
+         x.node().as<attrs::Transpose>().permutation == Dims::iota(rank - 1).inserted(1, rank - 1);
 }
 
 Value to_channels_last(Value x) {

@@ -34,7 +34,8 @@ void Refusals::throw_if_any() const {
     message += cat("\n  ", what, ':');
     for (size_t i = 0; i < names.size(); ++i) message += cat(i == 0 ? " " : ", ", quote(names[i]));
   }
-  throw_error(Code::kUnsupportedFeature, message, "docs/onnx.md lists what is supported");
+  throw_error(Code::kUnsupportedFeature, message,
+              "docs/reference/onnx-operators.md lists what is supported");
 }
 
 }  // namespace mind::onnx

@@ -2,6 +2,7 @@
 // row's function is given.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "onnx/signature.h"
@@ -13,10 +14,10 @@ class Stager;
 struct Step;
 
 // One node while it is staged. What is missing or of the wrong kind is an error.
-class Call {
+class NodeView {
  public:
   // `inputs`, if given, stand in for the node's own.
-  Call(Stager& stager, const Step& step, List<Value> inputs = {})
+  NodeView(Stager& stager, const Step& step, List<Value> inputs = {})
       : stager_(stager), step_(step), inputs_(inputs) {}
 
   Builder& builder() const;
@@ -41,6 +42,13 @@ class Call {
   bool flag(std::string_view name, bool otherwise = false) const;
   double number(std::string_view name, double otherwise) const;
   std::string_view text(std::string_view name, std::string_view otherwise = {}) const;
+  // The enumerator at the word's position. The first is the default.
+  template <class Enum>
+  Enum choice(std::string_view name, List<std::string_view> words) const {
+    const auto found = std::ranges::find(words, text(name, words[0]));
+    MIND_CHECK(found != words.end());  // The operator's signature has checked the word.
+    return static_cast<Enum>(found - words.begin());
+  }
   DType dtype(std::string_view name, DType otherwise) const;
   std::vector<std::string_view> texts(std::string_view name) const;
 
@@ -64,7 +72,7 @@ class Call {
   // Stages the node by its operator's row.
   Values stage() const;
   // Inputs that are 16-bit floats read as f32, except in `converted`.
-  Call widening() const;
+  NodeView widening() const;
 
  private:
   Stager& stager_;
@@ -86,8 +94,8 @@ Results narrowed(Results results, DType dtype);
 
 // For an operator of several steps whose results have the dtype of its first input. 16-bit floats
 // are worked on in f32, and rounded once.
-template <Results (*stage)(const Call&)>
-Results in_f32(const Call& node) {
+template <Results (*stage)(const NodeView&)>
+Results in_f32(const NodeView& node) {
   return narrowed(stage(node.widening()), node[0].dtype());
 }
 
@@ -108,7 +116,7 @@ class InputSet {
 struct Operator {
   std::string_view name;
   int since;  // The first opset that `stage` follows. It follows all the later ones too.
-  Results (*stage)(const Call&);
+  Results (*stage)(const NodeView&);
   Signature signature{};
   InputSet known{};       // Their values decide shapes, and so must be known when compiling.
   std::string_view note;  // For the manual: any limit or difference.

@@ -16,17 +16,18 @@ void replace_if_rearranged(Value value, const Constant& folded, Evaluator evalua
   std::vector<std::pair<Op, Dims>> way_back;
   for (; value.node().op == Op::kReshape || value.node().op == Op::kTranspose;
        value = value.operand(0)) {
-    Dims attrs = value.operand(0).shape();
-    for (int axis = 0; value.node().op == Op::kTranspose && axis < value.rank(); ++axis) {
-      attrs[static_cast<int>(value.node().attrs[axis])] = axis;
-    }
-    way_back.emplace_back(value.node().op, attrs);
+    const Node node = value.node();
+    way_back.emplace_back(node.op, node.op == Op::kReshape
+                                       ? value.operand(0).shape()
+                                       : node.as<attrs::Transpose>().permutation.inverse());
   }
   if (value.node().op != Op::kConstant) return;
   value.node().payload->constant.drop_elements([way_back, folded, evaluator] {
     Builder builder;
     Value weight = prim::constant(builder, folded);
-    for (const auto& [op, attrs] : way_back) weight = builder.emit(op, {weight}, attrs);
+    for (const auto& [op, dims] : way_back) {
+      weight = (op == Op::kReshape ? prim::reshape : prim::transpose)(weight, dims);
+    }
     return evaluator(*builder.finish({weight}))[0];
   });
 }
@@ -78,7 +79,7 @@ Values Stager::run(const Block& block, List<Value> arguments) {
 
 // An element-wise operator works on a convolution's result as it lies in memory.
 Values Stager::dispatch(const Step& step) {
-  if (!step.op->is_elementwise) return Call(*this, step).stage();
+  if (!step.op->is_elementwise) return NodeView(*this, step).stage();
   Values inputs;
   int rank = 0;
   for (const Slot slot : step.inputs) {
@@ -90,7 +91,7 @@ Values Stager::dispatch(const Step& step) {
   for (Value& input : inputs) {
     if (moves && input && input.rank() != 0) input = to_channels_last(with_rank(input, rank));
   }
-  Values results = Call(*this, step, inputs).stage();
+  Values results = NodeView(*this, step, inputs).stage();
   for (Value& result : results) {
     if (moves && result.rank() == rank) result = from_channels_last(result);
   }

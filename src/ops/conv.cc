@@ -11,22 +11,8 @@
 namespace mind::ops {
 namespace {
 
-constexpr int64_t kMaxWindowTerm = int64_t{1} << 31;
 // With more stride phases than this, one convolution for each is slower than overlapping patches.
 constexpr int64_t kMaxPhases = 16;
-
-void expect_window(std::string_view op, const WindowAxis& axis, int64_t taps) {
-  if (std::min({taps, axis.stride, axis.dilation}) < 1 ||
-      std::max({taps, axis.stride, axis.dilation}) > kMaxWindowTerm) {
-    fail(Code::kInvalidArgument, op, ": window size ", taps, ", stride ", axis.stride,
-         " and dilation ", axis.dilation, " must each be from 1 to 2^31");
-  }
-  if (std::min(axis.pad_before, axis.pad_after) < 0 ||
-      std::max(axis.pad_before, axis.pad_after) > kMaxWindowTerm) {
-    fail(Code::kInvalidArgument, op, ": padding ", axis.pad_before, " and ", axis.pad_after,
-         " must each be from 0 to 2^31");
-  }
-}
 
 // Positions [start, start + count) of an axis, as the part that exists and the zeros around it.
 struct Crop {
@@ -118,32 +104,25 @@ Value transpose_by_patches(Value output, Value filter, const ConvGeometry& geome
   return patches;
 }
 
-// Reduces the taps of every window.
-Value pool(std::string_view op, ReduceKind kind, Value image, List<PoolAxis> axes, Padding padding,
-           Scalar fill) {
+// The definition: a plain convolution of the image with gaps, by the filter turned around.
+Value transpose_by_definition(Value image, Value filter, std::vector<SpatialAxis> axes,
+                              const Shape& extents, int64_t groups) {
   const auto spatial = static_cast<int>(axes.size());
-  if (image.rank() != spatial + 2) {
-    fail(Code::kRank, op, " takes a batch axis, ", spatial, " spatial axes and channels, not ",
-         image.shape());
-  }
-  Dims before = Dims::filled(image.rank(), 0);
-  Dims after = before;
+  const Dims none = Dims::filled(image.rank(), 0);
   for (int i = 0; i < spatial; ++i) {
-    expect_window(op, axes[i].window, axes[i].size);
-    const auto padded = with_padding(axes[i].window, padding, image.shape()[i + 1], axes[i].size);
-    before[i + 1] = padded.pad_before;
-    after[i + 1] = padded.pad_after;
+    WindowAxis& window = axes[i].window;
+    const int64_t reach = (axes[i].size - 1) * window.dilation;
+    const int64_t lead = reach - window.pad_before;
+    const int64_t before = std::max<int64_t>(lead, 0);
+    image = prim::pad(image, zeros(image.builder(), {}, image.dtype()), none.with(i + 1, before),
+                      none.with(i + 1, extents[i] + reach + before - lead),
+                      none.with(i + 1, window.stride - 1));
+    image = slice_axis(image, i + 1, {before - lead, before - lead + extents[i] + reach});
+    window = {1, window.dilation};
   }
-  Value taps = pad(image, before, after, fill);
-  Dims order{0};
-  for (int i = 0; i < spatial; ++i) {
-    const auto& [size, window] = axes[i];
-    taps = prim::windows(taps, 2 * i + 1, size, window.stride, window.dilation);
-    order.push_back(2 * i + 1);
-  }
-  for (int i = 0; i < spatial; ++i) order.push_back(2 * i + 2);
-  order.push_back(2 * spatial + 1);
-  return prim::reduce(kind, prim::transpose(taps, order), spatial + 1, 2 * spatial + 1);
+  const Shape grouped = filter.shape().with(spatial + 1, groups).inserted(spatial + 2, -1);
+  const Value swapped = flatten(swap_axes(reshape(filter, grouped), -3, -1), -2);
+  return convolve(image, flip(swapped, Dims::iota(spatial)), axes, groups);
 }
 
 }  // namespace
@@ -158,33 +137,50 @@ WindowAxis with_padding(WindowAxis axis, Padding padding, int64_t extent, int64_
   return axis;
 }
 
-Value conv2d(Value image, Value filter, const ConvGeometry& geometry, Padding padding) {
-  ConvGeometry padded = geometry;
-  if (padding != Padding::kAsGiven && image.rank() == 4 && filter.rank() == 4) {
-    expect_window("conv2d", geometry.height, filter.shape()[0]);
-    expect_window("conv2d", geometry.width, filter.shape()[1]);
-    padded.height = with_padding(geometry.height, padding, image.shape()[1], filter.shape()[0]);
-    padded.width = with_padding(geometry.width, padding, image.shape()[2], filter.shape()[1]);
+// Our kernel has two spatial axes. A line is an image of height 1, and a volume is a sum of
+// convolutions of its layers.
+Value convolve(Value image, Value filter, List<SpatialAxis> axes, int64_t groups) {
+  if (axes.size() == 2) return prim::conv(image, filter, {axes[0].window, axes[1].window, groups});
+  if (axes.size() == 1) {
+    const ConvGeometry geometry{{}, axes[0].window, groups};
+    return squeeze(prim::conv(expand_dims(image, {1}), expand_dims(filter, {0}), geometry), {1});
   }
-  return prim::conv(image, filter, padded);
+  const auto& [taps, window] = axes[0];
+  const Dims none = Dims::filled(image.rank(), 0);
+  const Value padded = pad(image, none.with(1, window.pad_before), none.with(1, window.pad_after));
+  const Value layers = prim::windows(padded, 1, taps, window.stride, window.dilation);
+  Value total;
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    const Value part = convolve(flatten(index_axis(layers, 2, tap), 0, 1),
+                                index_axis(filter, 0, tap), axes.subspan(1), groups);
+    total = total ? total + part : part;
+  }
+  return prim::reshape(total, layers.shape().range(0, 2).append(total.shape().from(1)));
+}
+
+Value convolve_transposed(Value output, Value filter, List<SpatialAxis> axes, int64_t groups,
+                          const Shape& extents) {
+  if (groups < 1 || filter.shape().back() % groups != 0 ||
+      filter.shape().back() != output.shape().back()) {
+    fail(Code::kDimension, "conv_transpose: the channels of ", output.shape(),
+         " do not fit filter ", filter.shape(), " in ", groups, " groups");
+  }
+  if (axes.size() > 2)
+    return transpose_by_definition(output, filter, {axes.begin(), axes.end()}, extents, groups);
+  if (axes.size() == 2) {
+    return conv2d_transpose(output, filter, {axes[0].window, axes[1].window, groups}, extents[0],
+                            extents[1]);
+  }
+  const ConvGeometry line{{}, axes[0].window, groups};
+  return squeeze(
+      conv2d_transpose(expand_dims(output, {1}), expand_dims(filter, {0}), line, 1, extents[0]),
+      {1});
 }
 
 Value conv2d_transpose(Value output, Value filter, const ConvGeometry& geometry, int64_t height,
                        int64_t width) {
-  constexpr std::string_view kName = "conv2d_transpose";
-  expect_float(kName, output);
-  expect_same_dtype(kName, output, filter);
   const Shape& taps = filter.shape();
-  if (output.rank() != 4 || filter.rank() != 4) {
-    fail(Code::kRank, kName, " takes tensors of rank 4, not ", output.shape(), " and ", taps);
-  }
   const int64_t groups = geometry.groups;
-  if (groups < 1 || taps[3] % groups != 0 || taps[3] != output.shape()[3]) {
-    fail(Code::kDimension, kName, ": the channels of ", output.shape(), " do not fit filter ", taps,
-         " in ", groups, " groups");
-  }
-  expect_window(kName, geometry.height, taps[0]);
-  expect_window(kName, geometry.width, taps[1]);
   const Shape image{output.shape()[0], height, width, element_count({taps[2], groups})};
   if (element_count(image) == 0 || output.count() == 0) {
     return zeros(output.builder(), image, output.dtype());
@@ -193,28 +189,6 @@ Value conv2d_transpose(Value output, Value filter, const ConvGeometry& geometry,
   const bool by_phases = geometry.height.stride * geometry.width.stride <= kMaxPhases;
   const auto method = by_phases ? transpose_by_phases : transpose_by_patches;
   return cast(method(widened(output), grouped, geometry, image), output.dtype());
-}
-
-Value max_pool(Value image, List<PoolAxis> axes, Padding padding) {
-  return pool("max pooling", ReduceKind::kMax, image, axes, padding, lowest_of(image.dtype()));
-}
-
-Value avg_pool(Value image, List<PoolAxis> axes, Padding padding, bool count_padding) {
-  constexpr std::string_view kName = "average pooling";
-  expect_float(kName, image);
-  const auto window_sums = [&](Value x) {
-    return pool(kName, ReduceKind::kSum, x, axes, padding, Scalar{});
-  };
-  const Value sums = window_sums(widened(image));
-  Dims sizes;
-  bool is_padded = padding != Padding::kAsGiven;
-  for (const PoolAxis& axis : axes) {
-    sizes.push_back(axis.size);
-    is_padded |= axis.window.pad_before != 0 || axis.window.pad_after != 0;
-  }
-  if (count_padding || !is_padded) return cast(sums / sizes.product(), image.dtype());
-  const Shape plane = image.shape().with(0, 1).with(image.rank() - 1, 1);
-  return cast(sums / window_sums(ones(image.builder(), plane, sums.dtype())), image.dtype());
 }
 
 }  // namespace mind::ops

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/indexing.h"
+#include "ops/schema.h"
 #include "ops/shape.h"
 #include "ops/support.h"
 
@@ -63,10 +64,12 @@ Term take_diagonals(Term term) {
   return term;
 }
 
+Value summand(Value x) { return x.dtype() == DType::kBool ? cast(x, DType::kI64) : widened(x); }
+
 Term sum_all_but(Term term, std::string_view kept) {
   for (auto axis = static_cast<int>(term.labels.size()); axis-- > 0;) {
     if (has(kept, term.labels[axis])) continue;
-    term.value = prim::reduce(ReduceKind::kSum, term.value, axis, axis + 1);
+    term.value = prim::reduce(ReduceKind::kSum, summand(term.value), axis, axis + 1);
     term.labels.erase(axis, 1);
   }
   return term;
@@ -80,8 +83,8 @@ Term contract(const Term& left, const Term& right, const std::string& kept) {
   const std::string inner = only(a.labels, [&](char c) { return !has(kept, c); });
   const std::string rows = only(a.labels, [&](char c) { return !has(b.labels, c); });
   const std::string columns = only(b.labels, [&](char c) { return !has(a.labels, c); });
-  const Value x = arranged(a, batch + rows + inner);
-  const Value y = arranged(b, batch + inner + columns);
+  const Value x = summand(arranged(a, batch + rows + inner));
+  const Value y = summand(arranged(b, batch + inner + columns));
 
   const auto outer = static_cast<int>(batch.size());
   const int x_split = outer + static_cast<int>(rows.size());
@@ -95,7 +98,10 @@ Term contract(const Term& left, const Term& right, const std::string& kept) {
   };
   const Shape height = x.shape().range(outer, x_split);
   const Shape width = y.shape().from(y_split);
-  const Value product = prim::matmul(matrices(x, height, depth), matrices(y, depth, width));
+  const Value rows_of_x = matrices(x, height, depth);
+  const Value columns_of_y = matrices(y, depth, width);
+  const Value product =
+      inner.empty() ? rows_of_x * columns_of_y : prim::matmul(rows_of_x, columns_of_y);
   return {prim::reshape(product, product.shape().range(0, outer).append(height).append(width)),
           batch + rows + columns};
 }
@@ -123,7 +129,7 @@ Value einsum(std::string_view equation, List<Value> operands) {
     }
     ellipsis_axes = std::max(ellipsis_axes, unnamed);
     all += labels;
-    terms.push_back(take_diagonals({widened(operand), labels}));
+    terms.push_back(take_diagonals({operand, labels}));
   }
 
   std::string once = only(all, [&](char c) { return is_letter(c) && all.find(c) == all.rfind(c); });
@@ -144,5 +150,17 @@ Value einsum(std::string_view equation, List<Value> operands) {
   }
   return cast(arranged(sum_all_but(total, result), result), operands[0].dtype());
 }
+
+namespace {
+
+constexpr Schema kOps[] = {
+    define<einsum>("einsum(subscripts|equation: text, *arrays: tensors) -> total",
+                   "Einstein summation in NumPy's notation, such as `\"bij,bjk->bik\"`. The "
+                   "tensors are contracted from left to right."),
+};
+
+}  // namespace
+
+Family einsum_family() { return {"Products", kOps}; }
 
 }  // namespace mind::ops

@@ -1,9 +1,9 @@
 #include "ops/elementwise.h"
 
 #include <limits>
-#include <numbers>
 
 #include "ops/make.h"
+#include "ops/schema.h"
 #include "ops/support.h"
 
 namespace mind {
@@ -59,7 +59,7 @@ Value short_power(Value x, double exponent) {
 }  // namespace
 
 Value apply(ScalarOp op, List<Operand> operands) {
-  const auto& [name, arity, dtypes] = info(op);
+  const auto& [name, arity, dtypes, kind] = info(op);
   if (std::ssize(operands) != arity) {
     fail(Code::kArity, name, " takes ", arity, " arguments, not ", operands.size());
   }
@@ -119,20 +119,6 @@ Value rsqrt(Value x) {
   return cast(1 / sqrt(widened(x)), x.dtype());
 }
 
-// A product, because a gradient that has passed through a `where` makes later matmuls check it.
-Value leaky_relu(Value x, Operand slope) {
-  expect_float("leaky_relu", x);
-  return x * where(gt(x, 0), 1, staged_pair("leaky_relu", x, slope).second);
-}
-
-Value gelu_tanh(Value x) {
-  expect_float("gelu_tanh", x);
-  constexpr double kSqrt2OverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const Value wide = widened(x);
-  const Value inner = kSqrt2OverPi * (wide + 0.044715 * pow(wide, 3));
-  return cast((0.5 * wide) * (1 + tanh(inner)), x.dtype());
-}
-
 Value isnan(Value x) { return ne(x, x); }
 
 Value isinf(Value x) {
@@ -157,6 +143,8 @@ Value fma(Operand a, Operand b, Operand c) { return apply(kFma, {a, b, c}); }
 Value floor_div(Operand a, Operand b) {
   const auto [x, y] = staged_pair("floor_div", a, b);
   if (is_unsigned(x.dtype())) return x / y;
+  if (is_float(x.dtype()) && size_of(x.dtype()) == 2)
+    return cast(floor_div(widened(x), widened(y)), x.dtype());
   const Value remainder = rem(x, y);
   const Value excess = cast(remainder_has_wrong_sign(remainder, y), x.dtype());
   if (!is_float(x.dtype())) return x / y - excess;
@@ -196,8 +184,10 @@ Value lerp(Operand from, Operand to, Operand weight) {
 
 Value where(Value condition, Operand a, Operand b) {
   const Value model = a.tensor() ? a.tensor() : b.tensor();
-  const DType widest = std::max(a.number().dtype, b.number().dtype);
-  DType dtype = is_float(widest) ? DType::kF32 : is_integer(widest) ? DType::kI64 : widest;
+  const auto either = [&](bool (*test)(DType)) {
+    return test(a.number().dtype) || test(b.number().dtype);
+  };
+  DType dtype = either(is_float) ? DType::kF32 : either(is_integer) ? DType::kI64 : DType::kBool;
   if (model) dtype = model.dtype();
   Builder& builder = condition.builder();
   return prim::elementwise(
@@ -225,5 +215,55 @@ Value bit_or(Operand a, Operand b) { return binary(kOr, a, b); }
 Value bit_xor(Operand a, Operand b) { return binary(kXor, a, b); }
 Value shift_left(Operand a, Operand b) { return binary(kShiftLeft, a, b); }
 Value shift_right(Operand a, Operand b) { return binary(kShiftRight, a, b); }
+
+namespace {
+
+Value clamp_op(Value x, std::optional<Operand> low, std::optional<Operand> high) {
+  if (low && high) return clamp(x, *low, *high);
+  if (low) return maximum(x, *low);
+  return high ? minimum(x, *high) : prim::identity(x);
+}
+
+constexpr Schema kOps[] = {
+    define<add>("add(a: operand, b: operand)", "`a + b`"),
+    define<sub>("sub|subtract(a: operand, b: operand)", "`a - b`"),
+    define<mul>("mul|multiply(a: operand, b: operand)", "`a * b`"),
+    define<div>("div|divide(a: operand, b: operand)",
+                "`a / b`. Integers truncate in `.mind`, and give floats in Python."),
+    define<floor_div>("floor_divide|floor_div(a: operand, b: operand)",
+                      "The quotient, rounded down."),
+    define<mod>("mod(a: operand, b: operand)", "The remainder, with the sign of `b`."),
+    define<rem>("fmod(a: operand, b: operand)", "The remainder, with the sign of `a`."),
+    define<pow>("pow|power(base|a|x: operand, exponent|b: operand)", "`base ** exponent`"),
+    define<neg>("neg|negative(x: operand)", "`-x`"),
+    define<abs>("abs(x: operand)", "The absolute value."),
+    define<sign>("sign(x: operand)", "-1, 0 or 1, and NaN for NaN."),
+    define<square>("square(x: operand)", "`x * x`"),
+    define<reciprocal>("reciprocal(x: float)", "`1 / x`"),
+    define<sqrt>("sqrt(x: float)", "The square root."),
+    define<rsqrt>("rsqrt(x: float)", "`1 / sqrt(x)`"),
+    define<fma>("fma(a: operand, b: operand, c: operand)", "`a * b + c`, rounded once."),
+    define<lerp>("lerp(start|a: float, end|b: float, weight|c: float)",
+                 "`start + (end - start) * weight`"),
+    define<minimum>("minimum(a: operand, b: operand)", "The smaller of each pair. NaN wins."),
+    define<maximum>("maximum(a: operand, b: operand)", "The larger of each pair. NaN wins."),
+    define<clamp_op>(
+        "clamp|clip(x: operand, min|low|lo: operand = none, max|high|hi: operand = none)",
+        "Limits `x` to the range from `min` to `max`."),
+    define<floor>("floor(x: operand)", "Rounds down."),
+    define<ceil>("ceil(x: operand)", "Rounds up."),
+    define<round>("round(x: operand)",
+                  "Rounds to the nearest whole number, and ties to the even one."),
+    define<trunc>("trunc(x: operand)", "Rounds towards zero."),
+    define<cast>(
+        "astype|cast(x: tensor, dtype: dtype)",
+        "Converts the elements. A float saturates on its way to an integer, and NaN becomes 0."),
+    define<stop_gradient>("stop_gradient|detach(x: tensor)",
+                          "`x`, with no gradient passing through it."),
+};
+
+}  // namespace
+
+Family elementwise_family() { return {"Arithmetic", kOps}; }
 
 }  // namespace mind::ops

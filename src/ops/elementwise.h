@@ -65,12 +65,10 @@ Value round(Value x);
 Value trunc(Value x);
 
 Value relu(Value x);
-Value leaky_relu(Value x, Operand slope = 0.01);
 Value sigmoid(Value x);
 Value softplus(Value x);
 Value silu(Value x);
 Value gelu(Value x);
-Value gelu_tanh(Value x);
 
 Value isnan(Value x);
 Value isinf(Value x);
@@ -85,7 +83,8 @@ Value rem(Operand a, Operand b);
 // Python's pair: the quotient rounds down, and the remainder has the sign of b.
 Value floor_div(Operand a, Operand b);
 Value mod(Operand a, Operand b);
-// A literal exponent of 0, 1, 2, 3, 4, -1 or 0.5 takes the short form in docs/numerics.md.
+// A literal exponent of 0, 1, 2, 3, 4, -1 or 0.5 takes the short form in
+// docs/reference/numerics.md.
 Value pow(Operand base, Operand exponent);
 Value minimum(Operand a, Operand b);
 Value maximum(Operand a, Operand b);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/schema.h"
 #include "ops/shape.h"
 #include "ops/support.h"
 
@@ -342,5 +343,35 @@ Value put_along_axis(Value x, Value indices, Operand updates, int64_t axis, bool
                     move_axis(prim::broadcast(values, picked), along, last), last, last, add);
   return move_axis(result, last, along);
 }
+
+namespace {
+
+Value slice_op(Value x, const Dims& starts, const Dims& ends, const std::optional<Dims>& steps) {
+  return slice(x, starts, ends, steps.value_or(Dims{}));
+}
+
+Value take(Value x, Value indices, std::optional<int64_t> axis) {
+  return gather(axis && x.rank() > 0 ? x : flatten(x), indices, axis.value_or(0));
+}
+
+constexpr Schema kOps[] = {
+    define<slice_op>("slice(x: tensor, starts|start: extents, ends|end: extents, steps|step: "
+                     "extents = none) -> view",
+                     "`x[starts[0]:ends[0]:steps[0], ...]`, for the leading axes."),
+    define<gather>("index(x: tensor, i|index: indices, axis: int = 0) -> elements",
+                   "The elements at position `i` of an axis, which is removed. In `.mind` the axis "
+                   "comes before `i`."),
+    define<gather>("gather(x: tensor, indices|idx: indices, axis|dim: int = 0) -> elements",
+                   "Picks positions along an axis. The axes of the indices take its place."),
+    define<take>("take(x: tensor, indices|idx: indices, axis|dim: int = none) -> elements",
+                 "`gather`, but with no axis `x` is flattened first."),
+    define<take_along_axis>(
+        "take_along_axis(x: tensor, indices: indices, axis|dim: int = -1) -> elements",
+        "Picks positions along an axis for each place on the other axes."),
+};
+
+}  // namespace
+
+Family indexing_family() { return {"Indexing", kOps}; }
 
 }  // namespace mind::ops

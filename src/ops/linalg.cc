@@ -1,5 +1,6 @@
 #include "ops/linalg.h"
 
+#include "ops/schema.h"
 #include "ops/shape.h"
 #include "ops/support.h"
 
@@ -47,5 +48,22 @@ Value matrix_transpose(Value x) {
   expect_rank_at_least("matrix_transpose", x, 2);
   return swap_axes(x, -1, -2);
 }
+
+namespace {
+
+Value outer(Value a, Value b) { return expand_dims(flatten(a), {1}) * flatten(b); }
+
+constexpr Schema kOps[] = {
+    define<matmul>("matmul(a: operand, b: operand)",
+                   "`a @ b`. The leading axes broadcast, and a vector counts as a row on the left "
+                   "and as a column on the right."),
+    define<dot>("dot(a: operand, b: operand)", "NumPy's dot product."),
+    define<outer>("outer(a: operand, b: operand)",
+                  "The product of each element of `a` with each element of `b`."),
+};
+
+}  // namespace
+
+Family linalg_family() { return {"Products", kOps}; }
 
 }  // namespace mind::ops

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/float_mode.h"
+#include "ops/schema.h"
 #include "ops/support.h"
 
 namespace mind::ops {
@@ -85,5 +86,59 @@ Value one_hot(Value indices, int64_t classes, DType dtype) {
   const Value column = prim::reshape(indices, indices.shape().inserted(indices.rank(), 1));
   return cast(eq(cast(column, DType::kI64), prim::iota(indices.builder(), {classes})), dtype);
 }
+
+namespace {
+
+Value full_like_op(Value x, Operand fill, std::optional<DType> dtype) {
+  return full(x.builder(), x.shape(), fill, dtype.value_or(x.dtype()));
+}
+
+template <int kFill>
+Value filled_like(Value x, std::optional<DType> dtype) {
+  return full_like_op(x, kFill, dtype);
+}
+
+Value eye_op(Builder& builder, int64_t rows, std::optional<int64_t> columns, int64_t offset,
+             DType dtype) {
+  return eye(builder, rows, columns.value_or(rows), dtype, offset);
+}
+
+Value arange_op(Builder& builder, Scalar start, std::optional<Scalar> stop, Scalar step,
+                std::optional<DType> dtype) {
+  const Scalar end = stop.value_or(start);
+  const bool has_float = is_float(start.dtype) || is_float(end.dtype) || is_float(step.dtype);
+  return arange(builder, stop ? start : Scalar{DType::kI64}, end, step,
+                dtype.value_or(has_float ? DType::kF32 : DType::kI64));
+}
+
+constexpr Schema kOps[] = {
+    define<zeros>("zeros(shape: shape, dtype: dtype = f32)", "A tensor of zeros."),
+    define<ones>("ones(shape: shape, dtype: dtype = f32)", "A tensor of ones."),
+    define<full>("full(shape: shape, fill_value|value|fill: scalar, dtype: dtype = f32)",
+                 "A tensor of one value. A value that has a dtype of its own keeps it."),
+    define<filled_like<0>>("zeros_like(x: tensor, dtype: dtype = none)",
+                           "Zeros with the shape and dtype of `x`."),
+    define<filled_like<1>>("ones_like(x: tensor, dtype: dtype = none)",
+                           "Ones with the shape and dtype of `x`."),
+    define<full_like_op>("full_like(x: tensor, fill_value|value|fill: scalar, dtype: dtype = none)",
+                         "One value, with the shape and dtype of `x`."),
+    define<eye_op>(
+        "eye(rows|n: extent, columns|m|cols: extent = none, k: extent = 0, dtype: dtype = f32)",
+        "Ones on the diagonal that is `k` above the main one, and zeros elsewhere."),
+    define<arange_op>(
+        "arange(start: number, stop|end: number = none, step: number = 1, dtype: dtype = none)",
+        "`start`, `start + step` and so on, short of `stop`. One argument counts from 0. Integers "
+        "give integers, and floats `f32`."),
+    define<linspace>("linspace(start: scalar, stop|end: scalar, num|count|steps|n: extent = 50, "
+                     "dtype: dtype = f32)",
+                     "`num` evenly spaced values, with both ends included."),
+    define<one_hot>(
+        "one_hot(indices|x: indices, num_classes|classes|depth|n: extent, dtype: dtype = f32)",
+        "Adds a last axis that is 1 at each index. An index that is out of range gives zeros."),
+};
+
+}  // namespace
+
+Family make_family() { return {"Making tensors", kOps}; }
 
 }  // namespace mind::ops

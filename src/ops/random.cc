@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/schema.h"
 #include "ops/support.h"
 
 namespace mind::ops {
@@ -60,12 +61,6 @@ Value random_uniform(Value key, const Shape& shape, DType dtype) {
   return fraction(random_bits(key, shape), dtype);
 }
 
-Value random_uniform(Value key, const Shape& shape, Operand low, Operand high, DType dtype) {
-  const Value unit = random_uniform(key, shape, dtype);
-  const Value start = staged_pair("random_uniform", unit, low).second;
-  return start + (staged_pair("random_uniform", unit, high).second - start) * unit;
-}
-
 // Box and Muller's transform. One draw has enough bits for two f32 fractions, but not for two f64.
 Value random_normal(Value key, const Shape& shape, DType dtype) {
   expect_float_dtype("random_normal", dtype);
@@ -105,5 +100,83 @@ Value dropout(Value x, Operand rate, Value key) {
   const Value draw = cast(random_uniform(key, x.shape()), dropped.dtype());
   return cast(widened(x) * where(lt(draw, dropped), 0, 1 / (1 - dropped)), x.dtype());
 }
+
+namespace {
+
+bool is_known_to_be(Operand operand, double number) {
+  const std::optional<Scalar> known = known_number(operand);
+  return known && known->as<double>() == number;
+}
+
+Value in_dtype_of(Value sample, Operand parameter) {
+  return cast(parameter.beside("a random number", sample), sample.dtype());
+}
+
+Value rand(const Shape& shape, Value key, Operand low, Operand high, DType dtype) {
+  const Value unit = random_uniform(key, shape, dtype);
+  if (is_known_to_be(low, 0) && is_known_to_be(high, 1)) return unit;
+  const Value start = in_dtype_of(unit, low);
+  return start + (in_dtype_of(unit, high) - start) * unit;
+}
+
+Value uniform(const Shape& shape, Operand low, Operand high, Value key, DType dtype) {
+  return rand(shape, key, low, high, dtype);
+}
+
+Value randn(const Shape& shape, Value key, Operand deviation, std::optional<Operand> mean,
+            DType dtype) {
+  Value sample = random_normal(key, shape, dtype);
+  if (!is_known_to_be(deviation, 1)) sample = sample * in_dtype_of(sample, deviation);
+  return mean ? sample + in_dtype_of(sample, *mean) : sample;
+}
+
+Value normal(const Shape& shape, Operand deviation, Value key, std::optional<Operand> mean,
+             DType dtype) {
+  return randn(shape, key, deviation, mean, dtype);
+}
+
+Value integers(const Shape& shape, int64_t low, int64_t high, Value key, DType dtype) {
+  return random_integers(key, shape, low, high, dtype);
+}
+
+Value permutation(int64_t count, Value key) { return random_permutation(key, count); }
+
+Value dropout_op(Value x, Operand rate, Value key, bool is_training) {
+  return is_training ? dropout(x, rate, key) : x;
+}
+
+constexpr Schema kOps[] = {
+    define<rand>("rand(shape: shape, seed|key: seed = none, low|min|minval|lo: scalar = 0, "
+                 "high|max|maxval|hi: scalar = 1, dtype: dtype = f32)",
+                 "Uniform numbers from `low` up to `high`. The seed and its position fix each one. "
+                 "A call with no seed takes the next of a sequence that is the same in every run."),
+    define<uniform>("random_uniform(shape: shape, low|min|minval|lo: scalar = 0, "
+                    "high|max|maxval|hi: scalar = 1, seed|key: seed = none, dtype: dtype = f32)",
+                    "`rand`, with the bounds before the seed."),
+    define<randn>("randn(shape: shape, seed|key: seed = none, stddev|std: scalar = 1, mean: scalar "
+                  "= none, dtype: dtype = f32)",
+                  "Normal numbers."),
+    define<normal>("random_normal(shape: shape, stddev|std: scalar = 1, seed|key: seed = none, "
+                   "mean: scalar = none, dtype: dtype = f32)",
+                   "`randn`, with the deviation before the seed."),
+    define<integers>("random_integers(shape: shape, low: extent, high: extent, seed|key: seed = "
+                     "none, dtype: dtype = i64)",
+                     "Uniform integers from `low` up to `high`, which is left out."),
+    define<integers>("randint(shape: shape, low: extent, high: extent, seed|key: seed = none, "
+                     "dtype: dtype = i32)",
+                     "`random_integers`, in `i32` by default."),
+    define<permutation>("random_permutation(count|n: extent, seed|key: seed = none) -> indices",
+                        "The integers below `count`, in a random order."),
+    define<fold_in>("fold_in(seed|key: seed, counter: indices)",
+                    "A new seed for each value of an integer counter, such as a step."),
+    define<dropout_op>("dropout(x: data, rate|p: scalar = 0.5, seed|key: seed = none, "
+                       "training|train: bool = true)",
+                       "Zeroes each element with probability `rate`, and scales the rest by `1 / "
+                       "(1 - rate)`. Without `training` it gives `x`."),
+};
+
+}  // namespace
+
+Family random_family() { return {"Random numbers", kOps}; }
 
 }  // namespace mind::ops

@@ -15,9 +15,6 @@ Value fold_in(Value key, Operand counter);
 Value random_bits(Value key, const Shape& shape);
 // In [0, 1).
 Value random_uniform(Value key, const Shape& shape, DType dtype = DType::kF32);
-// low + (high - low) * uniform
-Value random_uniform(Value key, const Shape& shape, Operand low, Operand high,
-                     DType dtype = DType::kF32);
 // Mean 0 and standard deviation 1.
 Value random_normal(Value key, const Shape& shape, DType dtype = DType::kF32);
 // In [low, high).

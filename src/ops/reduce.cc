@@ -1,9 +1,11 @@
 #include "ops/reduce.h"
 
 #include <bit>
+#include <cmath>
 
 #include "ops/indexing.h"
 #include "ops/make.h"
+#include "ops/schema.h"
 #include "ops/shape.h"
 #include "ops/support.h"
 
@@ -65,7 +67,7 @@ Value reduce_together(ReduceKind kind, Value x, AxisSet axes) {
 
 Value reduce(ReduceKind kind, Value x, const Dims& axes, bool keepdims) {
   const AxisSet set = axis_set(name_of(kind), axes, x.rank());
-  const bool in_runs = kind == ReduceKind::kSum || kind == ReduceKind::kProd;
+  const bool in_runs = !picks_element(kind);
   const Value result = in_runs ? reduce_runs(kind, x, set) : reduce_together(kind, x, set);
   return keepdims ? prim::reshape(result, reduced_shape(x, set, true)) : result;
 }
@@ -136,6 +138,11 @@ Value variance(Value x, const Dims& axes, bool keepdims, int64_t ddof) {
   return cast(squares / std::max<int64_t>(count - ddof, 0), statistic_dtype(x));
 }
 
+// A product, because a gradient that has passed through a `where` makes later matmuls check it.
+Value root_of_squares(Value squares) {
+  return sqrt(squares) * cast(ne(squares, 0), squares.dtype());
+}
+
 Value logsumexp(Value x, const Dims& axes, bool keepdims) {
   expect_float("logsumexp", x);
   const AxisSet set = axis_set("logsumexp", axes, x.rank());
@@ -183,5 +190,108 @@ TopK top_k(Value x, int64_t k, int64_t axis, bool largest) {
   const Value indices = slice_axis(prim::argsort(x, along, largest), along, {0, k});
   return {take_along_axis(x, indices, along), indices};
 }
+
+namespace {
+
+using Axes = std::optional<Dims>;
+
+// Here an empty list means no axis, as it does to NumPy.
+template <auto kFunction, class... Options>
+Value reduction_with(Value x, const Axes& axes, bool keepdims, Options... options) {
+  if (axes && axes->empty()) return kFunction(expand_dims(x, {0}), {0}, false, options...);
+  return kFunction(x, or_all(axes), keepdims, options...);
+}
+
+template <auto kFunction>
+Value reduction(Value x, const Axes& axes, bool keepdims) {
+  return reduction_with<kFunction>(x, axes, keepdims);
+}
+
+Value variance_op(Value x, const Axes& axes, bool keepdims, int64_t ddof) {
+  return reduction_with<variance>(x, axes, keepdims, ddof);
+}
+
+Value deviation(Value x, const Axes& axes, bool keepdims, int64_t ddof) {
+  return root_of_squares(variance_op(x, axes, keepdims, ddof));
+}
+
+Value norm(Value x, std::optional<double> order, const Axes& axes, bool keepdims) {
+  expect_float("norm", x);
+  const bool is_vector = (axes ? axes->size() : x.rank()) == 1;
+  if (!order || (is_vector && *order == 2))
+    return root_of_squares(reduction<sum>(x * x, axes, keepdims));
+  if (is_vector && *order == 1) return reduction<sum>(abs(x), axes, keepdims);
+  if (is_vector && std::isinf(*order) && *order > 0) return reduction<max>(abs(x), axes, keepdims);
+  fail(Code::kInvalidArgument, "norm: ord=", *order, " is not supported for ", x.shape(),
+       " and these axes");
+}
+
+Value cumsum_op(Value x, std::optional<int64_t> axis, bool reverse) {
+  return cumsum(axis && x.rank() > 0 ? x : flatten(x), axis.value_or(0), reverse);
+}
+
+Values top_k_op(Value x, int64_t k, int64_t axis, bool largest) {
+  const auto [values, indices] = top_k(x, k, axis, largest);
+  return {values, indices};
+}
+
+constexpr Schema kOps[] = {
+    define<reduction<sum>>("sum|reduce_sum(x: tensor, axis|axes|dim: ints = none, "
+                           "keepdims|keepdim|keep_dims: bool = false) -> total",
+                           "The sum along these axes, or along all of them. Bools and narrow "
+                           "integers are added in 64 bits."),
+    define<reduction<prod>>("prod(x: tensor, axis|axes|dim: ints = none, "
+                            "keepdims|keepdim|keep_dims: bool = false) -> total",
+                            "The product."),
+    define<reduction<mean>>("mean(x: tensor, axis|axes|dim: ints = none, "
+                            "keepdims|keepdim|keep_dims: bool = false) -> total",
+                            "The mean. Integers give floats."),
+    define<variance_op>("var(x: tensor, axis|axes|dim: ints = none, keepdims|keepdim|keep_dims: "
+                        "bool = false, ddof: extent = 0)",
+                        "The variance, which divides by the count less `ddof`."),
+    define<deviation>("std(x: tensor, axis|axes|dim: ints = none, keepdims|keepdim|keep_dims: bool "
+                      "= false, ddof: extent = 0)",
+                      "The square root of `var`. Where it is 0, so is its gradient."),
+    define<norm>("norm(x: data, ord: number = none, axis|axes|dim: ints = none, "
+                 "keepdims|keepdim|keep_dims: bool = false)",
+                 "The Euclidean norm of all the elements, or along axes. For vectors, `ord` may be "
+                 "1, 2 or infinity."),
+    define<reduction<max>>("max(x: tensor, axis|axes|dim: ints = none, keepdims|keepdim|keep_dims: "
+                           "bool = false) -> total",
+                           "The largest element. NaN wins."),
+    define<reduction<min>>("min(x: tensor, axis|axes|dim: ints = none, keepdims|keepdim|keep_dims: "
+                           "bool = false) -> total",
+                           "The smallest element. NaN wins."),
+    define<reduction<any>>(
+        "any(x: tensor, axis|axes|dim: ints = none, keepdims|keepdim|keep_dims: bool = false)",
+        "Whether any element is not zero."),
+    define<reduction<all>>(
+        "all(x: tensor, axis|axes|dim: ints = none, keepdims|keepdim|keep_dims: bool = false)",
+        "Whether no element is zero."),
+    define<reduction<argmax>>(
+        "argmax(x: tensor, axis|axes|dim: ints = none, keepdims|keepdim|keep_dims: bool = false) "
+        "-> indices",
+        "The position of the first NaN, or else of the first largest element."),
+    define<reduction<argmin>>(
+        "argmin(x: tensor, axis|axes|dim: ints = none, keepdims|keepdim|keep_dims: bool = false) "
+        "-> indices",
+        "The position of the first NaN, or else of the first smallest element."),
+    define<reduction<logsumexp>>(
+        "logsumexp(x: data, axis|axes|dim: ints = none, keepdims|keepdim|keep_dims: bool = false)",
+        "`log(sum(exp(x)))`, with no overflow."),
+    define<cumsum_op>("cumsum(x: tensor, axis|dim: int = none, reverse: bool = false) -> total",
+                      "The running sum. With no axis, `x` is flattened first."),
+    define<sort>("sort(x: tensor, axis|dim: int = -1, descending: bool = false) -> elements",
+                 "The elements in order. NaN counts as the largest."),
+    define<argsort>("argsort(x: tensor, axis|dim: int = -1, descending: bool = false) -> indices",
+                    "The positions that sort `x`. Equal elements keep their order."),
+    define<top_k_op>("top_k(x: tensor, k: extent, axis|dim: int = -1, largest: bool = true) -> "
+                     "elements, indices",
+                     "The `k` largest or smallest values in order, and their positions."),
+};
+
+}  // namespace
+
+Family reduce_family() { return {"Reductions and sorting", kOps}; }
 
 }  // namespace mind::ops

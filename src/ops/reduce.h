@@ -20,6 +20,9 @@ Value argmin(Value x, const Dims& axes = {}, bool keepdims = false);
 Value mean(Value x, const Dims& axes = {}, bool keepdims = false);
 // Divides by the count less `ddof`.
 Value variance(Value x, const Dims& axes = {}, bool keepdims = false, int64_t ddof = 0);
+// The square root that ends a norm or a standard deviation. Its gradient at 0 is 0, where that of
+// `sqrt` is infinite and would make NaN of the squares' zero gradient.
+Value root_of_squares(Value squares);
 Value logsumexp(Value x, const Dims& axes = {}, bool keepdims = false);
 
 // Sums over the axes along which `shape` would be broadcast to the shape of x.

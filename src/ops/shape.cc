@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/schema.h"
 #include "ops/support.h"
 
 namespace mind::ops {
@@ -210,5 +211,115 @@ Value pad(Value x, const Dims& before, const Dims& after, Operand fill, PadMode 
 
 Value tril(Value x, int64_t offset) { return where(le(diagonal_numbers("tril", x), offset), x, 0); }
 Value triu(Value x, int64_t offset) { return where(ge(diagonal_numbers("triu", x), offset), x, 0); }
+
+namespace {
+
+Value ravel(Value x) { return flatten(x); }
+
+Value transpose_op(Value x, const std::optional<Dims>& axes) {
+  return axes ? transpose(x, *axes) : transpose(x);
+}
+
+template <Value (*kFunction)(Value, const Dims&)>
+Value on_axes(Value x, const std::optional<Dims>& axes) {
+  return axes && axes->empty() ? x : kFunction(x, or_all(axes));
+}
+
+Values split_equally(Value x, int64_t count, int64_t axis) {
+  constexpr int64_t kMostParts = 1 << 16;
+  const int along = normalize_axis("split", axis, x.rank());
+  if (count < 1 || count > kMostParts || x.shape()[along] % count != 0) {
+    fail(Code::kInvalidArgument, "split: axis ", along, " of ", x.shape(), " does not divide into ",
+         count, " parts");
+  }
+  const std::vector<int64_t> sizes(count, x.shape()[along] / count);
+  return split(x, sizes, along);
+}
+
+// The shape and the counts line up at their ends, as in broadcasting.
+Value tile_op(Value x, const Dims& repeats) {
+  const int rank = std::max(x.rank(), repeats.size());
+  const auto aligned = [&](const Dims& dims) {
+    return Dims::filled(rank - dims.size(), 1).append(dims);
+  };
+  return tile(prim::reshape(x, aligned(x.shape())), aligned(repeats));
+}
+
+Value repeat_op(Value x, int64_t repeats, std::optional<int64_t> axis) {
+  if (repeats < 0) fail(Code::kInvalidArgument, "repeat: the count ", repeats, " is negative");
+  if (!axis || x.rank() == 0) x = flatten(x);
+  const int along = normalize_axis("repeat", axis.value_or(0), x.rank());
+  const Value positions = prim::iota(x.builder(), {element_count({x.shape()[along], repeats})});
+  return prim::gather(x, positions / std::max<int64_t>(repeats, 1), along);
+}
+
+Value pad_op(Value x, const Amounts& amounts, std::optional<Operand> fill, PadMode mode) {
+  const int count = amounts.before.size();
+  if (amounts.rule != Padding::kAsGiven || (!amounts.is_paired && (count < 1 || count > 2))) {
+    fail(Code::kInvalidArgument, "pad: `padding` must be [[before, after], ...]");
+  }
+  if (amounts.is_paired && count != 1 && count != x.rank()) {
+    fail(Code::kRank, "pad: ", x.shape(), " needs ", "a pair of amounts for each of its ", x.rank(),
+         " axes, not ", count);
+  }
+  if (amounts.is_paired && count != 1)
+    return pad(x, amounts.before, amounts.after, fill.value_or(0), mode);
+  return pad(x, Dims::filled(x.rank(), amounts.before[0]),
+             Dims::filled(x.rank(), amounts.after.back()), fill.value_or(0), mode);
+}
+
+// As in NumPy, a vector stands for each row of a square.
+template <Value (*kFunction)(Value, int64_t)>
+Value triangle(Value x, int64_t offset) {
+  return kFunction(x.rank() == 1 ? prim::broadcast(x, {x.count(), x.count()}) : x, offset);
+}
+
+constexpr Schema kOps[] = {
+    define<reshape>("reshape(x: tensor, shape|dims|new_shape: shape) -> view",
+                    "The same elements in another shape. One extent may be -1."),
+    define<flatten>("flatten(x: tensor, start_axis|start|axis|start_dim: int = 0, "
+                    "end_axis|end|end_dim: int = -1) -> elements",
+                    "Merges the axes from `start_axis` to `end_axis`."),
+    define<ravel>("ravel(x: tensor) -> view", "All the elements along one axis."),
+    define<transpose_op>("transpose(x: tensor, axes|permutation|perm: ints = none) -> view",
+                         "Permutes the axes, and by default reverses them."),
+    define<swap_axes>("swapaxes(x: tensor, axis1: int, axis2: int) -> view", "Exchanges two axes."),
+    define<move_axis>("moveaxis(x: tensor, source: int, destination: int) -> view",
+                      "Moves one axis, and keeps the order of the others."),
+    define<expand_dims>("expand_dims|unsqueeze(x: tensor, axis|axes|dim: ints) -> view",
+                        "Adds axes of extent 1, at these positions of the result."),
+    define<on_axes<squeeze>>("squeeze(x: tensor, axis|axes|dim: ints = none) -> view",
+                             "Removes these axes of extent 1, or all of them."),
+    define<broadcast_to>("broadcast_to(x: tensor, shape: shape) -> view",
+                         "Repeats `x` to fill a shape."),
+    define<on_axes<flip>>("flip(x: tensor, axis|axes: ints = none) -> view",
+                          "Reverses these axes, or all of them."),
+    define<contiguous>("contiguous(x: tensor) -> elements",
+                       "A dense copy, which no optimisation removes."),
+    define<concat>("concat|concatenate(arrays|parts: tensors, axis|dim: int = 0) -> elements",
+                   "Joins tensors along an axis that they have."),
+    define<stack>("stack(arrays|parts: tensors, axis|dim: int = 0) -> elements",
+                  "Joins tensors of one shape along a new axis."),
+    define<split_equally>("split(x: tensor, parts|sizes: int, axis|dim: int = 0) -> elements...",
+                          "Cuts an axis into equal parts. A list gives the parts' sizes in "
+                          "`.mind`, and the positions of the cuts in Python."),
+    define<tile_op>("tile(x: tensor, reps|repeats: extents) -> elements",
+                    "Repeats the whole tensor along each axis."),
+    define<repeat_op>("repeat(x: tensor, repeats: extent, axis|dim: int = none) -> elements",
+                      "Repeats each element along an axis. With no axis, `x` is flattened first."),
+    define<pad_op>(
+        "pad(x: tensor, padding|paddings|pads|pad_width|widths: padding, "
+        "value|constant_values|fill: scalar = none, mode: {constant|edge|reflect|wrap} = constant)",
+        "Adds elements before and after each axis: one amount, one `[before, after]` pair, or a "
+        "pair for each axis. The constant is 0 by default."),
+    define<triangle<tril>>("tril(x: tensor, k: extent = 0)",
+                           "Zeroes what lies above diagonal `k` of the last two axes."),
+    define<triangle<triu>>("triu(x: tensor, k: extent = 0)",
+                           "Zeroes what lies below diagonal `k` of the last two axes."),
+};
+
+}  // namespace
+
+Family shape_family() { return {"Shapes", kOps}; }
 
 }  // namespace mind::ops

@@ -2,16 +2,7 @@
 
 namespace mind::ops {
 
-void expect_float(std::string_view op, Value x) {
-  if (!is_float(x.dtype())) fail(Code::kDTypeNotAllowed, op, " takes floats, not ", x.type());
-}
-
-void expect_same_dtype(std::string_view op, Value a, Value b) {
-  if (a.dtype() == b.dtype()) return;
-  throw_error(Code::kDTypeMismatch,
-              cat(op, ": the dtypes of ", a.type(), " and ", b.type(), " differ"),
-              "convert one of them first");
-}
+void expect_float(std::string_view op, Value x) { expect_dtype(op, DTypeClass::kFloat, x.type()); }
 
 void expect_rank_at_least(std::string_view op, Value x, int rank) {
   if (x.rank() >= rank) return;
@@ -41,6 +32,11 @@ Value staged_scalar(std::string_view op, Operand scalar, Builder& builder, DType
   const Value value = scalar.staged(op, builder, dtype);
   if (value.rank() != 0) fail(Code::kRank, op, " takes a scalar here, not ", value.type());
   return cast(value, dtype);
+}
+
+Value in_float(std::string_view op, Value x, FunctionRef<Value(Value)> formula) {
+  expect_float(op, x);
+  return cast(formula(widened(x)), x.dtype());
 }
 
 std::optional<Scalar> known_number(Operand operand) {

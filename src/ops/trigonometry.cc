@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "ops/schema.h"
 #include "ops/support.h"
 
 namespace mind::ops {
@@ -10,15 +11,8 @@ namespace {
 // Past this, 1 is nothing beside x * x, which may overflow.
 constexpr double kHuge = 1e9;
 
-template <class Formula>
-Value in_float(std::string_view op, Value x, const Formula& formula) {
-  expect_float(op, x);
-  return cast(formula(widened(x)), x.dtype());
-}
-
 // f(|x|) with the sign of x. Unlike `abs` and `sign`, this has the right gradient at 0.
-template <class Formula>
-Value odd(std::string_view op, Value x, const Formula& formula) {
+Value odd(std::string_view op, Value x, FunctionRef<Value(Value)> formula) {
   return in_float(op, x, [&](Value v) {
     const Value negative = lt(v, 0);
     const Value y = formula(where(negative, -v, v));
@@ -70,5 +64,36 @@ Value acosh(Value x) {
 Value atanh(Value x) {
   return odd("atanh", x, [](Value v) { return log1p(2 * v / (1 - v)) * 0.5; });
 }
+
+namespace {
+
+Value deg2rad(Value x) {
+  return in_float("deg2rad", x, [](Value v) { return v * (std::numbers::pi / 180); });
+}
+
+Value rad2deg(Value x) {
+  return in_float("rad2deg", x, [](Value v) { return v * (180 / std::numbers::pi); });
+}
+
+constexpr Schema kOps[] = {
+    define<sin>("sin(x: float)", "The sine, of radians."),
+    define<cos>("cos(x: float)", "The cosine, of radians."),
+    define<tan>("tan(x: float)", "The tangent, of radians."),
+    define<asin>("asin|arcsin(x: float)", "The inverse sine."),
+    define<acos>("acos|arccos(x: float)", "The inverse cosine."),
+    define<atan>("atan|arctan(x: float)", "The inverse tangent."),
+    define<sinh>("sinh(x: float)", "The hyperbolic sine."),
+    define<cosh>("cosh(x: float)", "The hyperbolic cosine."),
+    define<tanh>("tanh(x: float)", "The hyperbolic tangent."),
+    define<asinh>("asinh|arcsinh(x: float)", "The inverse hyperbolic sine."),
+    define<acosh>("acosh|arccosh(x: float)", "The inverse hyperbolic cosine."),
+    define<atanh>("atanh|arctanh(x: float)", "The inverse hyperbolic tangent."),
+    define<deg2rad>("deg2rad|radians(x: float)", "Converts degrees to radians."),
+    define<rad2deg>("rad2deg|degrees(x: float)", "Converts radians to degrees."),
+};
+
+}  // namespace
+
+Family trigonometry_family() { return {"Maths", kOps}; }
 
 }  // namespace mind::ops

@@ -5,11 +5,6 @@
 namespace mind::passes {
 namespace {
 
-bool divides_integers(const Node& node) {
-  return (node.is(ScalarOp::kDiv) || node.is(ScalarOp::kRem)) && !is_float(node.dtype()) &&
-         node.count() != 0;
-}
-
 bool is_nonzero(const std::optional<Scalar>& number) { return number && number->bits != 0; }
 
 class CheckDivisions final : public Rewriter {

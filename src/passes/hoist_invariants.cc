@@ -23,7 +23,8 @@ class HoistInvariants final : public Rewriter {
     if (node.op != Op::kLoop) return Rewriter::rewrite_control(graph, id, operands);
     const Graph& body = node.region();
     Values hoisted(body.size());
-    for (size_t i = kFirstCarriedOperand + node.attrs[0]; i < operands.size(); ++i) {
+    for (size_t i = kFirstCarriedOperand + node.as<attrs::Loop>().carried_count;
+         i < operands.size(); ++i) {
       hoisted[body.params()[i - kFirstCarriedOperand + kFirstCarriedInRegion]] = operands[i];
     }
     Values inputs;

@@ -46,7 +46,7 @@ GraphPtr share_common_nodes(const GraphPtr& graph, const Context& context);
 // Other dead nodes go whenever a graph is rebuilt.
 GraphPtr remove_dead_code(const GraphPtr& graph, const Context& context);
 
-// The passes of fast math, which change bits. docs/numerics.md lists their rules.
+// The passes of fast math, which change bits. docs/reference/numerics.md lists their rules.
 
 // Regroups sums, products and chains of matrices where that leaves less to do at run time.
 GraphPtr reassociate(const GraphPtr& graph, const Context& context);

@@ -104,7 +104,7 @@ class ReduceStrength final : public Rewriter {
       const Value result = cheaper(node.scalar_op(), operands);
       if (result) return prim::broadcast(result, node.shape());
     } else if (node.op == Op::kReduce && operands[0].count() == node.count() &&
-               !gives_index(static_cast<ReduceKind>(node.attrs[0]))) {
+               !gives_index(node.as<attrs::Reduce>().kind)) {
       return prim::reshape(operands[0], node.shape());
     }
     return copy(node, operands);

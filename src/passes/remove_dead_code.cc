@@ -18,8 +18,8 @@ std::unordered_map<NodeId, Flags> find_read_results(const Graph& graph) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (node.op == Op::kIf) read[id].resize(node.region().outputs().size());
-    if (node.op == Op::kLoop) read[id].resize(node.attrs[0]);
-    if (node.op == Op::kResult) read[node.operands[0]][node.attrs[0]] = true;
+    if (node.op == Op::kLoop) read[id].resize(node.as<attrs::Loop>().carried_count);
+    if (node.op == Op::kResult) read[node.operands[0]][node.as<attrs::Result>().index] = true;
   }
   return read;
 }
@@ -116,7 +116,8 @@ class RemoveDeadCode final : public Rewriter {
       kept.insert(kept.begin(), outputs[0]);
       return kept;
     });
-    put_back(prim::loop(operands[0], operands[1], carried, body, node.attrs[1]), needed, results);
+    put_back(prim::loop(operands[0], operands[1], carried, body, node.as<attrs::Loop>().trip_bound),
+             needed, results);
     return results;
   }
 

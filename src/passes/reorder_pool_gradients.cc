@@ -32,12 +32,11 @@ bool is_one_a_window(Value x, Value taps) {
   return x.count() < taps.count() && std::ranges::equal(x.shape(), taps.shape(), fits);
 }
 
+Dims order_of(Value transposed) { return transposed.node().as<attrs::Transpose>().permutation; }
+
 // `x` has one value for each window of `taps`. It is given the axes from before their transpose.
 Value untransposed(Value x, Value taps) {
-  const auto order = taps.node().attrs;
-  Dims inverse(order);
-  for (int axis = 0; axis < x.rank(); ++axis) inverse[order[axis]] = axis;
-  x = prim::transpose(x, inverse);
+  x = prim::transpose(x, order_of(taps).inverse());
   // Short runs are slow to repeat, so that is done once for all the rows of a window.
   const int across = x.rank() - 2;
   if (x.rank() < 6 || taps.shape().back() > kFewChannels) return x;
@@ -45,7 +44,7 @@ Value untransposed(Value x, Value taps) {
       prim::broadcast(x, x.shape().with(across, taps.operand(0).shape()[across])));
 }
 
-Value transposed_like(Value x, Value taps) { return prim::transpose(x, Dims(taps.node().attrs)); }
+Value transposed_like(Value x, Value taps) { return prim::transpose(x, order_of(taps)); }
 
 Value compare(List<Value> operands) {
   for (const int side : {0, 1}) {
@@ -61,15 +60,16 @@ Value compare(List<Value> operands) {
 }
 
 Value count_ties(const Node& sum, Value x) {
-  if (static_cast<ReduceKind>(sum.attrs[0]) != ReduceKind::kSum || !x.node().is(kCast) ||
-      !x.operand(0).node().is(kNot) || x.count() > sum.count() * kMostTaps) {
+  const auto [kind, first, last] = sum.as<attrs::Reduce>();
+  if (kind != ReduceKind::kSum || !x.node().is(kCast) || !x.operand(0).node().is(kNot) ||
+      x.count() > sum.count() * kMostTaps) {
     return {};
   }
   const Value lost = x.operand(0).operand(0);
   if (!is_transposed(lost, compares_windows)) return {};
   Value ties = prim::cast(prim::elementwise(kNot, {lost.operand(0)}), x.dtype());
-  for (auto position = sum.attrs[1]; position < sum.attrs[2]; ++position) {
-    const auto axis = static_cast<int>(lost.node().attrs[position]);
+  for (const int64_t tap_axis : order_of(lost).range(first, last)) {
+    const auto axis = static_cast<int>(tap_axis);
     ties = prim::reshape(prim::reduce(ReduceKind::kSum, ties, axis, axis + 1),
                          ties.shape().with(axis, 1));
   }

@@ -30,7 +30,7 @@ Values Rewriter::replay(const Graph& graph, List<Value> arguments, Values known)
     if (values[id]) continue;
     const Node& node = graph[id];
     if (node.op == Op::kResult) {
-      values[id] = values[first_result[node.operands[0]] + node.attrs[0]];
+      values[id] = values[first_result[node.operands[0]] + node.as<attrs::Result>().index];
       continue;
     }
     operands.clear();
@@ -69,7 +69,8 @@ Values Rewriter::rewrite_control(const Graph& graph, NodeId id, List<Value> oper
 
 Values Rewriter::restage_loop(const Node& node, List<Value> operands,
                               FunctionRef<Values(List<Value>)> body) {
-  const auto carried = operands.subspan(kFirstCarriedOperand, node.attrs[0]);
+  const auto [carried_count, trip_bound] = node.as<attrs::Loop>();
+  const auto carried = operands.subspan(kFirstCarriedOperand, carried_count);
   const auto captures = operands.subspan(kFirstCarriedOperand + carried.size());
   std::vector<TensorType> types = types_of(carried);
   types.insert(types.begin(), operands[0].type());
@@ -78,7 +79,7 @@ Values Rewriter::restage_loop(const Node& node, List<Value> operands,
     arguments.insert(arguments.end(), captures.begin(), captures.end());
     return body(arguments);
   });
-  return prim::loop(operands[0], operands[1], carried, region, node.attrs[1]);
+  return prim::loop(operands[0], operands[1], carried, region, trip_bound);
 }
 
 bool any_node(const Graph& graph, FunctionRef<bool(const Graph&, const Node&)> test) {

@@ -16,15 +16,15 @@ uint64_t hash_of(const Node& node) {
   uint64_t hash = static_cast<uint64_t>(node.op) + reinterpret_cast<uintptr_t>(storage_of(node));
   const auto mix = [&](uint64_t word) { hash = (std::rotl(hash, 26) ^ word) * 0x9e3779b97f4a7c15; };
   for (const NodeId operand : node.operands) mix(operand);
-  for (const int64_t attr : node.attrs) mix(attr);
+  for (const int64_t attr : node.attr_words) mix(attr);
   mix(0);
   return hash >> 32;
 }
 
 bool computes_the_same(const Node& a, const Node& b) {
   return a.op == b.op && storage_of(a) == storage_of(b) &&
-         std::ranges::equal(a.operands, b.operands) && std::ranges::equal(a.attrs, b.attrs) &&
-         *a.type == *b.type;
+         std::ranges::equal(a.operands, b.operands) &&
+         std::ranges::equal(a.attr_words, b.attr_words) && *a.type == *b.type;
 }
 
 // Finds the nodes of a graph by what they compute.

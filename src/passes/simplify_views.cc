@@ -27,7 +27,8 @@ class SimplifyViews final : public Rewriter {
       case Op::kReshape: return prim::reshape(behind(Op::kReshape, operands[0]), node.shape());
       case Op::kBroadcast:
         return prim::broadcast(behind(Op::kBroadcast, operands[0]), node.shape());
-      case Op::kTranspose: return merge_transposes(Dims(node.attrs), operands[0]);
+      case Op::kTranspose:
+        return merge_transposes(node.as<attrs::Transpose>().permutation, operands[0]);
       case Op::kElementwise:
         if (const Value moved = reshape_afterwards(node, operands)) return moved;
         return broadcast_afterwards(node, operands);
@@ -36,17 +37,17 @@ class SimplifyViews final : public Rewriter {
     }
   }
 
-  static Value merge_transposes(Dims permutation, Value x) {
+  static Value merge_transposes(const Dims& permutation, Value x) {
     if (x.node().op != Op::kTranspose) return prim::transpose(x, permutation);
-    for (int64_t& axis : permutation) axis = x.node().attrs[axis];
-    return prim::transpose(x.operand(0), permutation);
+    return prim::transpose(x.operand(0),
+                           x.node().as<attrs::Transpose>().permutation.permuted(permutation));
   }
 
   // An index that is out of range is left to fail when it is run.
   Value slice_at_known_index(const Node& node, List<Value> operands) {
     const Node index = operands[1].node();
     if (index.op != Op::kLiteral) return copy(node, operands);
-    const auto axis = static_cast<int>(node.attrs[0]);
+    const int axis = node.as<attrs::Gather>().axis;
     const Shape& shape = operands[0].shape();
     const auto position = index.literal().as<int64_t>();
     if (position < 0 || position >= shape[axis]) return copy(node, operands);

@@ -41,7 +41,7 @@ class UnrollLoops final : public Rewriter {
     }
     copies_ = outer_copies;
     const auto carried = arguments.begin() + kFirstCarriedInRegion;
-    return {carried, carried + node.attrs[0]};
+    return {carried, carried + node.as<attrs::Loop>().carried_count};
   }
 
   int64_t most_trips_;

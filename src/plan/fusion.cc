@@ -74,7 +74,7 @@ class FusionFinder {
     for (const NodeId output : graph_.outputs()) ++uses_[output].readers;
     for (NodeId id = 0; id < graph_.size(); ++id) {
       const Node& node = graph_[id];
-      if (node.op != Op::kMatMul && node.op != Op::kConv) continue;
+      if (role_of(node.op) != Role::kProduct) continue;
       if (!is_float(node.dtype()) || node.count() == 0 || graph_[node.operands[0]].count() == 0) {
         continue;
       }

@@ -28,9 +28,7 @@ struct Fusion {
 Fusion find_fusion(const Graph& graph, bool fuse);
 
 // The node has its operand's elements in the same row-major order.
-constexpr bool keeps_order(Op op) {
-  return op == Op::kReshape || op == Op::kIdentity || op == Op::kStopGradient;
-}
+constexpr bool keeps_order(Op op) { return op == Op::kReshape || role_of(op) == Role::kAlias; }
 constexpr bool shares_memory(Op op) { return is_view(op) || keeps_order(op); }
 
 inline NodeId behind_reshapes(const Graph& graph, NodeId id) {

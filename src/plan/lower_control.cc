@@ -28,9 +28,9 @@ size_t updated_param(const Graph& graph, NodeId id) {
     } else if (node.op != Op::kResult) {
       return kNoParam;
     } else if (const Node& source = graph[node.operands[0]]; source.op == Op::kLoop) {
-      id = source.operands[kFirstCarriedOperand + node.attrs[0]];
+      id = source.operands[kFirstCarriedOperand + node.as<attrs::Result>().index];
     } else {
-      const size_t capture = updated_capture(source, node.attrs[0]);
+      const size_t capture = updated_capture(source, node.as<attrs::Result>().index);
       if (capture == kNoParam) return kNoParam;
       id = source.operands[1 + capture];
     }
@@ -67,8 +67,9 @@ std::vector<bool> find_dense_reads(const Graph& graph) {
 std::vector<NodeId> Lowering::result_nodes(NodeId id, size_t count) const {
   std::vector<NodeId> results(count, kNoNode);
   for (NodeId next = slots_[id].next_result; next != kNoNode; next = slots_[next].next_result) {
-    MIND_CHECK(results[graph_[next].attrs[0]] == kNoNode);
-    results[graph_[next].attrs[0]] = next;
+    NodeId& slot = results[graph_[next].as<attrs::Result>().index];
+    MIND_CHECK(slot == kNoNode);
+    slot = next;
   }
   return results;
 }
@@ -117,7 +118,7 @@ void Lowering::lower_branch(NodeId id) {
 void Lowering::lower_loop(NodeId id) {
   const Node& node = graph_[id];
   const Graph& body = node.region();
-  const auto carried_count = static_cast<size_t>(node.attrs[0]);
+  const auto carried_count = static_cast<size_t>(node.as<attrs::Loop>().carried_count);
   const std::vector<NodeId> results = result_nodes(id, carried_count);
 
   const View trips = view_of(node.operands[0]);

@@ -148,11 +148,9 @@ void Lowering::lower_map(NodeId root) {
     return;
   }
   map.arguments.push_back(place(root, root).argument());
-  const auto split =
-      AxisSplit::around(shape, static_cast<int>(last.attrs[1]), static_cast<int>(last.attrs[2]));
-  writer_.emit(
-      ReduceSpec{static_cast<ReduceKind>(last.attrs[0]), split, std::move(map.spec), reduced},
-      map.arguments);
+  const auto [kind, first_axis, last_axis] = last.as<attrs::Reduce>();
+  const auto split = AxisSplit::around(shape, first_axis, last_axis);
+  writer_.emit(ReduceSpec{kind, split, std::move(map.spec), reduced}, map.arguments);
 }
 
 void Lowering::lower_iota(const View& destination) {

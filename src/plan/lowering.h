@@ -6,7 +6,7 @@
 namespace mind::plan {
 
 // Turns one graph into steps. The work is split by subject: lowering.cc places values in memory,
-// lower_maps.cc writes element-wise programs, lower_kernels.cc the other kernels, and
+// lower_maps.cc writes element-wise programs, node_lowering.cc serves the other primitives, and
 // lower_control.cc branches, loops and effects.
 class Lowering {
  public:
@@ -39,15 +39,10 @@ class Lowering {
   void lower_map(NodeId root);
   void lower_iota(const View& destination);
 
-  // lower_kernels.cc
+  // node_lowering.cc
+  friend class NodeLowering;
   void lower_kernel(NodeId root);
-  void lower_product(NodeId root);
-  MatMulSpec matmul_spec(const Node& node, std::vector<Argument>& arguments);
-  void lower_pad(NodeId id);
-  void lower_concat(NodeId id);
-  void lower_scatter(NodeId id);
-  Indexing indexing_of(const Node& node) const;
-  void fill(NodeId id, NodeId position, double number);
+  void fill(NodeId id, double number);
 
   // lower_control.cc
   void lower_branch(NodeId id);

@@ -56,9 +56,10 @@ struct Assert {
   std::string why;
 };
 
-using Action = std::variant<MapSpec, ReduceSpec, CopySpec, MatMulSpec, ConvSpec, ConvFilterGradSpec,
-                            GatherSpec, ScatterSpec, CumSumSpec, ArgSortSpec, OverlapAddSpec, Jump,
-                            JumpUnless, LoopTest, LoopNext, Print, Assert>;
+using Action = SpecOr<Jump, JumpUnless, LoopTest, LoopNext, Print, Assert>;
+
+template <class Kind>
+concept IsSpec = std::is_constructible_v<SpecOr<>, Kind>;
 
 // The nodes that a step computes, or copies for: a range of `Plan::nodes`.
 struct NodeRange {

@@ -3,10 +3,6 @@
 namespace mind::plan {
 namespace {
 
-std::string shown(const AxisSplit& split) {
-  return cat(Dims{split.outer, split.extent, split.inner});
-}
-
 std::string shown(const Epilogue& epilogue) {
   return cat(epilogue.add_bias ? " +bias" : "", epilogue.relu ? " +relu" : "");
 }
@@ -16,8 +12,7 @@ std::string shown(const ConvShapes& shapes) {
 }
 
 std::string shown(const Indexing& indexing) {
-  return cat(indexing.dtype, ' ', indexing.batch * indexing.index_count, " of ",
-             shown(indexing.split));
+  return cat(indexing.dtype, ' ', indexing.batch * indexing.index_count, " of ", indexing.split);
 }
 
 std::string shown(const MapSpec& spec) {
@@ -37,7 +32,7 @@ const char* orientation(const Dims& strides) {
 struct Summary {
   std::string operator()(const MapSpec& spec) const { return cat("map ", spec.count, shown(spec)); }
   std::string operator()(const ReduceSpec& spec) const {
-    return cat("reduce ", name_of(spec.kind), ' ', shown(spec.split), shown(spec.producer));
+    return cat("reduce ", name_of(spec.kind), ' ', spec.split, shown(spec.producer));
   }
   std::string operator()(const CopySpec& spec) const { return cat("copy ", spec.shape); }
   std::string operator()(const MatMulSpec& spec) const {
@@ -55,11 +50,7 @@ struct Summary {
   std::string operator()(const ScatterSpec& spec) const {
     return cat(spec.add ? "scatter_add " : "scatter ", shown(spec.indexing));
   }
-  std::string operator()(const CumSumSpec& spec) const { return "cumsum " + shown(spec.split); }
-  std::string operator()(const ArgSortSpec& spec) const { return "argsort " + shown(spec.split); }
-  std::string operator()(const OverlapAddSpec& spec) const {
-    return cat("overlap_add ", spec.taps, " taps into ", shown(spec.split));
-  }
+  std::string operator()(const auto& spec) const { return spec.summary(); }
   std::string operator()(const Jump& jump) const { return cat("jump to ", jump.target); }
   std::string operator()(const JumpUnless& jump) const { return cat("if, else to ", jump.target); }
   std::string operator()(const LoopTest& test) const { return cat("loop, then to ", test.target); }

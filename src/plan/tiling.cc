@@ -46,7 +46,7 @@ bool is_transposed(const RowAccess& access) {
 bool has_polynomial(const RowWiseSpec& spec) {
   const auto* map = std::get_if<MapSpec>(&spec);
   return map != nullptr && std::ranges::any_of(map->code, [](const Instruction& instruction) {
-           return instruction.op >= ScalarOp::kExp && instruction.op <= ScalarOp::kGelu;
+           return is_polynomial(instruction.op);
          });
 }
 

@@ -21,6 +21,8 @@ struct View {
 
   TensorType type() const { return {dtype, layout.shape}; }
   int64_t count() const { return layout.shape.product(); }
+  // `extent` positions along an axis, from `start` on.
+  View part(int axis, int64_t start, int64_t extent, int64_t step = 1) const;
   Argument argument() const { return {buffer, offset * size_of(dtype)}; }
 };
 

@@ -1,5 +1,5 @@
-// Measuring a program's own sections, their memory, and a function's time. docs/profiling.md has
-// examples. Any thread may call any method.
+// Measuring a program's own sections, their memory, and a function's time.
+// docs/reference/profiling.md has examples. Any thread may call any method.
 #pragma once
 
 #include <cstdint>

@@ -1,7 +1,6 @@
 #include "profile/work.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 namespace mind::profile {
@@ -12,7 +11,7 @@ double flops_of(ScalarOp op) {
   if (op == kFma) return 2;
   if (op == kDiv || op == kChainDiv || op == kSqrt || op == kRem) return 8;
   if (op == kPow || op == kRandomBits) return 100;
-  return op >= kExp && op <= kGelu ? 30 : 1;
+  return is_polynomial(op) ? 30 : 1;
 }
 
 // Broadcasts and overlapping windows read the same memory again, which counts once.
@@ -28,10 +27,6 @@ double distinct_elements(const Shape& shape, const Dims& strides) {
 }
 
 double count_of(const Shape& shape) { return static_cast<double>(shape.product()); }
-double count_of(const AxisSplit& split) {
-  return static_cast<double>(split.outer * split.extent * split.inner);
-}
-
 // Fills in the bytes that a step reads and writes through each argument, in order.
 struct Counter {
   struct Access {
@@ -82,7 +77,7 @@ struct Counter {
   void operator()(const ReduceSpec& spec) {
     (*this)(spec.producer);
     const DType dtype = spec.producer.code[spec.value].dtype;
-    compute(count_of(spec.split), dtype);
+    compute(spec.split.count(), dtype);
     write(static_cast<double>(spec.split.outer * spec.split.inner),
           gives_index(spec.kind) ? DType::kI64 : dtype);
   }
@@ -113,39 +108,23 @@ struct Counter {
   }
   void operator()(const GatherSpec& spec) {
     const Indexing& indexing = spec.indexing;
-    const double table = static_cast<double>(indexing.batch) * count_of(indexing.split);
+    const double table = static_cast<double>(indexing.batch) * indexing.split.count();
     read(std::min(picked(indexing), table), indexing.dtype);
     read_indices(indexing);
     write(picked(indexing), indexing.dtype);
   }
   void operator()(const ScatterSpec& spec) {
     const Indexing& indexing = spec.indexing;
-    const double table = static_cast<double>(indexing.batch) * count_of(indexing.split);
+    const double table = static_cast<double>(indexing.batch) * indexing.split.count();
     read_indices(indexing);
     read(picked(indexing), indexing.dtype);
     write(std::min(picked(indexing), table) * (spec.add ? 2 : 1), indexing.dtype);
     if (spec.add) compute(picked(indexing), indexing.dtype);
   }
-  void operator()(const CumSumSpec& spec) {
-    compute(count_of(spec.split), spec.dtype);
-    read(count_of(spec.split), spec.dtype);
-    write(count_of(spec.split), spec.dtype);
+  template <class Kind>
+  void operator()([[maybe_unused]] const Kind& action) {
+    if constexpr (plan::IsSpec<Kind>) action.tally(*this);
   }
-  void operator()(const ArgSortSpec& spec) {
-    const auto comparisons = std::bit_width(static_cast<uint64_t>(spec.split.extent));
-    compute(count_of(spec.split) * static_cast<double>(comparisons), spec.dtype);
-    read(count_of(spec.split), spec.dtype);
-    write(count_of(spec.split), DType::kI64);
-  }
-  void operator()(const OverlapAddSpec& spec) {
-    const double windows =
-        count_of(AxisSplit{spec.split.outer, spec.positions * spec.taps, spec.split.inner});
-    compute(windows, spec.dtype);
-    read(windows, spec.dtype);
-    write(count_of(spec.split), spec.dtype);
-  }
-  template <class Control>
-  void operator()(const Control& /*action*/) {}
 };
 
 }  // namespace
@@ -190,7 +169,7 @@ double weight_of(const Node& node, const plan::Step& step) {
   if (node.op == Op::kElementwise) {
     counter.flops = static_cast<double>(node.count()) * flops_of(node.scalar_op());
   } else if (const auto* reduce = std::get_if<ReduceSpec>(&step.action)) {
-    counter.flops = count_of(reduce->split);
+    counter.flops = reduce->split.count();
   } else {
     std::visit(counter, step.action);
     // A product does several times as many operations a second as any other kernel.

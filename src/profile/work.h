@@ -1,4 +1,4 @@
-// What kernels have to do, counted from their specs. docs/profiling.md gives the rules.
+// What kernels have to do, counted from their specs. docs/reference/profiling.md gives the rules.
 #pragma once
 
 #include "plan/plan.h"

@@ -57,15 +57,9 @@ void install_cuda_back_end(const DeviceBackEnd& back_end);
 // Fails with E6002 in a program that has not.
 const DeviceBackEnd& cuda_back_end();
 
-// The actions that the runner does itself. Every other one is a kernel, on any device.
-template <class Kind>
-inline constexpr bool kIsControl =
-    std::is_same_v<Kind, plan::Jump> || std::is_same_v<Kind, plan::JumpUnless> ||
-    std::is_same_v<Kind, plan::LoopTest> || std::is_same_v<Kind, plan::LoopNext> ||
-    std::is_same_v<Kind, plan::Print> || std::is_same_v<Kind, plan::Assert>;
-
+// The runner does the other actions itself, on any device.
 inline bool is_kernel(const plan::Action& action) {
-  return std::visit([]<class Kind>(const Kind&) { return !kIsControl<Kind>; }, action);
+  return std::visit([]<class Kind>(const Kind&) { return plan::IsSpec<Kind>; }, action);
 }
 
 std::string_view name_of(Device device);

@@ -25,7 +25,7 @@ std::unique_ptr<cpu::Kernel> prepare_step(const plan::Plan& plan, const plan::St
                                           const cpu::Target& target) {
   return std::visit(
       [&]<class Kind>(const Kind& spec) -> std::unique_ptr<cpu::Kernel> {
-        if constexpr (kIsControl<Kind>) {
+        if constexpr (!plan::IsSpec<Kind>) {
           return nullptr;
         } else {
           return cpu::prepare(spec, target, weights_to_pack(plan, step));

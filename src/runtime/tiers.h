@@ -1,4 +1,4 @@
-// The execution tiers, as docs/tiers.md describes them. All give the same bits.
+// The execution tiers, as docs/internals/tiers.md describes them. All give the same bits.
 #pragma once
 
 #include <array>

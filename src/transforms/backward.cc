@@ -4,6 +4,9 @@
 #include <unordered_map>
 #include <utility>
 
+#include "ir/rules.h"
+#include "ops/control.h"
+#include "ops/reduce.h"
 #include "transforms/dependence.h"
 
 namespace mind::transforms {
@@ -13,7 +16,33 @@ void accumulate(Cotangent& sum, const Cotangent& term) {
   sum = {sum.value ? sum.value + term.value : term.value, sum.masked || term.masked};
 }
 
+bool is_all_ones(Value x) {
+  while (is_view(x.node().op)) x = x.operand(0);
+  return x.node().op == Op::kLiteral && x.node().literal().as<double>() == 1;
+}
+
 }  // namespace
+
+Value chain(Value g, Value factor) {
+  if (!is_all_ones(g)) return prim::elementwise(ScalarOp::kChainMul, {g, factor});
+  return prim::broadcast(factor, broadcast_shapes("chain", g.shape(), factor.shape()));
+}
+
+// Zeros that a `where` put in g must silence infinities and NaNs in the other operand, which a
+// kernel's multiply-add does not do.
+void Adjoint::give_product(size_t index, FunctionRef<Value(Value, Value)> product) const {
+  using namespace ops;
+  if (!wants(index)) return;
+  const Value other = operand(1 - index);
+  if (!masked) return give(index, product(g, other));
+  const auto plain = [&] { return Values{product(g, other)}; };
+  const auto silenced = [&] {
+    const Value finite = isfinite(other);
+    const Value meetings = product(cast(ne(g, 0), g.dtype()), cast(~finite, g.dtype()));
+    return Values{where(gt(meetings, 0), product(g, other), product(g, where(finite, other, 0)))};
+  };
+  give(index, cond(all(isfinite(other)), plain, silenced)[0]);
+}
 
 Backward::Backward(List<Value> outputs, List<Value> wrt) : builder_(wrt[0].builder()) {
   NodeId end = 0;
@@ -70,9 +99,11 @@ void Backward::run() {
       Cotangents& all = results[node.operands[0]];
       const Node source = y.operand(0).node();
       all.resize(source.region().outputs().size() - (source.op == Op::kLoop ? 1 : 0));
-      accumulate(all[node.attrs[0]], sum);
+      accumulate(all[node.as<attrs::Result>().index], sum);
     } else if (sum.value) {
-      apply_rule({*this, y, node, sum.value, sum.masked});
+      const Adjoint adjoint{*this, y, node, sum.value, sum.masked};
+      visit_op(node.op,
+               [&]<class Attrs>(std::type_identity<Attrs>) { Rules<Attrs>::gradient(adjoint); });
     }
   }
 }

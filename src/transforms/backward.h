@@ -44,7 +44,7 @@ class Backward {
 };
 
 // One node, with the cotangent of its result.
-struct Step {
+struct Adjoint {
   Backward& backward;
   Value y;
   Node node;
@@ -53,15 +53,14 @@ struct Step {
 
   Value operand(size_t index) const { return {y.builder(), node.operands[index]}; }
   bool wants(size_t index) const { return backward.wants(operand(index)); }
-  int axis(size_t attr = 0) const { return static_cast<int>(node.attrs[attr]); }
   void give(size_t index, Value term) const { backward.add(operand(index), {term, masked}); }
+  // Gives one of two operands the bilinear product(g, other operand), if it is wanted.
+  void give_product(size_t index, FunctionRef<Value(Value, Value)> product) const;
 };
 
 // g * factor, but exactly zero wherever g is.
 Value chain(Value g, Value factor);
 
-void apply_rule(const Step& step);
-void elementwise_rule(const Step& step);
 // These two take a cotangent for each result.
 void branch_rule(Backward& backward, Value branch, const Cotangents& results);
 void loop_rule(Backward& backward, Value loop, const Cotangents& results);

@@ -6,11 +6,11 @@
 namespace mind::transforms {
 
 // One value of the traced graph: with a leading batch axis, or shared by all rows.
-struct Rows {
+struct MaybeBatched {
   Value value;
   bool batched = false;
 };
-using RowsList = std::vector<Rows>;
+using BatchedValues = std::vector<MaybeBatched>;
 
 struct Batch {
   Builder& builder;
@@ -19,9 +19,9 @@ struct Batch {
   // it is really here; at least one is. Null where all are.
   Value live;
 
-  Value stacked(const Rows& rows) const;
+  Value stacked(const MaybeBatched& rows) const;
   // The rows that are not live get arbitrary results, and have no effects and no index errors.
-  RowsList run(const Graph& graph, const RowsList& arguments) const;
+  BatchedValues run(const Graph& graph, const BatchedValues& arguments) const;
 };
 
 // A batched value, with axes added after the batch so that each row has this rank.
@@ -29,10 +29,25 @@ Value with_row_rank(Value batched, int rank);
 // Row by row, `taken` where the flag holds and `otherwise` elsewhere.
 Value choose_rows(Value flags, Value taken, Value otherwise);
 
-// At least one operand is batched, and so is the result.
-Value batch_node(const Batch& batch, const Node& node, const RowsList& operands);
-RowsList batch_branch(const Batch& batch, const Node& node, const RowsList& operands);
-RowsList batch_loop(const Batch& batch, const Node& node, const RowsList& operands);
-void batch_effect(const Batch& batch, const Node& node, const RowsList& operands);
+// A node of which at least one operand is batched. Its batching rule gives a batched result.
+struct BatchedNode {
+  const Batch& batch;
+  const Node& node;
+  const BatchedValues& operands;
+
+  Value stacked(size_t index) const { return batch.stacked(operands[index]); }
+  // The primitive with these attributes, on the operands, each with a batch axis.
+  Value emit(const auto& attrs) const {
+    Values values;
+    for (const MaybeBatched& operand : operands) values.push_back(batch.stacked(operand));
+    return batch.builder.emit(attrs, values);
+  }
+  // The same node, where the batch is one more leading axis for it to broadcast.
+  Value emit_broadcasting(const BatchedValues& inputs) const;
+};
+
+BatchedValues batch_branch(const Batch& batch, const Node& node, const BatchedValues& operands);
+BatchedValues batch_loop(const Batch& batch, const Node& node, const BatchedValues& operands);
+void batch_effect(const Batch& batch, const Node& node, const BatchedValues& operands);
 
 }  // namespace mind::transforms

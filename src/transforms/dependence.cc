@@ -109,7 +109,8 @@ std::vector<size_t> region_operand_order(const Node& node) {
     listed[position] = true;
   };
   if (node.op == Op::kLoop) {
-    for (int64_t i = 0; i < node.attrs[0]; ++i) list(kFirstCarriedOperand + i);
+    const int64_t carried = node.as<attrs::Loop>().carried_count;
+    for (int64_t i = 0; i < carried; ++i) list(kFirstCarriedOperand + i);
   }
   // Captures are listed in the order of staging, so go by where the regions first use them. Both
   // ops have one more operand than their regions have parameters.

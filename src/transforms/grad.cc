@@ -25,7 +25,7 @@ bool has_copy_in_regions(const Node& node, const Node& constant) {
       const Node& inner = (*region)[id];
       const bool is_copy = inner.op == constant.op && inner.payload == constant.payload &&
                            inner.site == constant.site &&
-                           std::ranges::equal(inner.attrs, constant.attrs);
+                           std::ranges::equal(inner.attr_words, constant.attr_words);
       if (is_copy || has_copy_in_regions(inner, constant)) return true;
     }
   }

@@ -1,5 +1,5 @@
 // Reverse-mode differentiation of what has been staged. It stages more nodes on the same builder,
-// so its results can be differentiated in turn. docs/autodiff.md has the rules.
+// so its results can be differentiated in turn. docs/reference/autodiff.md has the rules.
 #pragma once
 
 #include "ir/builder.h"

@@ -86,7 +86,7 @@ class History {
         body_(loop.node().region()),
         arguments_(region_arguments(loop)),
         trips_(loop.operand(0)),
-        bound_(loop.node().attrs[1]) {
+        bound_(loop.node().as<attrs::Loop>().trip_bound) {
     const bool runs_all_trips =
         is_always_true(loop.operand(1).node()) && is_always_true(body_[body_.outputs()[0]]);
     saved_ = carried_among(needed);

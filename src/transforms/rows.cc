@@ -5,68 +5,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ir/rules.h"
+
 namespace mind::transforms {
 namespace {
-
-constexpr int kMixed = -2;
-
-int unless_along(int64_t working_axis, int axis) { return axis == working_axis ? kMixed : axis; }
-
-int through_reshape(const Shape& from, int axis, const Shape& to, int result_axis) {
-  const bool stays_outermost =
-      result_axis >= 0 && from.product(0, axis) == to.product(0, result_axis);
-  return stays_outermost ? result_axis : kMixed;
-}
-
-// A table [B..., P..., n, Q...] and indices [B..., I...] pick [B..., P..., I..., Q...].
-int through_indexing(const Graph& graph, const Node& node, size_t operand, int axis) {
-  const auto indexed = static_cast<int>(node.attrs[0]);
-  const auto batch_axes = static_cast<int>(node.attrs[1]);
-  const int index_axes = graph[node.operands[1]].shape().size() - batch_axes;
-  const bool gathers = node.op == Op::kGather;
-  if (operand == 0) {
-    return gathers && axis > indexed ? axis + index_axes - 1 : unless_along(indexed, axis);
-  }
-  if (operand == 1) {
-    if (axis < batch_axes) return axis;
-    return gathers ? indexed + axis - batch_axes : kMixed;
-  }
-  if (axis < indexed) return axis;
-  return axis < indexed + index_axes ? kMixed : axis - index_axes + 1;
-}
-
-// Where the rows along `axis` of an operand lie in the result. A reshape can only confirm the axis
-// that the result's shapes suggest.
-int through(const Graph& graph, const Node& node, size_t operand, int axis, int suggested) {
-  const Shape& from = graph[node.operands[operand]].shape();
-  const auto attrs = node.attrs;
-  const int aligned = axis + node.shape().size() - from.size();
-  switch (node.op) {
-    case Op::kElementwise:
-    case Op::kBroadcast:
-    case Op::kContiguous:
-    case Op::kIdentity:
-    case Op::kStopGradient: return aligned;
-    case Op::kReduce: return axis < attrs[1] ? axis : axis >= attrs[2] ? aligned : kMixed;
-    case Op::kCumSum:
-    case Op::kArgSort:
-    case Op::kConcat: return unless_along(attrs[0], axis);
-    case Op::kMatMul: return axis == from.size() - (operand == 0 ? 1 : 2) ? kMixed : aligned;
-    case Op::kConv: return operand == 0 && axis == 0 ? 0 : kMixed;
-    case Op::kReshape: return through_reshape(from, axis, node.shape(), suggested);
-    case Op::kTranspose: return static_cast<int>(std::ranges::find(attrs, axis) - attrs.begin());
-    case Op::kSlice: {
-      const auto cut = attrs.subspan(3 * static_cast<size_t>(axis), 3);
-      return cut[0] == 0 && cut[1] == from[axis] && cut[2] == 1 ? axis : kMixed;
-    }
-    case Op::kWindows: return axis > attrs[0] ? aligned : unless_along(attrs[0], axis);
-    case Op::kOverlapAdd: return axis < attrs[0] ? axis : axis > attrs[0] + 1 ? aligned : kMixed;
-    case Op::kPad: return node.shape()[axis] == from[axis] ? axis : kMixed;
-    case Op::kGather:
-    case Op::kScatter: return through_indexing(graph, node, operand, axis);
-    default: return kMixed;
-  }
-}
 
 bool same_elements(const Constant& a, const Constant& b) {
   return a.type() == b.type() &&
@@ -78,12 +20,10 @@ bool same_elements(const Constant& a, const Constant& b) {
 bool same_attributes(const Node& a, const Node& b, int axis) {
   if (a.op == Op::kParam || a.op == Op::kReshape || a.op == Op::kBroadcast) return true;
   if (a.op == Op::kConstant) return same_elements(a.payload->constant, b.payload->constant);
-  if (a.attrs.size() != b.attrs.size()) return false;
-  for (int i = 0; i < std::ssize(a.attrs); ++i) {
-    const bool counts_rows = a.op == Op::kSlice && i == 3 * axis + 1;
-    if (a.attrs[i] != b.attrs[i] && !counts_rows) return false;
-  }
-  return true;
+  if (a.op != Op::kSlice || axis == kNoRows) return std::ranges::equal(a.attr_words, b.attr_words);
+  const auto one = a.as<attrs::Slice>();
+  const auto other = b.as<attrs::Slice>();
+  return one.starts == other.starts && one.steps == other.steps;
 }
 
 class Matcher {
@@ -104,13 +44,13 @@ class Matcher {
 
  private:
   int axis_of(const TensorType& a, const TensorType& b) const {
-    if (a.dtype != b.dtype || a.shape.size() != b.shape.size()) return kMixed;
+    if (a.dtype != b.dtype || a.shape.size() != b.shape.size()) return kMixedRows;
     int found = kNoRows;
     for (int axis = 0; axis < a.shape.size(); ++axis) {
       if (a.shape[axis] == b.shape[axis]) continue;
       const bool scales = a.shape[axis] % larger_rows_ == 0 &&
                           a.shape[axis] / larger_rows_ * smaller_rows_ == b.shape[axis];
-      if (!scales || found != kNoRows) return kMixed;
+      if (!scales || found != kNoRows) return kMixedRows;
       found = axis;
     }
     return found;
@@ -123,7 +63,7 @@ class Matcher {
       RowAxes::Twin& twin = twins[in_a[i]];
       if (twin.node != kNoNode && twin.node != in_b[i]) return false;
       twin = {in_b[i], axis_of(*a[in_a[i]].type, *b[in_b[i]].type)};
-      if (twin.axis == kMixed) return false;
+      if (twin.axis == kMixedRows) return false;
     }
     return true;
   }
@@ -154,7 +94,11 @@ class Matcher {
     for (size_t i = 0; i < node.operands.size(); ++i) {
       const int operand_axis = twins[node.operands[i]].axis;
       if (operand_axis == kNoRows) continue;
-      if (through(a, node, i, operand_axis, axis) != axis) return false;
+      const RowsInOperand rows{a, node, i, operand_axis, axis};
+      const auto rule = [&]<class Attrs>(std::type_identity<Attrs>) {
+        return Rules<Attrs>::row_axis(rows);
+      };
+      if (visit_op(node.op, rule) != axis) return false;
       explains_rows = true;
     }
     return axis == kNoRows || explains_rows;

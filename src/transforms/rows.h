@@ -9,6 +9,21 @@
 namespace mind::transforms {
 
 inline constexpr int kNoRows = -1;
+inline constexpr int kMixedRows = -2;
+
+// One operand of a node holds rows along `axis`.
+struct RowsInOperand {
+  const Graph& graph;
+  const Node& node;
+  size_t operand;
+  int axis;
+  int expected;  // The axis of the result whose extent follows the number of rows, or kNoRows.
+
+  const Shape& operand_shape() const { return graph[node.operands[operand]].shape(); }
+  // The axis of the result that is as far from the last one.
+  int from_the_end() const { return axis + node.shape().size() - operand_shape().size(); }
+  int unless_along(int working_axis) const { return axis == working_axis ? kMixedRows : axis; }
+};
 
 // The axis along which each tensor holds the rows, or kNoRows if all rows share the tensor. On an
 // input a row is one position of that axis. Elsewhere it may be several in a run, as after

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "ir/rules.h"
 #include "ops/make.h"
 #include "ops/shape.h"
 #include "transforms/batching.h"
@@ -9,22 +10,40 @@
 namespace mind {
 namespace transforms {
 
-Value Batch::stacked(const Rows& rows) const {
+Value with_row_rank(Value batched, int rank) {
+  Shape shape = batched.shape();
+  while (shape.size() <= rank) shape = shape.inserted(1, 1);
+  return prim::reshape(batched, shape);
+}
+
+Value choose_rows(Value flags, Value taken, Value otherwise) {
+  return ops::where(with_row_rank(flags, taken.rank() - 1), taken, otherwise);
+}
+
+Value BatchedNode::emit_broadcasting(const BatchedValues& inputs) const {
+  Values values;
+  for (const auto& [value, batched] : inputs) {
+    values.push_back(batched ? with_row_rank(value, node.shape().size()) : value);
+  }
+  return batch.builder.emit_like(node, values);
+}
+
+Value Batch::stacked(const MaybeBatched& rows) const {
   if (rows.batched) return rows.value;
   return prim::broadcast(rows.value, rows.value.shape().inserted(0, size));
 }
 
-RowsList Batch::run(const Graph& graph, const RowsList& arguments) const {
-  RowsList values(graph.size());
+BatchedValues Batch::run(const Graph& graph, const BatchedValues& arguments) const {
+  BatchedValues values(graph.size());
   for (size_t i = 0; i < arguments.size(); ++i) values[graph.params()[i]] = arguments[i];
-  std::unordered_map<NodeId, RowsList> results;
-  RowsList operands;
+  std::unordered_map<NodeId, BatchedValues> results;
+  BatchedValues operands;
   Values shared;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (node.op == Op::kParam) continue;
     if (node.op == Op::kResult) {
-      values[id] = results[node.operands[0]][node.attrs[0]];
+      values[id] = results[node.operands[0]][node.as<attrs::Result>().index];
       continue;
     }
     const SiteScope scope(builder, node.site);
@@ -41,10 +60,14 @@ RowsList Batch::run(const Graph& graph, const RowsList& arguments) const {
     } else if (shared.size() == operands.size()) {
       values[id] = {builder.emit_like(node, shared)};
     } else {
-      values[id] = {batch_node(*this, node, operands), true};
+      const BatchedNode rows{*this, node, operands};
+      const auto rule = [&]<class Attrs>(std::type_identity<Attrs>) {
+        return Rules<Attrs>::batch(rows);
+      };
+      values[id] = {visit_op(node.op, rule), true};
     }
   }
-  RowsList outputs;
+  BatchedValues outputs;
   for (const NodeId output : graph.outputs()) outputs.push_back(values[output]);
   return outputs;
 }
@@ -65,7 +88,7 @@ T entry_for(List<T> axes, size_t index, size_t count, std::string_view what) {
 
 Values vmap(FunctionRef<Values(List<Value>)> function, List<Value> arguments,
             List<MappedAxis> in_axes, List<int64_t> out_axes) {
-  transforms::RowsList inputs;
+  transforms::BatchedValues inputs;
   std::vector<size_t> mapped;
   std::vector<TensorType> row_types;
   for (size_t i = 0; i < arguments.size(); ++i) {

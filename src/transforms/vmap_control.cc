@@ -8,14 +8,14 @@ namespace {
 
 using namespace ops;
 
-Flags batched_among(const RowsList& list) {
+Flags batched_among(const BatchedValues& list) {
   Flags flags;
-  for (const Rows& rows : list) flags.push_back(rows.batched);
+  for (const MaybeBatched& rows : list) flags.push_back(rows.batched);
   return flags;
 }
 
 // The values, each with a batch axis exactly where its flag is set.
-Values as_flagged(const Batch& batch, const RowsList& list, const Flags& batched) {
+Values as_flagged(const Batch& batch, const BatchedValues& list, const Flags& batched) {
   Values values;
   for (size_t i = 0; i < list.size(); ++i) {
     MIND_CHECK(batched[i] || !list[i].batched);
@@ -24,8 +24,8 @@ Values as_flagged(const Batch& batch, const RowsList& list, const Flags& batched
   return values;
 }
 
-RowsList with_flags(List<Value> values, const Flags& batched, size_t first_flag = 0) {
-  RowsList list;
+BatchedValues with_flags(List<Value> values, const Flags& batched, size_t first_flag = 0) {
+  BatchedValues list;
   for (size_t i = 0; i < values.size(); ++i) list.push_back({values[i], batched[first_flag + i]});
   return list;
 }
@@ -37,13 +37,15 @@ Value among_live(const Batch& batch, Value flags) {
 // Cheap, and harmless to run even if no row takes it.
 bool is_only_elementwise(const Graph& graph) {
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].op > Op::kElementwise && !is_view(graph[id].op)) return false;
+    const Op op = graph[id].op;
+    if (role_of(op) != Role::kLeaf && op != Op::kElementwise && !is_view(op)) return false;
   }
   return true;
 }
 
 // One side of a branch, for the rows that take it.
-Values run_side(const Batch& batch, Value takers, const Graph& side, const RowsList& arguments) {
+Values run_side(const Batch& batch, Value takers, const Graph& side,
+                const BatchedValues& arguments) {
   const Batch inner{batch.builder, batch.size, among_live(batch, takers)};
   const auto run = [&] {
     return as_flagged(inner, inner.run(side, arguments), Flags(side.outputs().size(), true));
@@ -61,10 +63,10 @@ Values run_side(const Batch& batch, Value takers, const Graph& side, const RowsL
 
 // The rows stop at different times: the loop goes on while any is running, and those that have
 // stopped keep their values.
-RowsList diverging_loop(const Batch& batch, const Node& node, const RowsList& operands) {
+BatchedValues diverging_loop(const Batch& batch, const Node& node, const BatchedValues& operands) {
   const Graph& body = node.region();
   const size_t count = body.outputs().size() - kFirstCarriedInRegion;
-  const Rows& trips = operands[0];
+  const MaybeBatched& trips = operands[0];
   // The flags of the running rows are carried first.
   Values carried{among_live(batch, batch.stacked(operands[1]) & gt(trips.value, 0))};
   for (size_t i = 0; i < count; ++i)
@@ -75,10 +77,10 @@ RowsList diverging_loop(const Batch& batch, const Node& node, const RowsList& op
   const Region trip = batch.builder.trace(params, [&](List<Value> given) {
     const Value running = given[1];
     const List<Value> old = given.subspan(2);
-    RowsList arguments(operands.begin() + 1, operands.end());
+    BatchedValues arguments(operands.begin() + 1, operands.end());
     arguments[0] = {given[0]};
     for (size_t i = 0; i < count; ++i) arguments[kFirstCarriedInRegion + i] = {old[i], true};
-    const RowsList outputs = Batch{batch.builder, batch.size, running}.run(body, arguments);
+    const BatchedValues outputs = Batch{batch.builder, batch.size, running}.run(body, arguments);
     const Value still_running = running & outputs[0].value & lt(given[0] + 1, trips.value);
     Values next{any(still_running), still_running};
     for (size_t i = 0; i < count; ++i) {
@@ -88,19 +90,20 @@ RowsList diverging_loop(const Batch& batch, const Node& node, const RowsList& op
     return next;
   });
   const Value most_trips = trips.batched ? max(trips.value) : trips.value;
-  const Values results = prim::loop(most_trips, any(carried[0]), carried, trip, node.attrs[1]);
+  const Values results =
+      prim::loop(most_trips, any(carried[0]), carried, trip, node.as<attrs::Loop>().trip_bound);
   return with_flags(std::span(results).subspan(1), Flags(count, true));
 }
 
 }  // namespace
 
-RowsList batch_branch(const Batch& batch, const Node& node, const RowsList& operands) {
+BatchedValues batch_branch(const Batch& batch, const Node& node, const BatchedValues& operands) {
   const auto [condition, diverges] = operands[0];
-  const RowsList arguments(operands.begin() + 1, operands.end());
+  const BatchedValues arguments(operands.begin() + 1, operands.end());
   if (diverges) {
     const Values taken = run_side(batch, condition, node.region(0), arguments);
     const Values otherwise = run_side(batch, ~condition, node.region(1), arguments);
-    RowsList results;
+    BatchedValues results;
     for (size_t i = 0; i < taken.size(); ++i) {
       results.push_back({choose_rows(condition, taken[i], otherwise[i]), true});
     }
@@ -117,10 +120,10 @@ RowsList batch_branch(const Batch& batch, const Node& node, const RowsList& oper
                     batched);
 }
 
-RowsList batch_loop(const Batch& batch, const Node& node, const RowsList& operands) {
+BatchedValues batch_loop(const Batch& batch, const Node& node, const BatchedValues& operands) {
   const Graph& body = node.region();
   const size_t own_params = body.outputs().size();
-  RowsList arguments(operands.begin() + 1, operands.end());
+  BatchedValues arguments(operands.begin() + 1, operands.end());
   bool go_is_batched = false;
   const Flags batched = spread_forward(body, batched_among(arguments), Paths::kAll, &go_is_batched);
   if (go_is_batched || operands[0].batched || operands[1].batched) {
@@ -135,11 +138,12 @@ RowsList batch_loop(const Batch& batch, const Node& node, const RowsList& operan
     return as_flagged(batch, batch.run(body, arguments), batched);
   });
   const List<Value> carried = std::span<const Value>(first).subspan(kFirstCarriedInRegion);
-  return with_flags(prim::loop(operands[0].value, operands[1].value, carried, trip, node.attrs[1]),
+  return with_flags(prim::loop(operands[0].value, operands[1].value, carried, trip,
+                               node.as<attrs::Loop>().trip_bound),
                     batched, kFirstCarriedInRegion);
 }
 
-void batch_effect(const Batch& batch, const Node& node, const RowsList& operands) {
+void batch_effect(const Batch& batch, const Node& node, const BatchedValues& operands) {
   Builder& builder = batch.builder;
   if (node.op == Op::kAssert) {
     const Value holds = operands[0].value;

@@ -26,7 +26,8 @@ std::string graph_key(const Graph& graph, const Keys& param_keys) {
 // The operands of a branch or loop that come before its captures, whose order follows staging.
 size_t ordered_operands(const Node& node) {
   if (node.op == Op::kIf) return 1;
-  return node.op == Op::kLoop ? kFirstCarriedOperand + node.attrs[0] : node.operands.size();
+  return node.op == Op::kLoop ? kFirstCarriedOperand + node.as<attrs::Loop>().carried_count
+                              : node.operands.size();
 }
 
 std::string expression_of(const Node& node, const Keys& keys) {
@@ -37,7 +38,7 @@ std::string expression_of(const Node& node, const Keys& keys) {
   std::string text = cat(label_of(node), ' ', *node.type);
   // The label and the type stand for the attributes that are enumerators.
   if (node.op != Op::kElementwise) {
-    for (const int64_t attr : node.attrs.subspan(node.op == Op::kReduce ? 1 : 0)) {
+    for (const int64_t attr : node.attr_words.subspan(node.op == Op::kReduce ? 1 : 0)) {
       text += cat(' ', attr);
     }
   }
@@ -79,7 +80,7 @@ Keys region_param_keys(const Node& node, const Keys& keys) {
     std::ranges::sort(captured);
     for (const std::string& key : captured) start += key;
     start = key_of(start);
-    for (int64_t i = 0; i < kFirstCarriedInRegion + node.attrs[0]; ++i) {
+    for (int64_t i = 0; i < kFirstCarriedInRegion + node.as<attrs::Loop>().carried_count; ++i) {
       params.push_back(key_of(cat("carried ", i, ' ', start)));
     }
   }

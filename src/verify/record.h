@@ -1,4 +1,5 @@
-// What one machine computed, for another to compare with. docs/reproducibility.md gives the format.
+// What one machine computed, for another to compare with. docs/reference/formats.md gives the
+// format.
 #pragma once
 
 #include <map>

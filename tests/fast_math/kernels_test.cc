@@ -39,9 +39,9 @@ class FastKernels : public testing::Test {
                            const Guarded<T>& bias, const std::vector<double>& expected,
                            int64_t depth, double bound) {
     const Guarded<T> result(expected.size());
-    const Guarded<std::byte> scratch(round_up(kernel.scratch_bytes(), 64));
+    const Guarded<uint8_t> scratch(round_up(kernel.scratch_bytes(), 64));
     std::ranges::fill(result.values, NAN);
-    std::ranges::fill(scratch.values, std::byte{0xff});
+    std::ranges::fill(scratch.values, uint8_t{0xff});
     std::byte* const arguments[] = {a.bytes(), b.bytes(), result.bytes(), bias.bytes()};
     kernel.run({arguments, scratch.bytes()});
     bound *= std::numeric_limits<T>::epsilon() * std::sqrt(depth);

@@ -6,6 +6,7 @@
 #include "fuzz/running.h"
 #include "lang/builtins/builtin.h"
 #include "lang/module.h"
+#include "ops/schema.h"
 #include "runtime/executable.h"
 
 namespace mind::fuzz {
@@ -205,15 +206,20 @@ class Mutator {
   std::string any_call() {
     const lang::Builtin& builtin = any_builtin();
     std::string call = cat(builtin.name, '(');
-    for (std::string_view rest = builtin.parameters; !rest.empty();) {
-      const std::string_view parameter = rest.substr(0, rest.find(' '));
-      rest.remove_prefix(std::min(parameter.size() + 1, rest.size()));
-      if (!parameter.ends_with('?')) {
+    const auto add = [&](std::string_view name, bool is_optional) {
+      if (!is_optional) {
         call += cat(call.ends_with('(') || dice_.one_in(2) ? "$" : dice_.pick(kValues), ", ");
       } else if (dice_.one_in(3)) {
-        const std::string_view name = parameter.substr(0, parameter.find_first_of("|?"));
         call += cat(name, '=', name == "dtype" ? "`" : dice_.pick(kValues), ", ");
       }
+    };
+    for (std::string_view rest = builtin.parameters; !rest.empty();) {
+      const std::string_view word = ops::take_until(rest, ' ');
+      add(word.substr(0, word.find_first_of("|?")), word.ends_with('?'));
+    }
+    if (builtin.parameters.empty()) {
+      const ops::Signature signature(builtin.op->signature);
+      for (const ops::Parameter& each : signature.all()) add(each.name(), !each.fallback.empty());
     }
     return call + ')';
   }

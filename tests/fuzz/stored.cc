@@ -38,7 +38,7 @@ GraphPtr mutated(const Graph& graph, Dice& dice) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     Node node = graph[id];
     std::vector<NodeId> operands(node.operands.begin(), node.operands.end());
-    std::vector<int64_t> attrs(node.attrs.begin(), node.attrs.end());
+    std::vector<int64_t> attrs(node.attr_words.begin(), node.attr_words.end());
     PayloadPtr payload;
     if (has_regions(node.op) && dice.one_in(3)) {
       std::vector<GraphPtr> regions = node.payload->regions;
@@ -58,7 +58,7 @@ GraphPtr mutated(const Graph& graph, Dice& dice) {
         return node.op == Op::kElementwise ? dice.below(kScalarOpCount) : dice.integer(old);
       });
     }
-    node.attrs = attrs;
+    node.attr_words = attrs;
     copy->append(node, operands);
   }
   std::vector<NodeId> outputs = graph.outputs();

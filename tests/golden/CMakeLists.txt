@@ -1,6 +1,6 @@
 # The core build serves one emulated run, so all but its kernels trade speed for build time.
 if(MIND_CORE_ONLY)
-  foreach(folder base cpu ir ops transforms passes plan lang runtime)
+  foreach(folder base cpu ir ops transforms passes plan primitives lang runtime)
     get_target_property(type mind_${folder} TYPE)
     if(type STREQUAL STATIC_LIBRARY)
       if(folder MATCHES "base|cpu")

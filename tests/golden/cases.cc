@@ -3,7 +3,8 @@
 #include <random>
 
 #include "ir/primitives.h"
-#include "ops/nn.h"
+#include "ops/normalization.h"
+#include "ops/softmax.h"
 
 namespace mind::golden {
 namespace {

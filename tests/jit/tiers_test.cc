@@ -14,7 +14,9 @@
 #include <thread>
 
 #include "cpu/jit/code_memory.h"
+#include "ops/attention.h"
 #include "ops/ops.h"
+#include "ops/recurrent.h"
 #include "runtime/executable.h"
 #include "support/errors.h"
 
@@ -348,18 +350,18 @@ TEST(Tiles, FuseProductsWithWhatFollowsThem) {
   });
   check_tiles([](Sample& s) {
     const Shape shape{32, 20, 16};
-    return ops::attention(s.input(shape), s.input(shape), s.input(shape), {s.input({20, 20})});
+    return ops::attend(s.input(shape), s.input(shape), s.input(shape), {s.input({20, 20})}).output;
   });
   check_tiles([](Sample& s) {
     const Value image = s.input({32, 12, 12, 8});
-    const Value filtered = ops::conv2d(image, s.weights({3, 3, 8, 8}), {}, ops::Padding::kSame);
+    const Value filtered = prim::conv(image, s.weights({3, 3, 8, 8}), {{1, 1, 1, 1}, {1, 1, 1, 1}});
     return ops::relu(image + filtered);
   });
 }
 
 TEST(Tiles, FusePoolingWithTheConvBeforeIt) {
   check_tiles([](Sample& s) {
-    const Value filtered = ops::conv2d(s.input({32, 14, 14, 2}), s.weights({3, 3, 2, 8}));
+    const Value filtered = prim::conv(s.input({32, 14, 14, 2}), s.weights({3, 3, 2, 8}), {});
     return ops::max_pool(ops::tanh(filtered), {{}, {}});
   });
 }

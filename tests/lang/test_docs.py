@@ -28,6 +28,13 @@ def test_every_builtin_is_in_the_manual():
     tables = "".join(path.read_text() for path in (ROOT / "src/lang/builtins").glob("*.cc"))
     rows = "".join(re.findall(r"kBuiltins\[\] = \{(.*?)\n\};", tables, re.DOTALL))
     names = set(re.findall(r'^    \{"(\w+)",', rows, re.MULTILINE))
-    assert len(names) > 100
+    assert len(names) > 50
     manual = LANGUAGE + (ROOT / "docs/reference/ops.md").read_text()
     assert names <= set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", manual))))
+
+
+def test_the_manual_lists_the_builtins_that_have_precedence():
+    source = (ROOT / "src/lang/builtins/builtin.cc").read_text()
+    in_source = re.search(r"kWithPrecedence =(.*?);", source, re.DOTALL)[1]
+    in_manual = re.search(r"### Reusing a name.*?```text(.*?)```", LANGUAGE, re.DOTALL)[1]
+    assert re.findall(r"\w+", in_source) == in_manual.split()

@@ -70,9 +70,9 @@ class Products : public testing::Test {
   static void expect_result(const Kernel& kernel, std::byte* a, std::byte* b, std::byte* bias,
                             const std::vector<T>& expected) {
     const Guarded<T> result(expected.size());
-    const Guarded<std::byte> scratch(round_up(kernel.scratch_bytes(), 64));
+    const Guarded<uint8_t> scratch(round_up(kernel.scratch_bytes(), 64));
     std::ranges::fill(result.values, T{77});
-    std::ranges::fill(scratch.values, std::byte{0xff});
+    std::ranges::fill(scratch.values, uint8_t{0xff});
     std::byte* const arguments[] = {a, b, result.bytes(), bias};
     kernel.run({arguments, scratch.bytes()});
     for (size_t i = 0; i < expected.size(); ++i) {

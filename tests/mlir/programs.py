@@ -50,7 +50,7 @@ def harness_program(folder, part, parts):
                 for name, arg in zip("abcde", makers, strict=False)
             }
             result = np.asarray(row.reference(*args.values()))
-            function = f"f{len(items)}"
+            function = f"case{len(items)}"
             items.append(harness.define(function, row, args, result, "f32"))
             names = {f"{function}_{name}": x for name, x in args.items()}
             results.append(call := f"{function}({', '.join(names)})")

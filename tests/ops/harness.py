@@ -1,14 +1,24 @@
-"""Checks one expression: its value, its first and second gradients, and vmap of it."""
+"""Checks one expression: its value, two gradients, vmap of it, and its bits from Python."""
 
 import itertools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import mindc
 import numpy as np
 from conftest import run_mind
+from mindc import flow
+from ops.references import assigned
 
-DTYPES = {"float64": "f64", "float32": "f32", "int64": "i64", "int32": "i32", "bool": "bool"}
+DTYPES = {
+    "float64": "f64",
+    "float32": "f32",
+    "float16": "f16",
+    "int64": "i64",
+    "int32": "i32",
+    "bool": "bool",
+}
 BATCH = 3
 
 
@@ -40,13 +50,15 @@ def bools(*shape):
 class Row:
     """An expression of a, b, c..., in which F is the float dtype, and NumPy's answer to it.
 
-    Each case lists the arguments. A bare shape means `real` numbers.
+    Each case lists the arguments. A bare shape means `real` numbers. `python` is needed
+    only where Python spells the call otherwise.
     """
 
     expression: str
     reference: Callable
     cases: list
     tolerance: float = 1e-12
+    python: str = ""
 
 
 def type_of(array, dtype=None):
@@ -200,9 +212,37 @@ def expect_batches(program, args, expression, model):
         program.expect(f"stack([{batched}, stack([{rows}])])", type_of(both), halves_match)
 
 
+def makers_of(case):
+    return dict(zip("abcde", (x if isinstance(x, Arg) else real(*x) for x in case), strict=False))
+
+
+def in_python(expression):
+    """The spellings that differ between the languages for every op."""
+    expression = re.sub(r"\)\.(\d)", r")[\1]", expression)
+    return re.sub(r"^(.*) as (\w+)$", r"astype(\1, \2)", expression)
+
+
+def check_python_bits(row, case, dtype):
+    """`.mind`, Python at once and a Python kernel all give one result."""
+    rng = np.random.default_rng(1)
+    drawn = {name: np.asarray(arg.draw(rng, arg.shape)) for name, arg in makers_of(case).items()}
+    args = {name: x.astype(dtype) if is_float(x) else x for name, x in drawn.items()}
+    params = ", ".join(f"{name}: {type_of(x)}" for name, x in args.items())
+    body = re.sub(r"\bF\b", DTYPES[dtype], row.expression)
+    expected = np.asarray(mindc.compile(f"fn main({params}) {{ {body} }}")(**args))
+    words = {"true": True, "false": False, "Same": "same", "Custom": list, "F": dtype}
+    words |= {"INFINITY": np.inf, "assigned": assigned, "s_": np.s_}
+    names = {**vars(flow), **words, **{short: long for long, short in DTYPES.items()}}
+    function = eval(f"lambda {', '.join(args)}: {row.python or in_python(row.expression)}", names)
+    for way in (function, flow.kernel(function)):
+        result = np.asarray(way(*map(flow.Bunch, args.values())))
+        np.testing.assert_array_equal(result, expected, strict=True)
+        assert same_bits(*(np.where(x != x, x.dtype.type(0), x) for x in (result, expected)))
+
+
 def check_case(row, case):
     rng = np.random.default_rng(0)
-    makers = dict(zip("abcde", (x if isinstance(x, Arg) else real(*x) for x in case), strict=False))
+    makers = makers_of(case)
     args = {name: np.asarray(arg.draw(rng, arg.shape)) for name, arg in makers.items()}
     result = np.asarray(row.reference(*args.values()))
 

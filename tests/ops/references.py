@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 erf = np.vectorize(math.erf, otypes=[float])
 
@@ -46,6 +47,51 @@ def conv2d(x, w, groups=1, **geometry):
     patches = np.split(windows(x, w.shape[:2], **geometry), groups, -1)
     parts = zip(patches, np.split(w, groups, -1), strict=True)
     return np.concatenate([np.tensordot(patch, filters, 3) for patch, filters in parts], -1)
+
+
+def conv(x, w, stride=1, pad=0):
+    """Any number of spatial axes."""
+    count = w.ndim - 2
+    x = np.pad(x, [(0, 0), *[(pad, pad)] * count, (0, 0)])
+    patches = sliding_window_view(x, w.shape[:count], tuple(range(1, count + 1)))
+    patches = patches[:, *[slice(None, None, stride)] * count]
+    return np.tensordot(np.moveaxis(patches, count + 1, -1), w, count + 1)
+
+
+def conv_transpose(x, w, stride, before=0, after=0):
+    """Each element adds a copy of the filter. A negative amount adds zeros."""
+    extents = (np.array(x.shape[1:-1]) - 1) * stride + w.shape[:-2]
+    y = np.zeros((len(x), *(extents + max(-after, 0)), w.shape[-2]))
+    for position in np.ndindex(x.shape[1:-1]):
+        box = [slice(p * stride, p * stride + n) for p, n in zip(position, w.shape, strict=False)]
+        y[:, *box] += np.einsum("ni,...oi->n...o", x[:, *position], w)
+    return y[:, *[slice(before, extent - after) for extent in extents]]
+
+
+def resize_line(x, size, align_corners=False):
+    """Linear, on [batch, length, channels]."""
+    length = x.shape[1]
+    middles = (np.arange(size) + 0.5) * length / size - 0.5
+    places = np.linspace(0, length - 1, size) if align_corners else middles
+    return np.apply_along_axis(lambda line: np.interp(places, range(length), line), 1, x)
+
+
+def rotated(x, angles, interleaved=False):
+    pairs = angles.shape[-1]
+    first = np.arange(pairs) * (2 if interleaved else 1)
+    second = first + (1 if interleaved else pairs)
+    turned = (x[..., first] + 1j * x[..., second]) * np.exp(1j * angles)
+    return assigned(assigned(x, (..., first), turned.real), (..., second), turned.imag)
+
+
+def rnn(x, w, u, lengths):
+    """Each sequence of the batch on its own, backwards."""
+    outputs = np.zeros((*x.shape[:2], len(u)))
+    for row, length in enumerate(lengths):
+        h = np.zeros(len(u))
+        for t in reversed(range(length)):
+            outputs[t, row] = h = np.tanh(x[t, row] @ w + h @ u)
+    return outputs
 
 
 def gru(x, w, u, b=0, d=0, h=0, resets_first=False):

@@ -1,5 +1,7 @@
 """Each function of `flow`, and NumPy's own on traced values, against float64 NumPy and SciPy."""
 
+import re
+
 import mindc
 import numpy as np
 import pytest
@@ -39,31 +41,31 @@ UNARY = {
     "contiguous": np.copy,
 }
 NUMPY_CODE = """
-np.sqrt(abs(x)) + np.log(x * x) + np.log1p(y * y) + 2**x + (+x) ** 3 + x // y + x % y
-np.exp2(x) + np.log2(x * x) + np.log10(y * y) + np.sinh(x) + np.cosh(x) + np.logaddexp(x, y)
-np.arcsin(x / 4) + np.arccos(x / 4) + np.arctanh(x / 4) + np.deg2rad(x) + np.rad2deg(y / 99)
-np.clip(x, -0.5, 0.5) + x.clip(min=0) + np.clip(x, None, y) + np.round(x, 1) + np.fmod(x, y)
-np.logical_xor(x > 0, np.logical_not(y > 0)) | np.isclose(x, y, atol=0.5)
-np.mean(x, 0) + np.std(x, axis=0, ddof=1) + np.var(x, 0) + np.amax(x, 0) + np.add.reduce(x)
-np.average(x, 1, weights=y[0] ** 2) + np.linalg.norm(x, axis=1) + np.linalg.norm(x[0], 1)
-np.cumsum(x, 1) + np.sort(x) + np.argsort(y, 0, "stable") + np.roll(x, 1, 1)
-np.concatenate([x, y], 1)[:, ::2] + np.stack([x, y], 2)[..., 1] + np.split(x, 2, 1)[1][:, :1]
-np.vstack([x, y[0]]) + np.hstack([x.T, y.T[:, :1]]) + np.column_stack([x[0], y.T])
+np.sqrt(abs(x)); np.log(x * x); np.log1p(y * y); 2**x; (+x) ** 3; x // y; x % y
+np.exp2(x); np.log2(x * x); np.log10(y * y); np.sinh(x); np.cosh(x); np.logaddexp(x, y)
+np.arcsin(x / 4); np.arccos(x / 4); np.arctanh(x / 4); np.deg2rad(x); np.rad2deg(y / 99)
+np.clip(x, -0.5, 0.5); x.clip(min=0); np.clip(x, None, y); np.round(x, 1); np.fmod(x, y)
+np.logical_xor(x > 0, np.logical_not(y > 0)); np.isclose(x, y, atol=0.5)
+np.mean(x, 0); np.std(x, axis=0, ddof=1); np.var(x, 0); np.amax(x, 0); np.add.reduce(x)
+np.average(x, 1, weights=y[0] ** 2); np.linalg.norm(x, axis=1); np.linalg.norm(x[0], 1)
+np.cumsum(x, 1); np.sort(x); np.argsort(y, 0, "stable"); np.roll(x, 1, 1)
+np.concatenate([x, y], 1)[:, ::2]; np.stack([x, y], 2)[..., 1]; np.split(x, 2, 1)[1][:, :1]
+np.vstack([x, y[0]]); np.hstack([x.T, y.T[:, :1]]); np.column_stack([x[0], y.T])
 np.tile(x, (2, 1, 2))
 np.subtract.outer(x, y[0])
 np.nan_to_num(np.where(x > 0, x, np.nan) + np.where(y > 0, y, -np.inf), nan=2, neginf=3)
-np.repeat(x, [1, 0, 2], 0) + np.repeat(x, 2)[:4] + np.take(x, [0, 5, -1, 2])
-np.pad(x, ((1, 2), (0, 1)), constant_values=3) + np.pad(x, ((2, 1), (1, 0)), "reflect")
-np.tril(x, 1) + np.triu(y) + np.flip(x, 1) + np.squeeze(np.expand_dims(x, (0, 2)))
-np.moveaxis(x.reshape(2, 3, 2), 0, -1) + np.transpose(y.reshape((2, 2, 3)), (2, 0, 1))
-np.take_along_axis(x, np.argmax(y, 1, keepdims=True), 1) + np.diff(x)
-np.dot(x, y.T) + x @ y.mT + np.inner(x, y) + np.outer(x[:, 0], y[:, 1]) + np.vdot(x, y)
-np.diag(np.diag(x)) + np.trace(x) + np.tensordot(x, y, (1, 1)) + np.einsum("ij,kj", x, y)
-np.einsum("...i,...i->...", x, y) + np.einsum("ii->i", x[:, :3])
+np.repeat(x, [1, 0, 2], 0); np.repeat(x, 2)[:4]; np.take(x, [0, 5, -1, 2])
+np.pad(x, ((1, 2), (0, 1)), constant_values=3); np.pad(x, ((2, 1), (1, 0)), "reflect")
+np.tril(x, 1); np.triu(y); np.flip(x, 1); np.squeeze(np.expand_dims(x, (0, 2)))
+np.moveaxis(x.reshape(2, 3, 2), 0, -1); np.transpose(y.reshape((2, 2, 3)), (2, 0, 1))
+np.take_along_axis(x, np.argmax(y, 1, keepdims=True), 1); np.diff(x)
+np.dot(x, y.T); x @ y.mT; np.inner(x, y); np.outer(x[:, 0], y[:, 1]); np.vdot(x, y)
+np.diag(np.diag(x)); np.trace(x); np.tensordot(x, y, (1, 1)); np.einsum("ij,kj", x, y)
+np.einsum("...i,...i->...", x, y); np.einsum("ii->i", x[:, :3])
 np.einsum("ij,kj,k->i", x, y, x[:, 0])
 np.full_like(x, 3) * np.ones_like(y) + np.zeros(np.shape(x)) + np.arange(x.shape[1]) + [1, 2, 3, 4]
 x * (x > 0) + (x > 0) * 0.5 + x / np.sqrt(x.shape[-1]) + np.count_nonzero(y > 0).astype(x.dtype)
-""".strip().splitlines()
+"""
 
 
 @pytest.mark.parametrize("name", UNARY)
@@ -71,7 +73,7 @@ def test_one_argument(name):
     close(getattr(flow, name)(X), UNARY[name](X.astype(np.float64)))
 
 
-@pytest.mark.parametrize("code", NUMPY_CODE)
+@pytest.mark.parametrize("code", re.split("; |\n", NUMPY_CODE.strip()))
 def test_numpy_code_runs_as_it_stands(code):
     function = eval(f"lambda x, y: {code}")
     expected = function(X.astype(np.float64), Y.astype(np.float64))

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "base/function_ref.h"
-#include "ir/op_table.h"
 #include "math/functions.h"
 #include "math/scalar_lanes.h"
 #include "support/reference_reduce.h"
@@ -106,9 +105,9 @@ class Chain {
 };
 
 Tensor reduce_node(const Node& node, const Tensor& x) {
-  const auto kind = static_cast<ReduceKind>(node.attrs[0]);
-  const auto last = static_cast<int>(node.attrs[2]);
-  const int64_t extent = x.shape().product(static_cast<int>(node.attrs[1]), last);
+  const ReduceKind kind = node.as<attrs::Reduce>().kind;
+  const int last = node.as<attrs::Reduce>().last;
+  const int64_t extent = x.shape().product(node.as<attrs::Reduce>().first, last);
   const int64_t inner = x.shape().product(last, x.shape().size());
   return generate(*node.type, [&](const Dims& position) {
     if (extent == 0) return Scalar::of(x.dtype(), kind == ReduceKind::kProd ? 1 : 0);
@@ -123,8 +122,7 @@ Tensor reduce_node(const Node& node, const Tensor& x) {
 
 Tensor cumsum_node(const Node& node, const Tensor& x) {
   Tensor result(x.type());
-  const auto axis = static_cast<int>(node.attrs[0]);
-  const bool reverse = node.attrs[1] != 0;
+  const auto [axis, reverse] = node.as<attrs::CumSum>();
   for (int64_t step = 0; step < x.count(); ++step) {
     const int64_t i = reverse ? x.count() - 1 - step : step;
     Dims before = position_of(i, x.shape());
@@ -137,7 +135,7 @@ Tensor cumsum_node(const Node& node, const Tensor& x) {
 
 Tensor argsort_node(const Node& node, const Tensor& x) {
   Tensor result(*node.type);
-  const auto axis = static_cast<int>(node.attrs[0]);
+  const int axis = node.as<attrs::ArgSort>().axis;
   const auto less = [](Scalar a, Scalar b) {
     if (std::isnan(a.as<double>())) return false;
     return std::isnan(b.as<double>()) || apply(kLess, a, b).bits != 0;
@@ -148,7 +146,7 @@ Tensor argsort_node(const Node& node, const Tensor& x) {
     std::vector<int64_t> order(x.shape()[axis]);
     std::iota(order.begin(), order.end(), 0);
     std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) {
-      if (node.attrs[1] != 0) std::swap(a, b);
+      if (node.as<attrs::ArgSort>().descending) std::swap(a, b);
       return less(at(x, first.with(axis, a)), at(x, first.with(axis, b)));
     });
     for (int64_t j = 0; j < std::ssize(order); ++j) {
@@ -161,7 +159,9 @@ Tensor argsort_node(const Node& node, const Tensor& x) {
 // The image's element under one tap of the filter, at one position of the output.
 Scalar under_tap(const Node& node, const Tensor& image, const Shape& filter, const Dims& tap,
                  const Dims& output) {
-  const auto [height, width, groups] = conv_geometry(node);
+  const auto [height, width, groups] = node.op == Op::kConv
+                                           ? node.as<attrs::Conv>().geometry
+                                           : node.as<attrs::ConvFilterGrad>().conv.geometry;
   const int64_t y = output[1] * height.stride + tap[0] * height.dilation - height.pad_before;
   const int64_t x = output[2] * width.stride + tap[1] * width.dilation - width.pad_before;
   if (y < 0 || y >= image.shape()[1] || x < 0 || x >= image.shape()[2]) return {image.dtype(), 0};
@@ -191,8 +191,8 @@ Scalar product_element(const Node& node, const Tensor& a, const Tensor& b, const
 // The table's position for one position of a gather's result or of a scatter's updates.
 Dims indexed_position(const Node& node, const Shape& table, const Tensor& indices,
                       const Dims& position) {
-  const auto axis = static_cast<int>(node.attrs[0]);
-  const auto batch_axes = static_cast<int>(node.attrs[1]);
+  const auto [axis, batch_axes] =
+      node.op == Op::kGather ? node.as<attrs::Gather>() : node.as<attrs::Scatter>().picks;
   const int after = axis + indices.shape().size() - batch_axes;
   auto index =
       at(indices, position.range(0, batch_axes).append(position.range(axis, after))).as<int64_t>();
@@ -205,14 +205,13 @@ Tensor scatter_node(const Node& node, const Tensors& in) {
   for (int64_t i = 0; i < in[2].count(); ++i) {
     const int64_t flat = flat_of(
         indexed_position(node, table.shape(), in[1], position_of(i, in[2].shape())), table.shape());
-    table.set(flat, node.attrs[2] != 0 ? apply(kAdd, table.at(flat), in[2].at(i)) : in[2].at(i));
+    table.set(flat, node.as<attrs::Scatter>().add ? apply(kAdd, table.at(flat), in[2].at(i))
+                                                  : in[2].at(i));
   }
   return table;
 }
 
 Scalar element_of(const Node& node, const Tensors& in, Dims position) {
-  const auto attrs = node.attrs;
-  const int axis = attrs.empty() ? 0 : static_cast<int>(attrs[0]);
   switch (node.op) {
     case Op::kLiteral: return node.literal();
     case Op::kIota: return Scalar::of(DType::kI64, flat_of(position, node.shape()));
@@ -226,38 +225,45 @@ Scalar element_of(const Node& node, const Tensors& in, Dims position) {
     case Op::kReshape: return in[0].at(flat_of(position, node.shape()));
     case Op::kTranspose: {
       Dims source = position;
-      for (int i = 0; i < position.size(); ++i) source[attrs[i]] = position[i];
+      const Dims order = node.as<attrs::Transpose>().permutation;
+      for (int i = 0; i < position.size(); ++i) source[order[i]] = position[i];
       return at(in[0], source);
     }
-    case Op::kSlice:
-      for (int i = 0; i < position.size(); ++i) {
-        position[i] = attrs[3 * i] + position[i] * attrs[3 * i + 2];
-      }
+    case Op::kSlice: {
+      const auto [starts, counts, steps] = node.as<attrs::Slice>();
+      for (int i = 0; i < position.size(); ++i) position[i] = starts[i] + position[i] * steps[i];
       return at(in[0], position);
-    case Op::kWindows:
-      position[axis] = position[axis] * attrs[2] + position[axis + 1] * attrs[3];
+    }
+    case Op::kWindows: {
+      const auto [axis, taps, stride, dilation] = node.as<attrs::Windows>();
+      position[axis] = position[axis] * stride + position[axis + 1] * dilation;
       return at(in[0], position.erased(axis + 1));
+    }
     case Op::kOverlapAdd: {
+      const auto [axis, extent, stride, dilation] = node.as<attrs::OverlapAdd>();
       Scalar sum{node.dtype(), 0};
       for (int64_t tap = 0; tap < in[0].shape()[axis + 1]; ++tap) {
-        const int64_t start = position[axis] - tap * attrs[3];
-        if (start < 0 || start % attrs[2] != 0 || start / attrs[2] >= in[0].shape()[axis]) continue;
+        const int64_t start = position[axis] - tap * dilation;
+        if (start < 0 || start % stride != 0 || start / stride >= in[0].shape()[axis]) continue;
         sum = apply(kAdd, sum,
-                    at(in[0], position.with(axis, start / attrs[2]).inserted(axis + 1, tap)));
+                    at(in[0], position.with(axis, start / stride).inserted(axis + 1, tap)));
       }
       return sum;
     }
-    case Op::kPad:
+    case Op::kPad: {
+      const auto [before, after, between] = node.as<attrs::Pad>();
       for (int i = 0; i < position.size(); ++i) {
-        const int64_t from_first = position[i] - attrs[3 * i];
-        const int64_t step = attrs[3 * i + 2] + 1;
+        const int64_t from_first = position[i] - before[i];
+        const int64_t step = between[i] + 1;
         position[i] = from_first / step;
         if (from_first < 0 || from_first % step != 0 || position[i] >= in[0].shape()[i]) {
           return in[1].at(0);
         }
       }
       return at(in[0], position);
+    }
     case Op::kConcat: {
+      const int axis = node.as<attrs::Concat>().axis;
       size_t part = 0;
       while (position[axis] >= in[part].shape()[axis]) position[axis] -= in[part++].shape()[axis];
       return at(in[part], position);
@@ -309,7 +315,7 @@ std::vector<Tensor> interpret(const Graph& graph, List<Tensor> inputs, std::stri
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (node.op == Op::kResult) {
-      results[id] = {results[node.operands[0]][node.attrs[0]]};
+      results[id] = {results[node.operands[0]][node.as<attrs::Result>().index]};
     } else if (node.op != Op::kParam) {
       Tensors operands;
       for (const NodeId operand : node.operands) operands.push_back(results[operand][0]);

@@ -44,7 +44,7 @@ GraphPtr with_wrong_exp(const Graph& graph, bool if_fused) {
       continue;
     }
     const bool is_output = std::ranges::count(graph.outputs(), id) != 0;
-    if (node.is(ScalarOp::kExp) && !(if_fused && is_output)) node.attrs = kWrong;
+    if (node.is(ScalarOp::kExp) && !(if_fused && is_output)) node.attr_words = kWrong;
     PayloadPtr payload;
     if (has_regions(node.op)) {
       std::vector<GraphPtr> regions = node.payload->regions;

@@ -35,7 +35,7 @@ class Size(int):
 class Array:
     """A Bunch, a LazyTensor, or what stands for an array while a function is traced.
 
-    The functions of `flow` that take an array first are its methods too.
+    The element-wise functions of `flow`, its reductions and the usual shape ops are methods too.
     """
 
     __slots__ = ()

@@ -40,10 +40,15 @@ bfloat16 = cast(DType, _BFloat16())
 float32: DType = np.dtype("float32")
 float64: DType = np.dtype("float64")
 
-# In the order of the C++ enumeration.
-_INTEGERS = (uint8, uint16, uint32, uint64, int8, int16, int32, int64)
-ALL = (bool_, *_INTEGERS, float16, bfloat16, float32, float64)
-_BY_KIND = {(dtype.kind, dtype.itemsize): dtype for dtype in ALL if dtype is not bfloat16}
+# By the names that the compiler has for them.
+ALL = {
+    "bool": bool_,
+    **{f"u{dtype.itemsize * 8}": dtype for dtype in (uint8, uint16, uint32, uint64)},
+    **{f"i{dtype.itemsize * 8}": dtype for dtype in (int8, int16, int32, int64)},
+    **{f"f{dtype.itemsize * 8}": dtype for dtype in (float16, float32, float64)},
+    "bf16": bfloat16,
+}
+_BY_KIND = {(dtype.kind, dtype.itemsize): dtype for dtype in ALL.values() if dtype is not bfloat16}
 
 # For results that no float array decides. _precision.py says when it is float64.
 default_float: ContextVar[DType] = ContextVar("default_float", default=float32)

@@ -10,7 +10,7 @@ from mindc.flow._dtypes import bool_, int64
 from mindc.flow._op import Op, op, view_op
 from mindc.flow._operands import indices, is_number, tensor
 from mindc.flow._precision import alias_by_index
-from mindc.flow._trace import Traced, emit, is_tracing, tracing_error
+from mindc.flow._trace import Traced, emit, is_tracing, subscript, tracing_error
 from mindc.flow._traced_number import TracedNumber
 
 _INDEX_KINDS = "integers, slices, None, an ellipsis, and arrays of integers or bools"
@@ -88,12 +88,12 @@ def _staged(items: tuple[Any, ...]) -> list[Any]:
 
 @view_op
 def _view(x: ArrayLike, items: tuple[Any, ...]) -> Array:
-    return emit("index", x, _staged(items))
+    return subscript(x, _staged(items))
 
 
 @op
 def _gather(x: ArrayLike, items: tuple[Any, ...]) -> Array:
-    return emit("index", tensor(x), _staged(items))
+    return subscript(tensor(x), _staged(items))
 
 
 def _is_position(item: Any) -> bool:
@@ -131,7 +131,7 @@ def get_item(x: Array, key: Any) -> Array:
 
 def _scatter(x: ArrayLike, items: tuple[Any, ...], value: ArrayLike) -> None:
     x = tensor(x)
-    x._write(emit("index_set", x, _staged(items), tensor(value, x.dtype)))
+    x._write(subscript(x, _staged(items), tensor(value, x.dtype)))
 
 
 _assign = Op(_scatter, writes=True)
@@ -151,7 +151,7 @@ def set_item(x: Array, key: Any, value: ArrayLike) -> None:
 @op
 def _added(x: ArrayLike, items: tuple[Any, ...], values: ArrayLike) -> Array:
     x = tensor(x)
-    return emit("index_add", x, _staged(items), tensor(values, x.dtype))
+    return subscript(x, _staged(items), tensor(values, x.dtype), add=True)
 
 
 def index_add(x: Array, key: Any, values: ArrayLike) -> Array:

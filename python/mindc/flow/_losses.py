@@ -1,4 +1,4 @@
-"""Losses, and the record of their reductions, which lets the parts of a batch be pooled."""
+"""The record of how losses reduce their rows, which lets the parts of a batch be pooled."""
 
 import contextlib
 from collections.abc import Iterator
@@ -77,17 +77,15 @@ def _class_loss(
     reduction: LossReduction,
     weight: ArrayLike,
     ignore_index: int,
-    label_smoothing: float,
+    *smoothing: float,
 ) -> Array:
-    kind = choice(f"{name}: reduction", reduction, REDUCTIONS)
-    if not 0 <= label_smoothing <= 1:
-        raise ValueError(f"label_smoothing is {label_smoothing!r}, but must be from 0 to 1")
+    choice(f"{name}: reduction", reduction, REDUCTIONS)
     wide = float32 if is_float(scores.dtype) and scores.itemsize == 2 else scores.dtype
-    options = None if weight is None else tensor(weight, wide), ignore_index, label_smoothing
+    options = None if weight is None else tensor(weight, wide), ignore_index
     if reduction != "mean" or targets.dtype.kind not in "iu" or _open_record() is None:
-        return recorded(emit(name, scores, targets, kind, *options), reduction)
-    total = emit(name, cast(scores, wide), targets, REDUCTIONS.index("sum"), *options)
-    mean = weighted_mean(total, emit("total_label_weight", scores, targets, *options))
+        return recorded(emit(name, scores, targets, reduction, *smoothing, *options), reduction)
+    total = emit(name, cast(scores, wide), targets, "sum", *smoothing, *options)
+    mean = weighted_mean(total, emit("label_weight", scores, targets, *options))
     return cast(mean, scores.dtype)
 
 
@@ -101,11 +99,6 @@ def cross_entropy(
     weight: ArrayLike = None,
     ignore_index: int = IGNORED_LABEL,
 ) -> Array:
-    """The classes are on the last axis. Targets are integer labels, or probabilities.
-
-    weight: one factor for each class. The mean over labels divides by the sum of their weights.
-    ignore_index: the label whose rows do not count. Any other negative label is an error.
-    """
     options = weight, known(ignore_index), known(label_smoothing)
     return _class_loss("cross_entropy", tensor(logits), indices(targets), reduction, *options)
 
@@ -119,13 +112,11 @@ def nll_loss(
     weight: ArrayLike = None,
     ignore_index: int = IGNORED_LABEL,
 ) -> Array:
-    """Minus the log probability of each label, with the options of `cross_entropy`."""
-    options = weight, known(ignore_index), 0.0
+    options = weight, known(ignore_index)
     return _class_loss("nll_loss", tensor(log_probabilities), indices(labels), reduction, *options)
 
 
 @op
 def mse(prediction: ArrayLike, target: ArrayLike, reduction: LossReduction = "mean") -> Array:
-    """The mean squared error."""
-    kind = choice("mse: reduction", reduction, REDUCTIONS)
-    return recorded(emit("mse", tensor(prediction), tensor(target), kind), reduction)
+    choice("mse: reduction", reduction, REDUCTIONS)
+    return recorded(emit("mse", tensor(prediction), tensor(target), reduction), reduction)

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from mindc.flow import _elementwise as elementwise
-from mindc.flow import _network as network
 from mindc.flow import _reduce as reduce
 from mindc.flow import _shape as shapes
 from mindc.flow._array import Array, Bunch
 from mindc.flow._dtypes import bool_
+from mindc.flow._functions import FUNCTIONS
 from mindc.flow._indexing import get_item, set_item
 from mindc.flow._numpy import array_function, array_ufunc
 from mindc.flow._op import Op, named
 from mindc.flow._operands import is_operand, store
+from mindc.flow._schema import SCHEMAS
 from mindc.flow._trace import Traced
 from mindc.flow._traced_number import pinned, value_of
 
@@ -31,38 +32,34 @@ def _power(base: Any, exponent: Any) -> Any:
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "add": elementwise.add,
-    "sub": elementwise.sub,
+    "sub": FUNCTIONS["sub"],
     "mul": elementwise.mul,
     "truediv": elementwise.div,
     "floordiv": elementwise.floor_divide,
     "mod": elementwise.mod,
     "pow": _power,
     "matmul": reduce.matmul,
-    "and": elementwise.bitwise_and,
-    "or": elementwise.bitwise_or,
-    "xor": elementwise.bitwise_xor,
+    "and": FUNCTIONS["bitwise_and"],
+    "or": FUNCTIONS["bitwise_or"],
+    "xor": FUNCTIONS["bitwise_xor"],
     "lshift": elementwise.left_shift,
     "rshift": elementwise.right_shift,
 }
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
-_SAME_NAME = {
-    elementwise: "abs add astype atan ceil clamp cos div eq erf exp expm1 fast_exp floor fma ge"
-    " gelu gt isfinite isinf isnan le leaky_relu lerp log log1p lt maximum minimum mish mul ne neg"
-    " pow reciprocal relu round rsqrt sigmoid sign silu sin softplus sqrt square sub tan tanh"
-    " trunc",
-    reduce: "all any argmax argmin argsort cumsum dot logsumexp matmul max mean min norm prod std"
-    " sum top_k var",
-    shapes: "broadcast_to contiguous copy expand_dims flatten flip gather ravel repeat squeeze"
-    " swapaxes take take_along_axis tile",
-    network: "layer_norm log_softmax softmax",
-}
+# Each op that starts with an operand is a method too. The others are chosen one by one, since NumPy
+# or PyTorch may have a different method of the same name.
+_MORE_METHODS = (
+    "all any argmax argmin argsort astype broadcast_to clip contiguous cumsum expand_dims flatten"
+    " flip gather layer_norm log_softmax logsumexp max mean min norm prod ravel repeat softmax"
+    " squeeze std sum swapaxes take take_along_axis tile top_k var"
+)
 
 
 def _operator(name: str, function: Callable[[Any, Any], Any], writes: bool = False) -> Op:
     def method(x: Any, other: Any) -> Any:
         return function(x, other) if is_operand(other) else NotImplemented
 
-    return Op(named(method, name, ""), writes=writes)
+    return Op(named(method, f"__{name}__"), writes=writes)
 
 
 def _install_operator(name: str, function: Callable[[Any, Any], Any]) -> None:
@@ -78,14 +75,14 @@ def _install_operator(name: str, function: Callable[[Any, Any], Any]) -> None:
         setattr(kind, f"__i{name}__", in_place)
 
 
-def reshape(x: Array, *shape: Any) -> Array:
+def reshape(x: Array, *shape: Any) -> Any:
     """The same elements in another shape, given as one tuple or as several integers."""
-    return shapes.reshape(x, shape[0] if len(shape) == 1 else shape)
+    return FUNCTIONS["reshape"](x, shape[0] if len(shape) == 1 else shape)
 
 
-def transpose(x: Array, *axes: Any) -> Array:
+def transpose(x: Array, *axes: Any) -> Any:
     """Permutes the axes, and by default reverses them."""
-    return shapes.transpose(x, axes[0] if len(axes) == 1 else axes or None)
+    return FUNCTIONS["transpose"](x, axes[0] if len(axes) == 1 else axes or None)
 
 
 def fill(x: Array, value: Any) -> None:
@@ -102,12 +99,14 @@ def install() -> None:
     for name, function in _OPERATORS.items():
         _install_operator(name, function)
     shared: dict[str, Any] = {
-        **{name: getattr(at, name) for at, names in _SAME_NAME.items() for name in names.split()},
+        **{name: FUNCTIONS[name] for name, schema in SCHEMAS.items() if schema.starts_with_operand},
+        **{name: FUNCTIONS[name] for name in _MORE_METHODS.split()},
+        "copy": shapes.copy,
         **{f"__{name}__": _operator(name, getattr(elementwise, name)) for name in _COMPARISONS},
-        "__neg__": elementwise.neg,
+        "__neg__": FUNCTIONS["neg"],
         "__pos__": elementwise.positive,
         "__abs__": elementwise.abs,
-        "__invert__": elementwise.invert,
+        "__invert__": FUNCTIONS["invert"],
         "__copy__": shapes.copy,
         "__deepcopy__": lambda x, memo: shapes.copy(x),
         "__divmod__": lambda x, other: (x // other, x % other),
@@ -116,10 +115,9 @@ def install() -> None:
         "_pick": get_item,
         "__array_ufunc__": array_ufunc,
         "__array_function__": array_function,
-        "clip": elementwise.clamp,
         "reshape": Op(reshape, gives_view=True),
         "transpose": Op(transpose, gives_view=True),
-        "T": property(shapes.transpose, doc="A view with the axes reversed."),
+        "T": property(FUNCTIONS["transpose"], doc="A view with the axes reversed."),
         "mT": property(lambda x: x.swapaxes(-1, -2), doc="A view with the last two axes swapped."),
     }
     for name, member in shared.items():

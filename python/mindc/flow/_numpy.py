@@ -2,40 +2,54 @@
 
 import math
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from mindc.flow import _elementwise as elementwise
-from mindc.flow import _make as make
-from mindc.flow import _reduce as reduce
-from mindc.flow import _shape as shapes
 from mindc.flow import _tree
 from mindc.flow._array import Array, Bunch
-from mindc.flow._dtypes import bool_, float64, is_float
+from mindc.flow._dtypes import bool_, float64, int8, is_float
 from mindc.flow._einsum import einsum_or_view, tensordot, view_at
-from mindc.flow._numpy_maths import EXACT_UFUNCS, TRACED_UFUNCS
-from mindc.flow._op import op
-from mindc.flow._operands import floats, is_list, is_number, tensor
+from mindc.flow._elementwise import positive
+from mindc.flow._functions import FUNCTIONS
+from mindc.flow._op import Op, named, op
+from mindc.flow._operands import cast, factors, floats, is_list, is_number, tensor
 from mindc.flow._precision import defaulting_to
-from mindc.flow._trace import is_tracing, tracing_error
+from mindc.flow._shape import copy
+from mindc.flow._trace import emit, is_tracing, tracing_error
+
+ops = SimpleNamespace(**FUNCTIONS)
 
 _SAME_UFUNCS = (
     "add sign square sqrt exp expm1 log log1p sin cos tan tanh floor ceil trunc isnan"
     " isinf isfinite invert minimum maximum floor_divide fmod bitwise_and bitwise_or bitwise_xor"
     " left_shift right_shift logical_and logical_or logical_xor logical_not"
+    " subtract multiply divide power negative arctan matmul"
 )
+# Less accurate than NumPy's own, which arrays get instead outside a trace.
+_ONLY_TRACED = (
+    "exp2 log2 log10 logaddexp sinh cosh arcsin arccos arcsinh arccosh arctanh deg2rad radians"
+    " rad2deg degrees"
+)
+_TRACED_UFUNCS = {getattr(np, name): FUNCTIONS[name] for name in _ONLY_TRACED.split()}
 
 
 @op
-def _nan_to_num(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+def _reciprocal(value: Any) -> Array:
+    x = tensor(value)
+    return emit("div", 1, cast(x, int8) if x.dtype is bool_ else x)
+
+
+@op
+def _nan_to_num(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = tensor(x)
     if not is_float(x.dtype):
-        return shapes.copy(x)
+        return copy(x)
     largest = float(np.finfo(x.dtype).max)
-    x = elementwise.where(x == math.inf, largest if posinf is None else posinf, x)
-    x = elementwise.where(x == -math.inf, -largest if neginf is None else neginf, x)
-    return elementwise.where(elementwise.isnan(x), nan, x)
+    x = ops.where(x == math.inf, largest if posinf is None else posinf, x)
+    x = ops.where(x == -math.inf, -largest if neginf is None else neginf, x)
+    return ops.where(ops.isnan(x), nan, x)
 
 
 def _stable(sort: Callable[..., Array]) -> Callable[..., Array]:
@@ -44,82 +58,78 @@ def _stable(sort: Callable[..., Array]) -> Callable[..., Array]:
 
 
 _UFUNCS: dict[Any, Callable[..., Any]] = {
-    **{getattr(np, name): getattr(elementwise, name) for name in _SAME_UFUNCS.split()},
-    **EXACT_UFUNCS,
-    np.subtract: elementwise.sub,
-    np.multiply: elementwise.mul,
-    np.divide: elementwise.div,
-    np.remainder: elementwise.mod,
-    np.power: elementwise.pow,
-    np.negative: elementwise.neg,
-    np.positive: elementwise.positive,
-    np.absolute: elementwise.abs,
-    np.arctan: elementwise.atan,
-    np.equal: elementwise.eq,
-    np.not_equal: elementwise.ne,
-    np.less: elementwise.lt,
-    np.less_equal: elementwise.le,
-    np.greater: elementwise.gt,
-    np.greater_equal: elementwise.ge,
-    np.matmul: reduce.matmul,
+    **{getattr(np, name): FUNCTIONS[name] for name in _SAME_UFUNCS.split()},
+    np.remainder: ops.mod,
+    np.positive: positive,
+    np.absolute: ops.abs,
+    # These three differ from `flow`'s functions on integers.
+    np.fabs: Op(named(lambda x: emit("abs", floats(x)), "fabs")),
+    np.rint: Op(named(lambda x: emit("round", floats(x)), "rint")),
+    np.reciprocal: _reciprocal,
+    np.equal: ops.eq,
+    np.not_equal: ops.ne,
+    np.less: ops.lt,
+    np.less_equal: ops.le,
+    np.greater: ops.gt,
+    np.greater_equal: ops.ge,
 }
 
 _UFUNC_METHODS: dict[tuple[Any, str], Callable[..., Any]] = {
-    (np.add, "reduce"): reduce.sum,
-    (np.multiply, "reduce"): reduce.prod,
-    (np.maximum, "reduce"): reduce.max,
-    (np.minimum, "reduce"): reduce.min,
-    (np.logical_and, "reduce"): reduce.all,
-    (np.logical_or, "reduce"): reduce.any,
-    (np.add, "accumulate"): reduce.cumsum,
+    (np.add, "reduce"): ops.sum,
+    (np.multiply, "reduce"): ops.prod,
+    (np.maximum, "reduce"): ops.max,
+    (np.minimum, "reduce"): ops.min,
+    (np.logical_and, "reduce"): ops.all,
+    (np.logical_or, "reduce"): ops.any,
+    (np.add, "accumulate"): ops.cumsum,
 }
 
 
 def _reshaped(x: Any, shape: tuple[int, ...]) -> Any:
     """A list or a number takes the dtype that NumPy gives it."""
-    return np.reshape(x, shape) if is_list(x) or is_number(x) else shapes.reshape(x, shape)
+    return np.reshape(x, shape) if is_list(x) or is_number(x) else ops.reshape(x, shape)
 
 
 def _at_least(rank: int, x: Any) -> Any:
     return _reshaped(x, (1,) * (rank - np.ndim(x)) + np.shape(x))
 
 
-def _diff(x: Any, n: int = 1, axis: int = -1) -> Array:
-    rows = shapes.moveaxis(x, axis, 0)
+def _diff(x: Any, n: int = 1, axis: int = -1) -> Any:
+    rows = ops.moveaxis(x, axis, 0)
     for _ in range(n):
         rows = rows[1:] != rows[:-1] if x.dtype is bool_ else rows[1:] - rows[:-1]
-    return shapes.moveaxis(rows, 0, axis)
+    return ops.moveaxis(rows, 0, axis)
 
 
-def _roll(x: Any, shift: Any, axis: Any = None) -> Array:
+def _roll(x: Any, shift: Any, axis: Any = None) -> Any:
     if np.ndim(axis):
         for step, along in zip(*np.broadcast_arrays(shift, axis), strict=True):
             x = _roll(x, step, int(along))
-        return shapes.copy(x)
+        return copy(x)
     count = np.size(x) if axis is None else np.shape(x)[axis]
-    return shapes.reshape(shapes.take(x, np.roll(np.arange(count), shift), axis), np.shape(x))
+    return ops.reshape(ops.take(x, np.roll(np.arange(count), shift), axis), np.shape(x))
 
 
-def _diagonal(x: Any, offset: int = 0) -> Array:
+def _diagonal(x: Any, offset: int = 0) -> Any:
     rows, columns = (np.diagonal(part, offset) for part in np.indices(x.shape[:2]))
-    return shapes.moveaxis(view_at(x, (rows, columns)), 0, -1)
+    return ops.moveaxis(view_at(x, (rows, columns)), 0, -1)
 
 
-def _diag(x: Any) -> Array:
-    return _diagonal(x) if x.ndim == 2 else elementwise.where(np.eye(len(x), dtype=bool), x, False)
+def _diag(x: Any) -> Any:
+    return _diagonal(x) if x.ndim == 2 else ops.where(np.eye(len(x), dtype=bool), x, False)
 
 
 @op
-def _average(x: Any, axis: Any = None, weights: Any = None) -> Array:
+def _average(x: Any, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:
-        return reduce.mean(x, axis)
+        return ops.mean(x, axis)
     x = tensor(x)
-    x, weights = reduce.factors(x if is_float(x.dtype) else tensor(x, float64), weights)
+    x, weights = factors(x if is_float(x.dtype) else tensor(x, float64), weights)
     if weights.shape != x.shape:
         if axis is None or np.ndim(axis) != 0 or weights.shape != (x.shape[axis],):
             raise ValueError(f"average: the weights {weights.shape} do not fit {x.shape}")
-        x, axis = shapes.moveaxis(x, axis, -1), -1
-    return reduce.sum(x * weights, axis) / reduce.sum(weights, axis)
+        x, axis = ops.moveaxis(x, axis, -1), -1
+    return ops.sum(x * weights, axis) / ops.sum(weights, axis)
 
 
 @op
@@ -127,41 +137,34 @@ def _inner(a: Any, b: Any) -> Array:
     return tensordot(a, b, (-1, -1) if np.ndim(a) and np.ndim(b) else 0)
 
 
-def _clip(x: Any, a_min: Any = None, a_max: Any = None, **options: Any) -> Array:
-    return elementwise.clamp(x, **{"min": a_min, "max": a_max, **options})
+def _clip(x: Any, a_min: Any = None, a_max: Any = None, **options: Any) -> Any:
+    return ops.clamp(x, **{"min": a_min, "max": a_max, **options})
 
 
 @op
 def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
     with defaulting_to(float64):
         b = b * 1.0 if is_number(b) else floats(np.asarray(b) if is_list(b) else b)
-        return ((abs(a - b) <= atol + rtol * abs(b)) & elementwise.isfinite(b)) | (a == b)
+        return ((abs(a - b) <= atol + rtol * abs(b)) & ops.isfinite(b)) | (a == b)
 
 
-_SAME_FUNCTIONS = {
-    reduce: "sum prod mean max min any all argmax argmin var std cumsum dot outer",
-    shapes: "reshape ravel transpose swapaxes moveaxis expand_dims squeeze broadcast_to"
-    " stack split tile repeat pad tril triu take take_along_axis",
-    make: "zeros_like ones_like full_like",
-    elementwise: "where round",
-}
+_SAME_FUNCTIONS = (
+    "sum prod mean max min any all argmax argmin var std cumsum dot outer reshape ravel transpose"
+    " swapaxes moveaxis expand_dims squeeze broadcast_to concatenate stack split tile repeat pad"
+    " tril triu take take_along_axis zeros_like ones_like full_like where round"
+)
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    **{
-        getattr(np, name): getattr(module, name)
-        for module, names in _SAME_FUNCTIONS.items()
-        for name in names.split()
-    },
-    np.amax: reduce.max,
-    np.amin: reduce.min,
-    np.around: elementwise.round,
-    np.concatenate: shapes.concat,
-    np.empty_like: make.zeros_like,
-    np.linalg.norm: reduce.norm,
+    **{getattr(np, name): FUNCTIONS[name] for name in _SAME_FUNCTIONS.split()},
+    np.amax: ops.max,
+    np.amin: ops.min,
+    np.around: ops.round,
+    np.empty_like: ops.zeros_like,
+    np.linalg.norm: ops.norm,
     np.einsum: einsum_or_view,
     np.tensordot: tensordot,
-    np.sort: _stable(reduce.sort),
-    np.argsort: _stable(reduce.argsort),
+    np.sort: _stable(ops.sort),
+    np.argsort: _stable(ops.argsort),
     np.nan_to_num: _nan_to_num,
     np.clip: _clip,
     np.diff: _diff,
@@ -170,19 +173,19 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.diag: _diag,
     np.average: _average,
     np.isclose: _isclose,
-    np.trace: lambda x, offset=0: reduce.sum(_diagonal(x, offset), -1),
+    np.trace: lambda x, offset=0: ops.sum(_diagonal(x, offset), -1),
     np.inner: _inner,
-    np.flip: lambda x, axis=None: shapes.flip(x, axis) if x.shape else elementwise.positive(x),
-    np.copy: lambda x: shapes.copy(x[...]),
-    np.vdot: lambda a, b: reduce.dot(_reshaped(a, (-1,)), _reshaped(b, (-1,))),
-    np.count_nonzero: lambda x, axis=None: reduce.sum(x != 0, axis),
+    np.flip: lambda x, axis=None: ops.flip(x, axis) if x.shape else positive(x),
+    np.copy: lambda x: copy(x[...]),
+    np.vdot: lambda a, b: ops.dot(_reshaped(a, (-1,)), _reshaped(b, (-1,))),
+    np.count_nonzero: lambda x, axis=None: ops.sum(x != 0, axis),
     np.atleast_1d: lambda x: _at_least(1, x),
     np.atleast_2d: lambda x: _at_least(2, x),
-    np.vstack: lambda parts: shapes.concat([_at_least(2, part) for part in parts]),
-    np.hstack: lambda parts: shapes.concat(
+    np.vstack: lambda parts: ops.concat([_at_least(2, part) for part in parts]),
+    np.hstack: lambda parts: ops.concat(
         [_at_least(1, part) for part in parts], int(np.ndim(parts[0]) > 1)
     ),
-    np.column_stack: lambda parts: shapes.concat(
+    np.column_stack: lambda parts: ops.concat(
         [_at_least(2, part).T if np.ndim(part) < 2 else part for part in parts], 1
     ),
 }
@@ -221,14 +224,14 @@ def _broadcast_to_out(ufunc: np.ufunc, inputs: Any, out: Any) -> Any:
     arrays = [x for x in inputs if isinstance(x, Array | np.ndarray)]
     if not arrays or any(x.shape == out.shape for x in arrays):
         return inputs
-    return [shapes.broadcast_to(x, out.shape) if x is arrays[0] else x for x in inputs]
+    return [ops.broadcast_to(x, out.shape) if x is arrays[0] else x for x in inputs]
 
 
 def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     staged = is_tracing() or type(self) is not Bunch
     options = {**kwargs, "out": kwargs["out"][0]} if "out" in kwargs else kwargs
     if all(map(_is_supported, inputs)):
-        function = _UFUNCS.get(ufunc) or (TRACED_UFUNCS.get(ufunc) if staged else None)
+        function = _UFUNCS.get(ufunc) or (_TRACED_UFUNCS.get(ufunc) if staged else None)
         if method == "__call__" and function is not None and options.keys() <= {"out"}:
             return function(*_broadcast_to_out(ufunc, inputs, options.get("out")), **options)
         if staged and method == "outer" and function is not None:

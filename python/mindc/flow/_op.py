@@ -10,6 +10,7 @@ from mindc.flow._array import ArrayLike
 from mindc.flow._lazy import LazyTensor, defer
 from mindc.flow._operands import store, tensor
 from mindc.flow._precision import stage_with_twin
+from mindc.flow._schema import SCHEMAS
 from mindc.flow._staged import Staged
 from mindc.flow._trace import Traced, emit, is_tracing
 
@@ -67,7 +68,10 @@ class Op(Staged):
         self._views_only_dense = only_dense
         self._writes = writes
         self._name = function.__name__
-        self._draws = "seed" in (function.__kwdefaults__ or ())
+        schema = SCHEMAS.get(self._name)
+        self._draws = schema is not None and schema.takes("seed = none")
+        if schema is not None:
+            self.__doc__ = f"{schema.doc} {function.__doc__ or ''}".strip()
 
     def __repr__(self) -> str:
         return f"<function flow.{self._name}>"
@@ -120,8 +124,8 @@ def dense_view_op(function: Callable[Parameters, Result_co]) -> Function[Paramet
     return Op(function, gives_view=True, only_dense=True)
 
 
-def named(function: Any, name: str, doc: str) -> Any:
+def named(function: Any, name: str) -> Any:
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
+    function.__doc__ = None
     function.__module__ = "mindc.flow"
     return function

@@ -49,7 +49,7 @@ def cast(x: Traced, dtype: DType) -> Traced:
     if x.dtype is dtype:
         return x
     twin = twin_of(x) if dtype is float64 else None
-    result = emit("cast", x if twin is None else twin, dtype)
+    result = emit("astype", x if twin is None else twin, dtype)
     result._promotes = True
     return result
 
@@ -111,8 +111,8 @@ def indices(value: ArrayLike) -> Traced:
     return tensor(value)
 
 
-def optional(value: ArrayLike | None) -> Traced | None:
-    return None if value is None else tensor(value)
+def truth(value: ArrayLike) -> Traced:
+    return tensor(value, bool_)
 
 
 def operands(
@@ -142,6 +142,10 @@ def tensors(items: list[Any]) -> list[Traced]:
     """The result of `operands`, with its numbers staged too."""
     dtype = next(x.dtype for x in items if type(x) is Traced)
     return [x if type(x) is Traced else beside(x, dtype) for x in items]
+
+
+def factors(*values: ArrayLike) -> list[Traced]:
+    return tensors(operands(*values, numbers_are_arrays=True))
 
 
 def scalar(value: ArrayLike, x: Traced) -> Any:

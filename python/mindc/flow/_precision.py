@@ -64,7 +64,7 @@ def as_default_float(exact: Traced, data: Iterable[Any]) -> Traced:
     exact._promotes = True
     if {x.dtype.name for x in _arrays_in(data) if is_float(x.dtype)} == {"float64"}:
         return exact
-    x = emit("cast", exact, float32)
+    x = emit("astype", exact, float32)
     pair(x, exact)
     return x
 

@@ -1,4 +1,4 @@
-"""The dtype in which an op works on its operands. docs/python.md has the rules as a table."""
+"""The dtype in which an op works on its operands. docs/reference/python.md has the rules."""
 
 from collections.abc import Sequence
 from typing import Any

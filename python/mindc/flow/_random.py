@@ -5,16 +5,13 @@ A call with no seed takes the next of a sequence, which is the same in every run
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from mindc.flow._array import Array, ArrayLike, Bunch, to_bunch
-from mindc.flow._dtypes import float32, int64, uint64
-from mindc.flow._elementwise import mul
-from mindc.flow._make import Shape, dtype_or, zeros
+from mindc.flow._dtypes import uint64
 from mindc.flow._op import op
-from mindc.flow._operands import integers, operands, tensor
+from mindc.flow._operands import floats, is_number, known, tensor
 from mindc.flow._trace import Traced, current_trace, emit
 
 # The sequence's seed and position. Compiled code captures them, so each call draws afresh.
@@ -61,51 +58,12 @@ def random_key(seed: ArrayLike) -> Traced:
 
 
 @op
-def fold_in(seed: ArrayLike, counter: ArrayLike) -> Array:
-    """A new seed for each value of an integer counter, such as a step."""
-    return emit("fold_in", random_key(seed), tensor(counter))
-
-
-@op
-def randn(shape: Shape, *, seed: ArrayLike = None, dtype: Any = None) -> Array:
-    """Standard normal numbers. The seed and the position fix each one."""
-    return emit("random_normal", random_key(seed), integers(shape), dtype_or(dtype, float32))
-
-
-@op
-def random_normal(
-    shape: Shape, stddev: ArrayLike = 1.0, *, seed: ArrayLike = None, dtype: Any = None
+def dropout(
+    x: ArrayLike, rate: ArrayLike = 0.5, seed: ArrayLike = None, training: bool = True
 ) -> Array:
-    """Normal numbers with mean 0."""
-    return mul(randn(shape, seed=seed, dtype=dtype), stddev)
-
-
-@op
-def random_uniform(
-    shape: Shape,
-    low: ArrayLike = 0.0,
-    high: ArrayLike = 1.0,
-    *,
-    seed: ArrayLike = None,
-    dtype: Any = None,
-) -> Array:
-    """Uniform numbers from low up to high."""
-    like = zeros((), dtype)
-    bounds = operands(like, low, high)[1:]
-    return emit("random_uniform", random_key(seed), integers(shape), *bounds, like.dtype)
-
-
-@op
-def random_integers(
-    shape: Shape, low: int, high: int, *, seed: ArrayLike = None, dtype: Any = None
-) -> Array:
-    """Uniform integers in [low, high), int64 by default."""
+    if not training:
+        return emit("identity", floats(x))
+    # A rate that is known can be checked, and one of 0 costs nothing.
     return emit(
-        "random_integers", random_key(seed), integers(shape), low, high, dtype_or(dtype, int64)
+        "dropout", floats(x), known(rate) if is_number(rate) else tensor(rate), random_key(seed)
     )
-
-
-@op
-def random_permutation(count: int, *, seed: ArrayLike = None) -> Array:
-    """0 to count - 1 in a random order."""
-    return emit("random_permutation", random_key(seed), count)

@@ -20,6 +20,7 @@ from mindc._paths import PACKAGE
 from mindc.flow import _layout
 from mindc.flow._array import Array, Bunch, describe, to_bunch
 from mindc.flow._dtypes import DType, int64
+from mindc.flow._schema import SCHEMAS
 
 
 class _Active(threading.local):
@@ -34,9 +35,9 @@ _LIBRARY_FILE = re.compile("/numpy/|/scipy/|/torch/(nn|distributions)/")
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__), "<frozen ")
 # Orders the reads and the writes of traced values.
 tick = itertools.count(1).__next__
-_TRANSPOSES = frozenset(["transpose", "swap_axes", "move_axis"])
+_TRANSPOSES = frozenset(["transpose", "swapaxes", "moveaxis"])
 # NumPy's other results keep the order of their operands' axes in memory.
-_GIVE_C_ORDER = frozenset(["matmul", "dot", "reshape"])
+_GIVE_C_ORDER = frozenset(["matmul", "dot", "einsum", "reshape"])
 NOTHING: frozenset[Any] = frozenset()
 
 
@@ -269,17 +270,34 @@ class Trace:
 
 
 def emit(name: str, *arguments: Any) -> Traced:
-    """Stages one builtin of src/ops."""
+    """Stages one op of the table, on arguments that are converted already."""
     return emit_several(name, *arguments)[0]
 
 
 def emit_several(name: str, *arguments: Any) -> list[Traced]:
     trace = current_trace()
     operands: list[Traced] = []
-    nodes = _core.emit(trace.here(), name, tuple(_staged(trace, arguments, operands)))
-    results = trace.wrap(nodes if type(nodes) is list else [nodes])
+    staged = tuple(_staged(trace, arguments, operands))
+    return _results(trace, name, _core.emit(trace.here(), SCHEMAS[name].handle, staged), operands)
+
+
+def subscript(
+    x: Traced, items: list[Any], value: Traced | None = None, add: bool = False
+) -> Traced:
+    """x[items]. With a value, the copy of x in which that is assigned or added to x[items]."""
+    trace = current_trace()
+    operands: list[Traced] = []
+    table, staged, update = _staged(trace, (x, items, value), operands)
+    node = _core.subscript(trace.here(), table, staged, update, add)
+    return _results(trace, "subscript" if value is None else "assign", [node], operands)[0]
+
+
+def _results(
+    trace: Trace, name: str, nodes: list[_core.Node], operands: list[Traced]
+) -> list[Traced]:
+    results = trace.wrap(nodes)
     made_of: frozenset[Any] | None = NOTHING
-    is_transposed = name in _TRANSPOSES or (name == "index" and len(operands) > 1)
+    is_transposed = name in _TRANSPOSES or (name == "subscript" and len(operands) > 1)
     for operand in operands:
         is_transposed = is_transposed or operand._is_transposed
         if made_of is not None and operand._made_of is not NOTHING:
@@ -287,7 +305,7 @@ def emit_several(name: str, *arguments: Any) -> list[Traced]:
     for result in results:
         result._made_of, result._op = made_of, name
         result._is_transposed = is_transposed and name not in _GIVE_C_ORDER and result.ndim > 1
-        alike = [x._promotes for x in operands if x.dtype is result.dtype or name == "cast"]
+        alike = [x._promotes for x in operands if x.dtype is result.dtype or name == "astype"]
         result._promotes = any(alike) if alike else bool(operands)
     return results
 
@@ -317,8 +335,8 @@ class Pick:
     def node(self, trace: Trace, owner: Traced) -> _core.Node:
         made_in, seen, node = self._latest
         if seen is not owner._node or made_in is not trace:
-            arguments = tuple(_staged(trace, (self.source, self.items), []))
-            node = _core.emit(trace.here(), "index", arguments)
+            table, items = _staged(trace, (self.source, self.items), [])
+            node = _core.subscript(trace.here(), table, items, None, False)
             self._latest = trace, owner._node, node
         return node
 
@@ -471,11 +489,11 @@ class Traced(Array):
             flat = emit("reshape", Traced(trace, trace._present_node(base)), (-1,))
             positions = emit("reshape", emit("arange", 0, base.size, 1, int64), base.shape)
             chosen = Traced(trace, trace._replay(self, positions._node))
-            value = emit("reshape", emit("index_set", flat, [chosen], value), base.shape)
+            value = emit("reshape", subscript(flat, [chosen], value), base.shape)
         if base._pick is not None:
             source = base._pick.source
             whole = Traced(trace, trace._present_node(source))
-            source._replace(trace, emit("index_set", whole, base._pick.items, value))
+            source._replace(trace, subscript(whole, base._pick.items, value))
             return
         base._node, base._made_of = trace.node(value), None
         if base._first_write is None:

@@ -89,7 +89,7 @@ class TracedNumber:
             if self.single is None or _is_float(self.value) or not low <= self.value <= high:
                 return np.asarray(self.pin()).item()
             self.limit(low, high)
-        return emit("cast", self.exact, dtype)
+        return emit("astype", self.exact, dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.pin(), dtype)
@@ -199,7 +199,7 @@ def _compute(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -> 
                     x.limit(-_LARGEST_STAGED_INTEGER, _LARGEST_STAGED_INTEGER)
             result = emit(name, *[emit("full", (), as_operand(x, dtype), dtype) for x in (a, b)])
             if result.dtype is not bool_:
-                result = emit("cast", result, float64 if _is_float(value) else int64)
+                result = emit("astype", result, float64 if _is_float(value) else int64)
             if name == "div" and type(value) is float and type(b) is TracedNumber:
                 current_trace().root.on_divisor(b)
             number = TracedNumber(value, result, guards)

@@ -1,4 +1,4 @@
-"""Layers, optimisers and training that gives the same weights everywhere. See docs/training.md."""
+"""Layers, optimisers and training that gives the same weights everywhere."""
 
 from mindc.flow import cross_entropy, nll_loss
 from mindc.nn import _module_tree  # noqa: F401

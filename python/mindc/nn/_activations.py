@@ -9,16 +9,22 @@ from mindc.nn._module import Module
 
 
 class Identity(Module):
+    """Gives its input."""
+
     def forward(self, x: ArrayLike) -> Any:
         return x
 
 
 class ReLU(Module):
+    """`flow.relu` as a layer."""
+
     def forward(self, x: ArrayLike) -> Array:
         return flow.relu(x)
 
 
 class LeakyReLU(Module):
+    """`flow.leaky_relu` as a layer."""
+
     def __init__(self, negative_slope: float = 0.01) -> None:
         self.negative_slope = negative_slope
 
@@ -27,6 +33,8 @@ class LeakyReLU(Module):
 
 
 class GELU(Module):
+    """`flow.gelu` as a layer."""
+
     def __init__(self, approximate: Literal["none", "tanh"] = "none") -> None:
         choice("GELU: approximate", approximate, ("none", "tanh"))
         self.approximate = approximate
@@ -36,26 +44,36 @@ class GELU(Module):
 
 
 class SiLU(Module):
+    """`flow.silu` as a layer."""
+
     def forward(self, x: ArrayLike) -> Array:
         return flow.silu(x)
 
 
 class Sigmoid(Module):
+    """`flow.sigmoid` as a layer."""
+
     def forward(self, x: ArrayLike) -> Array:
         return flow.sigmoid(x)
 
 
 class Tanh(Module):
+    """`flow.tanh` as a layer."""
+
     def forward(self, x: ArrayLike) -> Array:
         return flow.tanh(x)
 
 
 class Softplus(Module):
+    """`flow.softplus` as a layer."""
+
     def forward(self, x: ArrayLike) -> Array:
         return flow.softplus(x)
 
 
 class Softmax(Module):
+    """`flow.softmax` as a layer."""
+
     def __init__(self, axis: int = -1) -> None:
         self.axis = axis
 
@@ -64,5 +82,7 @@ class Softmax(Module):
 
 
 class LogSoftmax(Softmax):
+    """`flow.log_softmax` as a layer."""
+
     def forward(self, x: ArrayLike) -> Array:
         return flow.log_softmax(x, self.axis)

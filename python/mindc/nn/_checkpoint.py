@@ -1,4 +1,4 @@
-"""Everything that a run needs to go on, in one safetensors file. See docs/training.md."""
+"""Everything that a run needs to go on, in one safetensors file. See docs/reference/formats.md."""
 
 import os
 
@@ -79,7 +79,7 @@ def load_checkpoint(
 ) -> None:
     """Restores the random state and what is given. If anything does not fit, nothing changes.
 
-    A setting of the optimiser that is assigned anew before the call stays. See docs/training.md.
+    A setting of the optimiser that is assigned anew before the call stays.
     """
     restore(path, model, optimizer, loader, history, shards)
 

@@ -12,9 +12,7 @@ using enum Register;
 
 bool is_copy(const BlockStep& step) { return step.op == ScalarOp::kCast && step.from == step.to; }
 
-bool is_function(const BlockStep& step) {
-  return step.op >= ScalarOp::kExp && step.op <= ScalarOp::kGelu;
-}
+bool is_function(const BlockStep& step) { return is_polynomial(step.op); }
 
 bool is_wide(const BlockStep& step) { return size_of(step.from) == 8 || size_of(step.to) == 8; }
 

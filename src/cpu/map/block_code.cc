@@ -12,7 +12,6 @@ using Kind = Instruction::Kind;
 
 // For one element. It only decides how many threads a kernel takes.
 double nanoseconds_of(ScalarOp op, DType dtype) {
-  const bool is_polynomial = op >= ScalarOp::kExp && op <= ScalarOp::kGelu;
   const bool divides = op == ScalarOp::kDiv || op == ScalarOp::kChainDiv || op == ScalarOp::kSqrt;
   const bool is_slowest =
       op == ScalarOp::kPow || op == ScalarOp::kRem || op == ScalarOp::kRandomBits;
@@ -23,7 +22,7 @@ double nanoseconds_of(ScalarOp op, DType dtype) {
   constexpr double kSlowest = 0.15;
   double per_byte = kSimple;
   if (divides) per_byte = is_float(dtype) ? kFloatDivision : kIntegerDivision;
-  if (is_polynomial) per_byte = kPolynomial;
+  if (is_polynomial(op)) per_byte = kPolynomial;
   if (is_slowest) per_byte = kSlowest;
   return per_byte * size_of(dtype);
 }

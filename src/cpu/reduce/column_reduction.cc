@@ -142,7 +142,7 @@ class ColumnReduction final : public Kernel {
 
 std::unique_ptr<Kernel> prepare_column_reduction(const ReduceSpec& spec, const Target& target) {
   const MapSpec& map = spec.producer;
-  if (!is_lone_load(map) || !map.inputs[0].layout.is_dense() || spec.kind >= ReduceKind::kMin) {
+  if (!is_lone_load(map) || !map.inputs[0].layout.is_dense() || picks_element(spec.kind)) {
     return nullptr;
   }
   const int64_t row_bytes = spec.split.inner * size_of(map.inputs[0].dtype);

@@ -9,7 +9,7 @@
 namespace mind::cpu {
 
 ReduceLoops reduce_loops(Isa isa, ReduceKind kind, DType dtype) {
-  MIND_CHECK(compute_dtype(dtype) == dtype && (dtype != DType::kBool || kind >= ReduceKind::kMin));
+  MIND_CHECK(compute_dtype(dtype) == dtype && (dtype != DType::kBool || picks_element(kind)));
   return dispatch(isa, [&]<Isa kIsa> { return reduce_loops<kIsa>(kind, dtype); });
 }
 
@@ -60,7 +60,7 @@ Reduction::Reduction(const ReduceSpec& spec, uint16_t value, DType dtype, const 
       producer_(spec.producer, value, dtype, target),
       strip_width_(split_.inner),
       part_rows_(split_.extent),
-      short_extent_(gives_index(spec.kind) || (spec.kind >= ReduceKind::kMin && is_integer(dtype))
+      short_extent_(gives_index(spec.kind) || (picks_element(spec.kind) && is_integer(dtype))
                         ? kReduceLanes
                         : kShortRow),
       result_argument_(spec.producer.inputs.size() + spec.producer.outputs.size()),

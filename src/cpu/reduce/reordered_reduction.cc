@@ -50,7 +50,7 @@ bool is_permutation(const Layout& layout) {
 
 std::unique_ptr<Kernel> prepare_reordered_reduction(const ReduceSpec& spec, const Target& target) {
   const MapSpec& map = spec.producer;
-  if (!is_lone_load(map) || spec.kind < ReduceKind::kMin || spec.split.extent == 1) return nullptr;
+  if (!is_lone_load(map) || !picks_element(spec.kind) || spec.split.extent == 1) return nullptr;
   Layout rest = map.inputs[0].layout;
   // Cutting it into outer, reduced and inner axes may add two.
   if (rest.is_dense() || rest.shape.size() > kMaxRank - 2 || !is_permutation(rest)) return nullptr;

@@ -1,4 +1,4 @@
-// Sum, product, min and max, all in the order that docs/numerics.md gives for sums.
+// Sum, product, min and max, all in the order that docs/reference/numerics.md gives for sums.
 #include <bit>
 #include <cstring>
 
@@ -25,7 +25,7 @@ class ValueReduction final : public Reduction {
 
   ValueReduction(const ReduceSpec& spec, uint16_t value, const Target& target)
       : Reduction(spec, value, spec.producer.code[value].dtype, target),
-        is_order_free_(spec.kind >= ReduceKind::kMin),
+        is_order_free_(picks_element(spec.kind)),
         squares_(value != spec.value),
         leaf_rows_(split_.inner == 1 ? kLeafChunks * kReduceChunk : kReduceChunk),
         slot_bytes_(round_up(strip_width_ * size_, kAlignment)) {

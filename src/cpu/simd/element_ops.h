@@ -161,7 +161,7 @@ HWY_INLINE hn::Mask<D> compare_lanes(D, V a, V b) {
 // Whether apply_op has the op. The maths functions are apart because they are slow to compile.
 constexpr bool is_maths_function(ScalarOp op, bool on_floats) {
   using enum ScalarOp;
-  return (op >= kExp && op <= kGelu) || (on_floats && (op == kRem || op == kPow));
+  return is_polynomial(op) || (on_floats && (op == kRem || op == kPow));
 }
 
 template <ScalarOp kOp, class D, class V>

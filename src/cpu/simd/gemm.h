@@ -1,4 +1,5 @@
-// The inner loops of matmul and conv. Strides and offsets are in bytes. See docs/kernels.md.
+// The inner loops of matmul and conv. Strides and offsets are in bytes. See
+// docs/internals/kernels.md.
 #pragma once
 
 #include <cstddef>

@@ -8,7 +8,7 @@
 
 namespace mind::cpu {
 
-// The two constants of the order of a sum or product, as docs/numerics.md gives it.
+// The two constants of the order of a sum or product, as docs/reference/numerics.md gives it.
 inline constexpr int64_t kReduceChunk = 1024;
 inline constexpr int64_t kReduceLanes = 64;
 

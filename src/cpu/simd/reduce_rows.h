@@ -1,4 +1,4 @@
-// Reduces dense rows, each as one chunk of the order in docs/numerics.md.
+// Reduces dense rows, each as one chunk of the order in docs/reference/numerics.md.
 #pragma once
 
 #include "cpu/simd/partial_vector.h"

@@ -1,6 +1,6 @@
-// Matrix products and convolutions in the order of docs/numerics.md. The operands are functions
-// that give an element's `Place`: `left(batch, row, k)` and `right(batch, column, k)`. A pack of
-// neighbouring results goes to `store(batch, row, column, pack)`.
+// Matrix products and convolutions in the order of docs/reference/numerics.md. The operands are
+// functions that give an element's `Place`: `left(batch, row, k)` and `right(batch, column, k)`. A
+// pack of neighbouring results goes to `store(batch, row, column, pack)`.
 #pragma once
 
 #include "cuda/device/access.h"

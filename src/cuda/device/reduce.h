@@ -1,5 +1,5 @@
-// Reductions in the order of docs/numerics.md. A lane or a chunk that does not exist stands in as
-// the identity, which changes no bit.
+// Reductions in the order of docs/reference/numerics.md. A lane or a chunk that does not exist
+// stands in as the identity, which changes no bit.
 #pragma once
 
 #include "cuda/device/access.h"

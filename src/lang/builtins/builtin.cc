@@ -1,27 +1,71 @@
 #include "lang/builtins/builtin.h"
 
+#include "lang/builtins/op_call.h"
+
 namespace mind::lang {
 namespace {
 
-constexpr std::span<const Builtin> (*kGroups[])() = {
-    unary_builtins, elementwise_builtins, linear_builtins,  network_builtins,
-    shape_builtins, make_builtins,        program_builtins, transform_builtins};
+constexpr std::string_view kWithPrecedence =
+    " Custom Tensor abs add all any arange argmax argmin argsort assert assert_eq astype atan "
+    "attention avgpool2d backward batch_norm broadcast_to cast ceil clamp clip clone compile_error "
+    "concat concatenate contiguous conv2d cos cross_entropy cumsum detach div dot dropout dtype "
+    "enumerate erf exp expand_dims expm1 eye fast_exp flatten flip floor floor_div fma full "
+    "full_like gather gelu grad gru index isfinite isinf isnan iter layer_norm leaky_relu len lerp "
+    "linspace ln load log log1p log_softmax logsumexp lstm matmul max maximum maxpool2d mean min "
+    "minimum mish mod mse mul ndim neg one_hot ones ones_like pad permute pow print println prod "
+    "rand randint randn random_normal random_permutation random_uniform range rank reciprocal relu "
+    "reshape rev rms_norm round rsqrt shape sigmoid sign silu sin size slice softmax softplus sort "
+    "split sqrt square squeeze stack std step_by stop_gradient sub sum take_along_axis tan tanh "
+    "tensor tile top_k transpose tril triu trunc unsqueeze value_and_grad var vjp vmap where zeros "
+    "zeros_like zip ";
+
+const Builtin* find_in(std::span<const Builtin> builtins, std::string_view name) {
+  const auto found = std::ranges::find(builtins, name, &Builtin::name);
+  return found == builtins.end() ? nullptr : &*found;
+}
+
+// The ops come first, so they hide the rows that they have taken in.
+std::vector<Builtin> collect_builtins() {
+  std::vector<Builtin> own;
+  for (const auto group : {elementwise_builtins, make_builtins, shape_builtins, program_builtins,
+                           transform_builtins}) {
+    own.insert(own.end(), group().begin(), group().end());
+  }
+  std::vector<Builtin> all;
+  for (const auto family : ops::families()) {
+    for (const ops::Schema& op : family().ops) {
+      std::string_view names = op.names();
+      const Builtin* row = find_in(own, names.substr(0, names.find('|')));
+      Builtin builtin = row != nullptr ? *row : Builtin{};
+      builtin.op = &op;
+      if (builtin.stage == nullptr)
+        builtin.stage = [](BuiltinCall& call) { return stage_op(call); };
+      while (!names.empty()) {
+        builtin.name = ops::take_until(names, '|');
+        all.push_back(builtin);
+      }
+    }
+  }
+  all.insert(all.end(), own.begin(), own.end());
+  return all;
+}
+
+const std::vector<Builtin>& builtins() {
+  // Never destroyed, since another thread may still be compiling as the process exits.
+  static const auto* const kAll = new std::vector(collect_builtins());
+  return *kAll;
+}
 
 }  // namespace
 
-const Builtin* find_builtin(std::string_view name) {
-  for (const auto group : kGroups) {
-    for (const Builtin& builtin : group()) {
-      if (builtin.name[0] == name[0] && builtin.name == name) return &builtin;
-    }
-  }
-  return nullptr;
-}
+const Builtin* find_builtin(std::string_view name) { return find_in(builtins(), name); }
 
 void for_each_builtin(FunctionRef<void(const Builtin&)> visit) {
-  for (const auto group : kGroups) {
-    for (const Builtin& builtin : group()) visit(builtin);
-  }
+  for (const Builtin& builtin : builtins()) visit(builtin);
+}
+
+bool has_precedence(std::string_view builtin_name) {
+  return kWithPrecedence.find(cat(' ', builtin_name, ' ')) != std::string_view::npos;
 }
 
 }  // namespace mind::lang

@@ -19,12 +19,13 @@ std::string_view first_of(std::string_view names) { return names.substr(0, names
 
 }  // namespace
 
-Call::Call(Interpreter& owner, const Builtin& builtin, std::span<const Object> bound,
-           List<Argument> arguments, const Expectation* expectation)
+BuiltinCall::BuiltinCall(Interpreter& owner, const Builtin& builtin, std::span<const Object> bound,
+                         List<Argument> arguments, const Expectation* expectation)
     : interpreter(owner),
       context(owner.context),
       builder(owner.context.builder),
       builtin_(builtin),
+      signature_(builtin.op != nullptr ? ops::Signature(builtin.op->signature) : ops::Signature()),
       expectation_(expectation) {
   read_parameters();
   size_t next = 0;
@@ -36,28 +37,34 @@ Call::Call(Interpreter& owner, const Builtin& builtin, std::span<const Object> b
   }
 }
 
-void Call::read_parameters() {
+void BuiltinCall::read_parameters() {
   for (std::string_view left = builtin_.parameters; !left.empty();) {
-    std::string_view word = left.substr(0, left.find(' '));
-    left.remove_prefix(std::min(left.size(), word.size() + 1));
-    if (word.back() == '.') {
-      takes_rest_ = true;
-      continue;
-    }
-    const bool optional = word.back() == '?';
-    MIND_CHECK(count_ < kMaxParameters);
-    parameters_[count_++] = {word.substr(0, word.size() - (optional ? 1 : 0)), optional};
-    if (!takes_rest_) positional_count_ = count_;
+    const std::string_view word = ops::take_until(left, ' ');
+    takes_rest_ |= word.back() == '.';
+    if (word.back() != '.') add_parameter(word.substr(0, word.find('?')), word.back() == '?');
+  }
+  if (!builtin_.parameters.empty()) return;
+  for (const ops::Parameter& parameter : signature_.all()) {
+    takes_rest_ |= parameter.takes_rest;
+    if (parameter.takes_rest) continue;
+    add_parameter(parameter.names,
+                  !parameter.fallback.empty() || parameter.type == ops::Type::kShape);
   }
 }
 
-size_t Call::position_of(std::string_view parameter) const {
+void BuiltinCall::add_parameter(std::string_view names, bool optional) {
+  MIND_CHECK(count_ < kMaxParameters);
+  parameters_[count_++] = {names, optional};
+  if (!takes_rest_) positional_count_ = count_;
+}
+
+size_t BuiltinCall::position_of(std::string_view parameter) const {
   size_t position = 0;
   while (position < count_ && !is_one_of(parameter, parameters_[position].names)) ++position;
   return position;
 }
 
-void Call::place(const Argument& argument, size_t& next) {
+void BuiltinCall::place(const Argument& argument, size_t& next) {
   size_t position = argument.label != nullptr               ? position_of(argument.label->text)
                     : argument.value.kind == Object::kDType ? position_of("dtype")
                                                             : count_;
@@ -80,7 +87,7 @@ void Call::place(const Argument& argument, size_t& next) {
                  : cat("takes at most ", counted(positional_count_, "argument")));
 }
 
-void Call::fail_arity(const std::string& problem) const {
+void BuiltinCall::fail_arity(const std::string& problem) const {
   std::string names;
   for (size_t i = 0; i <= count_; ++i) {
     if (takes_rest_ && i == positional_count_) names += names.empty() ? "..." : ", ...";
@@ -92,29 +99,30 @@ void Call::fail_arity(const std::string& problem) const {
               cat("it is called as ", name(), '(', names, ')'));
 }
 
-void Call::refuse(std::string_view parameter, std::string_view where) const {
+void BuiltinCall::refuse(std::string_view parameter, std::string_view where) const {
   if (has(parameter) && context.language_version >= 2)
     fail(Code::kArity, '`', name(), "` takes no `", parameter, "` ", where);
 }
 
-void Call::fail_argument(std::string_view parameter, std::string_view wanted, Code code) const {
+void BuiltinCall::fail_argument(std::string_view parameter, std::string_view wanted,
+                                Code code) const {
   const Object& value = (*this)[parameter];
   fail(code, name(), ": `", parameter, "` must be ", wanted, ", not ",
        value.kind == Object::kString ? quote(*value.text) : context.describe(value));
 }
 
-const Object& Call::operator[](std::string_view parameter) const {
+const Object& BuiltinCall::operator[](std::string_view parameter) const {
   const size_t position = position_of(parameter);
   MIND_CHECK(position < count_);
   return values_[position];
 }
 
-bool Call::has(std::string_view parameter) const {
+bool BuiltinCall::has(std::string_view parameter) const {
   const Object& value = (*this)[parameter];
   return value.kind != Object::kUnset && !value.is_unit();
 }
 
-std::vector<Object> Call::rest_items() const {
+std::vector<Object> BuiltinCall::rest_items() const {
   if (rest_.size() == 1 && rest_[0].value.is_sequence())
     return {rest_[0].value.items().begin(), rest_[0].value.items().end()};
   std::vector<Object> items;
@@ -123,22 +131,21 @@ std::vector<Object> Call::rest_items() const {
   return items;
 }
 
-bool Call::is_left_out(std::string_view parameter) const {
+bool BuiltinCall::is_left_out(std::string_view parameter) const {
   if (has(parameter)) return false;
   if (!parameters_[position_of(parameter)].optional) fail_argument(parameter, "a tensor");
   return true;
 }
 
-Value Call::tensor(std::string_view parameter) const {
+Value BuiltinCall::tensor(std::string_view parameter) const {
   return is_left_out(parameter) ? Value{} : context.settled((*this)[parameter]);
 }
 
-Value Call::beside(std::string_view parameter, Value other) const {
+Value BuiltinCall::beside(std::string_view parameter, Value other) const {
   return is_left_out(parameter) ? Value{} : context.adapted((*this)[parameter], other.dtype());
 }
 
-Operand Call::operand(std::string_view parameter, DType dtype, double otherwise) const {
-  if (!has(parameter)) return otherwise;
+Operand BuiltinCall::operand(std::string_view parameter, DType dtype) const {
   const Object& value = (*this)[parameter];
   if (value.kind == Object::kNumber && value.symbolic) throw Undecided{};
   if (value.kind != Object::kNumber || value.adapts != Adapts::kUntyped)
@@ -147,7 +154,7 @@ Operand Call::operand(std::string_view parameter, DType dtype, double otherwise)
   return value.scalar();
 }
 
-int64_t Call::integer(std::string_view parameter, int64_t otherwise) const {
+int64_t BuiltinCall::integer(std::string_view parameter, int64_t otherwise) const {
   if (!has(parameter)) return otherwise;
   const Object& value = (*this)[parameter];
   if (value.kind == Object::kNumber && value.dtype == DType::kI64)
@@ -155,7 +162,7 @@ int64_t Call::integer(std::string_view parameter, int64_t otherwise) const {
   return context.integer(value, cat(name(), ": `", parameter, '`'));
 }
 
-Dims Call::integers(std::string_view parameter) const {
+Dims BuiltinCall::integers(std::string_view parameter) const {
   if (!has(parameter)) return {};
   const Object& value = (*this)[parameter];
   const bool cannot_fail =
@@ -163,13 +170,13 @@ Dims Call::integers(std::string_view parameter) const {
   return context.integers(value, cannot_fail ? "" : cat(name(), ": `", parameter, '`'));
 }
 
-int64_t Call::axis(std::string_view parameter, int64_t otherwise) const {
+int64_t BuiltinCall::axis(std::string_view parameter, int64_t otherwise) const {
   const Dims given = axes(parameter);
   if (given.size() > 1) fail_argument(parameter, "one integer");
   return given.empty() ? otherwise : given[0];
 }
 
-Dims Call::axes(std::string_view parameter) const {
+Dims BuiltinCall::axes(std::string_view parameter) const {
   const Object& value = (*this)[parameter];
   if (value.symbolic ||
       (value.is_sequence() && std::ranges::any_of(value.items(), &Object::symbolic)))
@@ -177,7 +184,7 @@ Dims Call::axes(std::string_view parameter) const {
   return value.kind == Object::kNumber ? Dims{integer(parameter)} : integers(parameter);
 }
 
-bool Call::flag(std::string_view parameter, bool otherwise) const {
+bool BuiltinCall::flag(std::string_view parameter, bool otherwise) const {
   if (!has(parameter)) return otherwise;
   const Object& value = (*this)[parameter];
   if (!value.is_numeric() || value.typing().dtype != DType::kBool)
@@ -189,25 +196,13 @@ bool Call::flag(std::string_view parameter, bool otherwise) const {
   return known.bits != 0;
 }
 
-std::string_view Call::text(std::string_view parameter, std::string_view otherwise) const {
+std::string_view BuiltinCall::text(std::string_view parameter, std::string_view otherwise) const {
   if (!has(parameter)) return otherwise;
   if ((*this)[parameter].kind != Object::kString) fail_argument(parameter, "a string");
   return *(*this)[parameter].text;
 }
 
-size_t Call::choice(std::string_view parameter, List<std::string_view> choices) const {
-  const std::string_view given = text(parameter, choices[0]);
-  for (size_t i = 0; i < choices.size(); ++i) {
-    if (std::ranges::equal(given, choices[i], [](char a, char b) { return (a | 32) == (b | 32); }))
-      return i;
-  }
-  std::string wanted;
-  for (const std::string_view choice : choices)
-    wanted += cat(wanted.empty() ? "" : " or ", quote(choice));
-  fail_argument(parameter, wanted, Code::kInvalidArgument);
-}
-
-DType Call::dtype(DType otherwise) const {
+DType BuiltinCall::dtype(DType otherwise) const {
   if (!has("dtype"))
     return expectation_ != nullptr ? expectation_->dtype.value_or(otherwise) : otherwise;
   const Object& value = (*this)["dtype"];
@@ -218,7 +213,7 @@ DType Call::dtype(DType otherwise) const {
   return *named;
 }
 
-Shape Call::shape(std::string_view parameter) const {
+Shape BuiltinCall::shape(std::string_view parameter) const {
   if ((*this)[parameter].kind == Object::kUnset) {
     if (expectation_ != nullptr && expectation_->shape) return *expectation_->shape;
     fail_arity(cat("needs the argument `", parameter, '`'));
@@ -230,7 +225,7 @@ Shape Call::shape(std::string_view parameter) const {
   return extents;
 }
 
-Value Call::random_key() const {
+Value BuiltinCall::random_key() const {
   if (!has("seed")) return interpreter.next_random_key();
   const Object& seed = (*this)["seed"];
   if (!seed.is_numeric() || !is_integer(seed.typing().dtype) || !context.shape_of(seed).empty())
@@ -238,10 +233,19 @@ Value Call::random_key() const {
   return context.held(seed);
 }
 
+std::pair<Values, Typing> in_one_dtype(BuiltinCall& call, std::span<const Object> parts) {
+  if (parts.empty()) fail(Code::kArity, '`', call.name(), "` needs at least one tensor");
+  Typing typing;
+  for (const Object& part : parts) typing = combine(typing, call.context.typing_of(part));
+  Values values;
+  for (const Object& part : parts) values.push_back(call.context.adapted(part, typing.dtype));
+  return {values, typing};
+}
+
 Object call_builtin(Interpreter& interpreter, const Object& callee, List<Argument> arguments,
                     const Expectation* expectation) {
   const Builtin& builtin = *callee.compound->builtin;
-  Call call(interpreter, builtin, callee.items(), arguments, expectation);
+  BuiltinCall call(interpreter, builtin, callee.items(), arguments, expectation);
   const auto is_unknown = [](const Argument& argument) { return argument.value.holds_unknown(); };
   if (callee.holds_unknown() || std::ranges::any_of(arguments, is_unknown)) return kPoison;
   return builtin.stage(call);

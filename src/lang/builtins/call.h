@@ -3,16 +3,19 @@
 
 #include "lang/builtins/builtin.h"
 #include "lang/stage/interpreter.h"
-#include "ops/elementwise.h"
+#include "ops/schema.h"
 
 namespace mind::lang {
 
-class Call {
+class BuiltinCall {
  public:
-  Call(Interpreter& owner, const Builtin& builtin, std::span<const Object> bound,
-       List<Argument> arguments, const Expectation* expectation);
+  BuiltinCall(Interpreter& owner, const Builtin& builtin, std::span<const Object> bound,
+              List<Argument> arguments, const Expectation* expectation);
 
   std::string_view name() const { return builtin_.name; }
+  // For an op of the table.
+  const ops::Schema& op() const { return *builtin_.op; }
+  const ops::Signature& signature() const { return signature_; }
   bool has(std::string_view parameter) const;
   bool was_named(std::string_view parameter) const {
     return parameters_[position_of(parameter)].named;
@@ -30,7 +33,7 @@ class Call {
   Value tensor(std::string_view parameter) const;
   // Likewise, and a literal takes the dtype of `other`.
   Value beside(std::string_view parameter, Value other) const;
-  Operand operand(std::string_view parameter, DType dtype, double otherwise) const;
+  Operand operand(std::string_view parameter, DType dtype) const;
   int64_t integer(std::string_view parameter, int64_t otherwise = 0) const;
   Dims integers(std::string_view parameter) const;
   // A check cannot guess an axis as it can an extent.
@@ -38,8 +41,6 @@ class Call {
   Dims axes(std::string_view parameter) const;
   bool flag(std::string_view parameter, bool otherwise = false) const;
   std::string_view text(std::string_view parameter, std::string_view otherwise = {}) const;
-  // The position of the string among the choices, in any case. The first is the default.
-  size_t choice(std::string_view parameter, List<std::string_view> choices) const;
   // These fall back on the annotation that the result must match.
   DType dtype(DType otherwise = DType::kF32) const;
   Shape shape(std::string_view parameter) const;
@@ -56,7 +57,7 @@ class Call {
   Builder& builder;
 
  private:
-  static constexpr size_t kMaxParameters = 12;
+  static constexpr size_t kMaxParameters = ops::Signature::kMaxParameters;
 
   struct Parameter {
     std::string_view names;
@@ -67,10 +68,12 @@ class Call {
   // Fails if a tensor that is needed is given as `None`.
   bool is_left_out(std::string_view parameter) const;
   void read_parameters();
+  void add_parameter(std::string_view names, bool optional);
   void place(const Argument& argument, size_t& next);
   [[noreturn]] void fail_arity(const std::string& problem) const;
 
   const Builtin& builtin_;
+  const ops::Signature signature_;
   const Expectation* expectation_;
   Parameter parameters_[kMaxParameters];
   Object values_[kMaxParameters];
@@ -86,5 +89,12 @@ Object call_builtin(Interpreter& interpreter, const Object& callee, List<Argumen
 inline Object result(Value value) { return Context::tensor(value); }
 // Positions and counts are i64, but take the integer dtype of what they meet.
 inline Object index_result(Value value) { return Context::tensor(value, Adapts::kIndex); }
+// Moving elements leaves them as free to adapt as they were.
+inline Object moved(Context& context, Value value, Typing typing) {
+  return typing.adapts == Adapts::kIndex ? index_result(value) : context.derived(value, typing);
+}
+
+// At least one tensor, in the dtype that they all take when they meet.
+std::pair<Values, Typing> in_one_dtype(BuiltinCall& call, std::span<const Object> parts);
 
 }  // namespace mind::lang

@@ -1,52 +1,23 @@
-#include "lang/builtins/call.h"
+// The ops that are operators too, and so fold constants, and those whose literals adapt in a way of
+// their own.
+#include "lang/builtins/op_call.h"
 #include "lang/stage/arithmetic.h"
 #include "lang/stage/overflow.h"
-#include "ops/unary_functions.h"
 
 namespace mind::lang {
 namespace {
 
-Object unary(Call& call, Value (*function)(Value), bool needs_floats = true) {
-  return in_common_dtype(call.context, {call.first()}, needs_floats,
-                         [function](List<Value> x) { return function(x[0]); });
-}
-
-template <Value (*kFunction)(Operand, Operand)>
-Object pairwise(Call& call) {
-  return in_common_dtype(call.context, {call["a"], call["b"]}, false,
-                         [](List<Value> x) { return kFunction(x[0], x[1]); });
-}
-
-template <Value (*kFunction)(Operand, Operand)>
-Object division(Call& call) {
-  check_right_operand(call.context, Operator::kDiv, call["a"], call["b"]);
-  return pairwise<kFunction>(call);
-}
-
 template <Operator kOperator>
-Object operation(Call& call) {
+Object operation(BuiltinCall& call) {
   return binary(call.context, kOperator, call["a"], call["b"]);
 }
 
-template <Value (*kFunction)(Operand, Operand, Operand), bool kFloats>
-Object ternary(Call& call) {
-  return in_common_dtype(call.context, {call["a"], call["b"], call["c"]}, kFloats,
-                         [](List<Value> x) { return kFunction(x[0], x[1], x[2]); });
+Object division(BuiltinCall& call) {
+  check_right_operand(call.context, Operator::kDiv, call["a"], call["b"]);
+  return stage_op(call);
 }
 
-Object clamp(Call& call) {
-  if (!call.has("low") && !call.has("high")) return call.first();
-  if (call.has("low") && call.has("high")) {
-    return in_common_dtype(call.context, {call.first(), call["low"], call["high"]}, false,
-                           [](List<Value> x) { return ops::clamp(x[0], x[1], x[2]); });
-  }
-  const bool is_low = call.has("low");
-  return in_common_dtype(
-      call.context, {call.first(), call[is_low ? "low" : "high"]}, false,
-      [&](List<Value> x) { return is_low ? ops::maximum(x[0], x[1]) : ops::minimum(x[0], x[1]); });
-}
-
-Object where(Call& call) {
+Object where(BuiltinCall& call) {
   const Value condition = call.x();
   Context& context = call.context;
   const Object a = call["a"];
@@ -63,59 +34,88 @@ Object where(Call& call) {
                          [&](List<Value> x) { return ops::where(condition, x[0], x[1]); });
 }
 
-Object leaky_relu(Call& call) {
-  const Object slope = call.has("slope")
-                           ? call["slope"]
-                           : Object::number(Scalar::of(DType::kF64, 0.01), Adapts::kUntyped);
-  return in_common_dtype(call.context, {call.first(), slope}, true,
-                         [](List<Value> x) { return ops::leaky_relu(x[0], x[1]); });
+// Whether the second argument of `max` or `min` could be axes, and could be compared with too.
+bool has_two_readings(const BuiltinCall& call) {
+  const Object& other = call["axis"];
+  const Shape shape = call.context.shape_of(call.first());
+  if (shape.empty() || !other.is_numeric()) return false;
+  const Typing typing = other.typing();
+  const DType dtype = combine(call.first().typing(), typing).dtype;
+  if (!is_integer(typing.dtype) || dtype == DType::kBool) return false;
+  if (other.kind == Object::kTensor) return typing.adapts == Adapts::kUntyped;
+  if (typing.adapts == Adapts::kFixed && typing.dtype != dtype) return false;
+  // A parameter that stands for a number here may be a tensor in a real call.
+  if (other.kind == Object::kNumber) return !other.symbolic;
+  const int64_t count = std::ssize(other.items());
+  return other.is_number_list() && other.compound->depth == 1 &&
+         (count == 1 || shape.back() == 1 || shape.back() == count ||
+          call.context.extent(shape.back()).symbolic);
 }
 
-Object gelu(Call& call) {
-  const bool is_exact = call.choice("approximate", {"none", "tanh"}) == 0;
-  return unary(call, is_exact ? ops::gelu : ops::gelu_tanh);
+// `max(x, axis=1)` reduces. `max(x, 0.0)`, `max(x, y)` and `max(i, 1)` on a scalar compare. In
+// version 1, `max(x, 1)` reduces.
+template <Value (*kCompare)(Operand, Operand)>
+Object extreme(BuiltinCall& call) {
+  const Object& other = call["axis"];
+  if (call.has("keepdims") || call.was_named("axis")) return stage_op(call);
+  if (call.context.language_version >= 2 && has_two_readings(call)) {
+    throw_error(Code::kArity,
+                cat("the second argument of `", call.name(), "` could be an axis or a value"),
+                cat("write `", call.name(), "(x, axis=...)` to reduce, or `", call.name(),
+                    "imum(x, ...)` to compare"));
+  }
+  const bool is_scalar = call.context.shape_of(call.first()).empty();
+  const bool compares =
+      other.kind == Object::kTensor ||
+      (other.kind == Object::kNumber && (is_scalar || is_float(other.dtype))) ||
+      (other.kind == Object::kList && !other.items().empty() && is_float(other.typing().dtype));
+  if (!compares) return stage_op(call);
+  return in_common_dtype(call.context, {call.first(), other}, false,
+                         [](List<Value> x) { return kCompare(x[0], x[1]); });
 }
 
-Object convert(Call& call) { return cast(call.context, call.first(), call.dtype()); }
+// Integers are labels, unless there is one for each logit.
+Object cross_entropy(BuiltinCall& call) {
+  Context& context = call.context;
+  const Typing logits = combine({DType::kF32}, context.typing_of(call.first()));
+  const bool has_labels =
+      !is_float(context.typing_of(call["targets"]).dtype) &&
+      context.shape_of(call["targets"]).size() < context.shape_of(call.first()).size();
+  if (has_labels) return stage_op(call);
+  return stage_op(call, {{"targets", context.adapted(call["targets"], logits.dtype)}});
+}
+
+using enum Operator;
 
 constexpr Builtin kBuiltins[] = {
-    {"add", "a b", operation<Operator::kAdd>},
-    {"sub", "a b", operation<Operator::kSub>},
-    {"mul", "a b", operation<Operator::kMul>},
-    {"div", "a b", operation<Operator::kDiv>},
-    {"pow", "a|x|base b|exponent", operation<Operator::kPow>},
-    {"neg", "x", [](Call& call) { return negate(call.context, call.first()); }},
-    {"minimum", "a b", pairwise<ops::minimum>},
-    {"maximum", "a b", pairwise<ops::maximum>},
-    {"mod", "a b", division<ops::mod>},
-    {"floor_div", "a b", division<ops::floor_div>},
-    {"fma", "a b c", ternary<ops::fma, false>},
-    {"lerp", "a b c|weight", ternary<ops::lerp, true>},
-    {"clamp", "x low|min|lo? high|max|hi?", clamp},
-    {"clip", "x low|min|lo? high|max|hi?", clamp},
-    {"where", "condition|cond a|x b|y", where},
-    {"cast", "x dtype", convert},
-    {"astype", "x dtype", convert},
-    {"ln", "x", [](Call& call) { return unary(call, ops::log); }},
-    {"gelu", "x approximate?", gelu},
-    {"leaky_relu", "x slope|alpha|negative_slope?", leaky_relu},
+    {"add", {}, operation<kAdd>},
+    {"sub", {}, operation<kSub>},
+    {"mul", {}, operation<kMul>},
+    {"div", {}, operation<kDiv>},
+    {"fmod", {}, operation<kRem>},
+    {"pow", {}, operation<kPow>},
+    {"eq", {}, operation<kEqual>},
+    {"ne", {}, operation<kNotEqual>},
+    {"lt", {}, operation<kLess>},
+    {"le", {}, operation<kLessEqual>},
+    {"gt", {}, operation<kGreater>},
+    {"ge", {}, operation<kGreaterEqual>},
+    {"left_shift", {}, operation<kShiftLeft>},
+    {"right_shift", {}, operation<kShiftRight>},
+    {"neg", {}, [](BuiltinCall& call) { return negate(call.context, call.first()); }},
+    {"astype",
+     {},
+     [](BuiltinCall& call) { return cast(call.context, call.first(), call.dtype()); }},
+    {"mod", {}, division},
+    {"floor_divide", {}, division},
+    {"where", {}, where},
+    {"max", {}, extreme<ops::maximum>},
+    {"min", {}, extreme<ops::minimum>},
+    {"cross_entropy", {}, cross_entropy},
 };
-
-template <size_t kRow>
-Object listed_unary(Call& call) {
-  return unary(call, ops::kUnaryFunctions[kRow].stage, ops::kUnaryFunctions[kRow].needs_floats);
-}
-
-template <size_t... kRow>
-constexpr auto rows_of_unary_functions(std::index_sequence<kRow...>) {
-  return std::array{Builtin{ops::kUnaryFunctions[kRow].name, "x", listed_unary<kRow>}...};
-}
-constexpr auto kUnaryBuiltins =
-    rows_of_unary_functions(std::make_index_sequence<std::size(ops::kUnaryFunctions)>());
 
 }  // namespace
 
 std::span<const Builtin> elementwise_builtins() { return kBuiltins; }
-std::span<const Builtin> unary_builtins() { return kUnaryBuiltins; }
 
 }  // namespace mind::lang

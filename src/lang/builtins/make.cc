@@ -1,27 +1,27 @@
+// The ops that make tensors, where the language has more to say of their dtypes or arguments.
 #include "ops/make.h"
 
-#include "lang/builtins/call.h"
+#include "lang/builtins/op_call.h"
 #include "lang/stage/arithmetic.h"
 #include "lang/stage/overflow.h"
-#include "ops/random.h"
 
 namespace mind::lang {
 namespace {
 
-Value filled(Call& call, const Shape& shape, const Object& fill, DType dtype) {
+Value filled(BuiltinCall& call, const Shape& shape, const Object& fill, DType dtype) {
   return ops::full(call.builder, shape,
                    call.context.adapted(fill, dtype == DType::kBool ? DType::kI32 : dtype), dtype);
 }
 
 // `full([2], 7)` is f32, like `zeros`.
-Object full(Call& call) {
+Object full(BuiltinCall& call) {
   const Typing typing = call.context.typing_of(call["value"]);
   return result(filled(call, call.shape("shape"), call["value"],
                        call.dtype(typing.adapts >= Adapts::kIndex ? typing.dtype : DType::kF32)));
 }
 
 template <int kValue>
-Object filled_like(Call& call) {
+Object filled_like(BuiltinCall& call) {
   const auto fill = [&](const Object& leaf) {
     const Value model = call.context.settled(leaf);
     const DType dtype = call.has("dtype") ? call.dtype() : model.dtype();
@@ -32,13 +32,7 @@ Object filled_like(Call& call) {
                                    : call.context.map_leaves(call.first(), fill);
 }
 
-Object eye(Call& call) {
-  const int64_t rows = call.integer("n");
-  return result(
-      ops::eye(call.builder, rows, call.integer("m", rows), call.dtype(), call.integer("k")));
-}
-
-Object arange(Call& call) {
+Object arange(BuiltinCall& call) {
   Context& context = call.context;
   if (!call.has("start") && !call.has("stop"))
     fail(Code::kArity, "`arange` needs the argument `stop`");
@@ -66,90 +60,67 @@ Object arange(Call& call) {
   return Context::tensor(values, adapts ? Adapts::kListed : Adapts::kFixed);
 }
 
-Object linspace(Call& call) {
+Object linspace(BuiltinCall& call) {
   const Typing typing =
       combine(call.context.typing_of(call["start"]), call.context.typing_of(call["stop"]));
   const DType dtype = call.dtype(is_float(typing.dtype) ? typing.dtype : DType::kF32);
-  return result(ops::linspace(call.builder, call.operand("start", dtype, 0),
-                              call.operand("stop", dtype, 0), call.integer("count", 50), dtype));
+  const auto bound = [&](std::string_view name) { return as_argument(call.operand(name, dtype)); };
+  return stage_op(call, {{"dtype", dtype}, {"start", bound("start")}, {"stop", bound("stop")}});
 }
 
 // `randn(2, 3)` looks like `zeros(2, 3)`, but its 3 would be the seed.
-void refuse_bare_extents(const Call& call) {
+Object random(BuiltinCall& call) {
   const std::string_view second = call.name() == "random_normal" ? "stddev" : "seed";
   const auto is_bare_integer = [&](std::string_view parameter) {
     const Object& given = call[parameter];
     return given.kind == Object::kNumber && is_integer(given.dtype) && !call.was_named(parameter);
   };
   if (call.context.language_version < 2 || !is_bare_integer("shape") || !is_bare_integer(second))
-    return;
+    return stage_op(call);
   throw_error(
       Code::kArity,
       cat("the second argument of `", call.name(), "` could be an extent or the `", second, '`'),
       cat("write the shape as a list, as in `", call.name(), "([2, 3])`"));
 }
 
-Object normal(Call& call) {
-  refuse_bare_extents(call);
-  Value sample = ops::random_normal(call.random_key(), call.shape("shape"), call.dtype());
-  if (call.has("stddev")) sample = sample * call.beside("stddev", sample);
-  if (call.has("mean")) sample = sample + call.beside("mean", sample);
-  return result(sample);
+// No seed is drawn unless it may train, and whether it does may be known only at run time.
+Object dropout(BuiltinCall& call) {
+  const auto staged = [&](bool trains) {
+    const ReadyArgument ready[] = {{"training", Scalar::of(DType::kBool, trains)}, {"seed", {}}};
+    return stage_op(call, {ready, trains ? 1U : 2U});
+  };
+  if (call["training"].kind != Object::kTensor) return staged(call.flag("training", true));
+  const Value dropped = call.context.node(staged(true));
+  return result(ops::where(call.tensor("training"), dropped, call.context.node(staged(false))));
 }
 
-Object uniform(Call& call) {
-  if (call.name() == "rand") refuse_bare_extents(call);
-  const DType dtype = call.dtype();
-  const Value key = call.random_key();
-  if (!call.has("low") && !call.has("high"))
-    return result(ops::random_uniform(key, call.shape("shape"), dtype));
-  return result(ops::random_uniform(key, call.shape("shape"), call.operand("low", dtype, 0),
-                                    call.operand("high", dtype, 1), dtype));
-}
-
-Object from_list(Call& call) {
+Object from_list(BuiltinCall& call) {
   const Typing typing = call.context.typing_of(call.first());
   const Value value = call.context.converted(call.first(), call.dtype(typing.dtype));
   return call.has("dtype") ? result(value) : call.context.derived(value, typing);
 }
 
+Object full_like(BuiltinCall& call) {
+  const Value x = call.x();
+  return result(
+      filled(call, x.shape(), call["value"], call.has("dtype") ? call.dtype() : x.dtype()));
+}
+
 constexpr Builtin kBuiltins[] = {
-    {"zeros", "shape? extents... dtype?",
-     [](Call& call) {
-       return result(ops::zeros(call.builder, call.shape("shape"), call.dtype()));
-     }},
-    {"ones", "shape? extents... dtype?",
-     [](Call& call) { return result(ops::ones(call.builder, call.shape("shape"), call.dtype())); }},
-    {"full", "shape value|fill|fill_value dtype?", full},
-    {"zeros_like", "x dtype?", filled_like<0>},
-    {"ones_like", "x dtype?", filled_like<1>},
-    {"full_like", "x value|fill|fill_value",
-     [](Call& call) {
-       return result(filled(call, call.x().shape(), call["value"], call.x().dtype()));
-     }},
-    {"eye", "n|rows m|columns|cols? k? dtype?", eye},
+    {"zeros", "shape? extents... dtype?"},
+    {"ones", "shape? extents... dtype?"},
+    {"full", {}, full},
+    {"zeros_like", {}, filled_like<0>},
+    {"ones_like", {}, filled_like<1>},
+    {"full_like", {}, full_like},
     {"arange", "start? stop|end? step? dtype?", arange},
-    {"linspace", "start stop|end count|num|steps|n? dtype?", linspace},
-    {"one_hot", "indices|x classes|depth|num_classes|n dtype?",
-     [](Call& call) {
-       return result(ops::one_hot(call.x(), call.integer("classes"), call.dtype()));
-     }},
+    {"linspace", {}, linspace},
     {"tensor", "values|data dtype?", from_list},
     {"Tensor", "values|data dtype?", from_list},
-    {"randn", "shape? seed|key? stddev|std? mean? dtype?", normal},
-    {"random_normal", "shape? stddev|std? seed|key? mean? dtype?", normal},
-    {"random_uniform", "shape? low|min|minval|lo? high|max|maxval|hi? seed|key? dtype?", uniform},
-    {"rand", "shape? seed|key? low? high? dtype?", uniform},
-    {"randint", "shape low high seed|key? dtype?",
-     [](Call& call) {
-       return result(ops::random_integers(call.random_key(), call.shape("shape"),
-                                          call.integer("low"), call.integer("high"),
-                                          call.dtype(DType::kI32)));
-     }},
-    {"random_permutation", "n seed|key?",
-     [](Call& call) {
-       return index_result(ops::random_permutation(call.random_key(), call.integer("n")));
-     }},
+    {"rand", {}, random},
+    {"randn", {}, random},
+    {"random_normal", {}, random},
+    {"dropout", {}, dropout},
 };
 
 }  // namespace

@@ -7,16 +7,16 @@
 namespace mind::lang {
 namespace {
 
-std::string message_of(const Call& call) {
+std::string message_of(const BuiltinCall& call) {
   return PrintedLine(call.context, call.rest(), false).fixed_text();
 }
 
-Object print(Call& call) {
+Object print(BuiltinCall& call) {
   PrintedLine(call.context, call.rest(), true).print();
   return Object::unit();
 }
 
-Object assert_that(Call& call, const Object& condition) {
+Object assert_that(BuiltinCall& call, const Object& condition) {
   if (!condition.is_numeric() || condition.typing().dtype != DType::kBool) {
     fail(Code::kTypeMismatch, "an assertion must be a bool, not ",
          call.context.describe(condition));
@@ -28,13 +28,13 @@ Object assert_that(Call& call, const Object& condition) {
   return Object::unit();
 }
 
-Object compile_error(Call& call) {
+Object compile_error(BuiltinCall& call) {
   call.interpreter.note_dead_end();
   if (call.interpreter.might_not_be_reached()) throw Undecided{};
   fail(Code::kCompileError, message_of(call));
 }
 
-Object load(Call& call) {
+Object load(BuiltinCall& call) {
   LoadOptions options;
   if (call.has("dtype")) options.emplace_back("dtype", cat(call.dtype()));
   for (const char* flag : {"header", "row_labels", "skip_empty", "allow_missing"}) {
@@ -48,7 +48,7 @@ Object load(Call& call) {
                                converts ? Constant(stored.tensor().cast(call.dtype())) : stored));
 }
 
-Object range(Call& call) {
+Object range(BuiltinCall& call) {
   const bool from_zero = !call.has("end");
   return call.context.compound_of(
       Object::kRange,
@@ -60,7 +60,7 @@ Object step_of(const Object& range) {
   return range.items()[2].is_unit() ? Object::integer(1) : range.items()[2];
 }
 
-Object step_by(Call& call) {
+Object step_by(BuiltinCall& call) {
   const Object& range = call.first();
   if (range.kind != Object::kRange) call.fail_argument("range", "a range");
   std::vector<Object> parts(range.items().begin(), range.items().end());
@@ -69,7 +69,7 @@ Object step_by(Call& call) {
   return call.context.compound_of(Object::kRange, parts);
 }
 
-Object reversed(Call& call) {
+Object reversed(BuiltinCall& call) {
   Context& context = call.context;
   const Object& items = call.first();
   if (items.kind != Object::kRange) {
@@ -105,7 +105,7 @@ Object reversed(Call& call) {
 
 // A list of tuples, each with the position if `kCounts`, and then one item of every argument.
 template <bool kCounts>
-Object zip(Call& call) {
+Object zip(BuiltinCall& call) {
   std::vector<Object> rows;
   size_t count = call.rest().empty() ? 0 : SIZE_MAX;
   for (const Argument& argument : call.rest()) {
@@ -125,19 +125,20 @@ Object zip(Call& call) {
   return call.context.compound_of(Object::kList, rows);
 }
 
-Object length(Call& call) {
+Object length(BuiltinCall& call) {
   const int64_t count = length_of(call.context, call.first());
   return call.first().is_sequence() ? Object::integer(count) : call.context.extent(count);
 }
 
-Object unchanged(Call& call) { return call.first(); }
+Object unchanged(BuiltinCall& call) { return call.first(); }
 
 constexpr Builtin kBuiltins[] = {
     {"print", "values...", print},
     {"println", "values...", print},
-    {"assert", "condition message...", [](Call& call) { return assert_that(call, call.first()); }},
+    {"assert", "condition message...",
+     [](BuiltinCall& call) { return assert_that(call, call.first()); }},
     {"assert_eq", "a b message...",
-     [](Call& call) {
+     [](BuiltinCall& call) {
        return assert_that(call, binary(call.context, Operator::kEqual, call["a"], call["b"]));
      }},
     {"compile_error", "message...", compile_error},

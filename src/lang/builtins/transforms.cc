@@ -7,7 +7,7 @@
 namespace mind::lang {
 namespace {
 
-Object bound(Call& call, const Builtin& builtin, List<Object> arguments) {
+Object bound(BuiltinCall& call, const Builtin& builtin, List<Object> arguments) {
   if (!call.first().is_callable()) call.fail_argument("f", "a function");
   const Object function = call.context.compound(
       Object::kBuiltin, {.items = call.context.arena.copy<Object>(arguments), .builtin = &builtin});
@@ -23,7 +23,7 @@ bool is_float_tensor(const Object& leaf) {
 }
 
 // The argument with a node of its own for each float, so that other uses of it do not count.
-Object watched(Call& call, size_t position, const Object& argument) {
+Object watched(BuiltinCall& call, size_t position, const Object& argument) {
   Context& context = call.context;
   return context.map_leaves(
       call.interpreter.as_parameter(call.first(), position, argument), [&](const Object& leaf) {
@@ -73,7 +73,7 @@ Object gradients_of_loss(Context& context, const Object& loss, const Object& tar
 }
 
 template <bool kWithValue>
-Object apply_grad(Call& call) {
+Object apply_grad(BuiltinCall& call) {
   Context& context = call.context;
   std::vector<Argument> arguments(call.rest().begin(), call.rest().end());
   const Dims positions = call.has("$argnums") ? call.axes("$argnums") : Dims{0};
@@ -110,7 +110,7 @@ constexpr Builtin kGradOf{"grad", kGradParameters, apply_grad<false>};
 constexpr Builtin kValueAndGradOf{"value_and_grad", kGradParameters, apply_grad<true>};
 
 // backward(loss, w), backward(loss, a, b) or grad(loss, wrt=[a, b]).
-Object backward(Call& call) {
+Object backward(BuiltinCall& call) {
   if (!call.has("wrt") && call.rest().empty())
     fail(Code::kArity, '`', call.name(), "` of a value needs the argument `wrt`");
   if (!call.rest().empty()) call.refuse("wrt", "after other targets");
@@ -133,7 +133,7 @@ Object backward(Call& call) {
 }
 
 template <bool kWithValue>
-Object make_grad(Call& call) {
+Object make_grad(BuiltinCall& call) {
   if (call.first().is_callable()) {
     if (call.has("wrt")) call.refuse("argnums", "with `wrt`");
     const Object& positions = call.has("wrt") ? call["wrt"] : call["argnums"];
@@ -146,7 +146,7 @@ Object make_grad(Call& call) {
   return kWithValue ? call.context.compound_of(Object::kTuple, {call.first(), slopes}) : slopes;
 }
 
-Object pull_back(Call& call) {
+Object pull_back(BuiltinCall& call) {
   Context& context = call.context;
   Values outputs;
   Values cotangents;
@@ -180,7 +180,7 @@ Object pull_back(Call& call) {
 
 constexpr Builtin kPullback{"pullback", "$value $target cotangent", pull_back};
 
-Object apply_vjp(Call& call) {
+Object apply_vjp(BuiltinCall& call) {
   Context& context = call.context;
   std::vector<Argument> arguments(call.rest().begin(), call.rest().end());
   std::vector<Object> targets;
@@ -212,7 +212,7 @@ Object map_tensors(Context& context, const Object& object,
   return context.with_items(object, items);
 }
 
-Object apply_vmap(Call& call) {
+Object apply_vmap(BuiltinCall& call) {
   Context& context = call.context;
   std::vector<Argument> arguments(call.rest().begin(), call.rest().end());
   const Object& in_axes = call["$in_axes"];
@@ -276,7 +276,7 @@ Object apply_vmap(Call& call) {
 
 constexpr Builtin kVmapOf{"vmap", "$f $in_axes $out_axes arguments...", apply_vmap};
 
-Object make_vmap(Call& call) {
+Object make_vmap(BuiltinCall& call) {
   // Version 1 took `None` here for 0.
   for (const std::string_view axes : {"in_axes", "out_axes"}) {
     if (call[axes].is_unit() && call.context.language_version >= 2)
@@ -285,7 +285,7 @@ Object make_vmap(Call& call) {
   return bound(call, kVmapOf, {call.first(), or_unit(call["in_axes"]), or_unit(call["out_axes"])});
 }
 
-Object stop_gradient(Call& call) {
+Object stop_gradient(BuiltinCall& call) {
   return call.context.map_leaves(call.first(), [&](const Object& leaf) {
     return is_float_tensor(leaf)
                ? Context::tensor(prim::stop_gradient(call.context.node(leaf)), leaf.adapts)
@@ -299,10 +299,9 @@ constexpr Builtin kBuiltins[] = {
     {"grad", kMakesGrad, make_grad<false>},
     {"value_and_grad", kMakesGrad, make_grad<true>},
     {"backward", "loss values... wrt?", backward},
-    {"vjp", "f values...", [](Call& call) { return bound(call, kVjpOf, {call.first()}); }},
+    {"vjp", "f values...", [](BuiltinCall& call) { return bound(call, kVjpOf, {call.first()}); }},
     {"vmap", "f values... in_axes|axis? out_axes?", make_vmap},
-    {"stop_gradient", "x", stop_gradient},
-    {"detach", "x", stop_gradient},
+    {"stop_gradient", {}, stop_gradient},
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "lang/stage/overflow.h"
 #include "lang/syntax/number_literal.h"
 #include "ops/linalg.h"
+#include "ops/signature.h"
 
 namespace mind::lang {
 namespace {
@@ -206,7 +207,7 @@ class LinearForm {
     const Node x = a.node();
     const Node y = b.node();
     if (--budget < 0 || x.op != y.op || x.op == Op::kParam || x.payload != y.payload ||
-        !std::ranges::equal(x.attrs, y.attrs) || x.operands.size() != y.operands.size()) {
+        !std::ranges::equal(x.attr_words, y.attr_words) || x.operands.size() != y.operands.size()) {
       return false;
     }
     for (size_t i = 0; i < x.operands.size(); ++i) {
@@ -246,7 +247,7 @@ Object in_common_dtype(Context& context, List<Object> operands, bool floats,
                        FunctionRef<Value(List<Value>)> function) {
   Typing typing{floats ? DType::kF32 : DType::kI32};
   for (const Object& operand : operands) typing = combine(typing, context.typing_of(operand));
-  Value values[3];
+  Value values[ops::Signature::kMaxParameters];
   MIND_CHECK(operands.size() <= std::size(values));
   for (size_t i = 0; i < operands.size(); ++i) {
     values[i] = context.held(operands[i], typing);

@@ -49,7 +49,7 @@ Range both_true(const Range& a, const Range& b) {
 // Shifts and the bitwise functions are meant to drop bits.
 bool is_arithmetic(const Node& node) {
   if (node.op == Op::kElementwise)
-    return node.scalar_op() < ScalarOp::kAnd || node.is(ScalarOp::kFma);
+    return info(node.scalar_op()).kind == ScalarOpKind::kPlain && !node.is(ScalarOp::kSelect);
   return node.op == Op::kReduce || node.op == Op::kCumSum || node.op == Op::kMatMul;
 }
 
@@ -138,7 +138,7 @@ void IntegerRanges::advance(Sweep& sweep, const Ranges* arguments) {
         results->second =
             source.op == Op::kIf ? of_branch(source, operands) : of_loop(source, operands);
       }
-      range = results->second[node.attrs[0]];
+      range = results->second[node.as<attrs::Result>().index];
     } else {
       range = of_node(sweep, node);
     }
@@ -163,10 +163,14 @@ Range IntegerRanges::of_node(const Sweep& sweep, const Node& node) {
   const auto sum_of = [&](const Range& term, int64_t count) {
     return times(absolute(term, dtype), {0, static_cast<double>(count)});
   };
-  if (is_view(node.op) || node.op == Op::kGather || node.op >= Op::kContiguous) return operand(0);
-  if (node.op == Op::kScatter && node.attrs[2] == 0) return either(operand(0), operand(2), dtype);
-  if (node.op == Op::kArgSort) return {0, static_cast<double>(shape[node.attrs[0]] - 1)};
-  if (node.op == Op::kCumSum) return sum_of(operand(0), shape[node.attrs[0]]);
+  if (is_view(node.op) || role_of(node.op) == Role::kAlias || node.op == Op::kGather ||
+      node.op == Op::kContiguous)
+    return operand(0);
+  if (node.op == Op::kScatter && !node.as<attrs::Scatter>().add)
+    return either(operand(0), operand(2), dtype);
+  if (node.op == Op::kArgSort)
+    return {0, static_cast<double>(shape[node.as<attrs::ArgSort>().axis] - 1)};
+  if (node.op == Op::kCumSum) return sum_of(operand(0), shape[node.as<attrs::CumSum>().axis]);
   if (node.op == Op::kMatMul)
     return sum_of(times(absolute(operand(0), dtype), absolute(operand(1), dtype)), shape.back());
   if (node.op == Op::kPad || node.op == Op::kConcat) {
@@ -175,7 +179,7 @@ Range IntegerRanges::of_node(const Sweep& sweep, const Node& node) {
     return all;
   }
   if (node.op != Op::kReduce) return kUnknown;
-  const auto kind = static_cast<ReduceKind>(node.attrs[0]);
+  const ReduceKind kind = node.as<attrs::Reduce>().kind;
   const int64_t count = shape.product() / node.count();
   if (gives_index(kind)) return {0, static_cast<double>(count - 1)};
   if (kind == ReduceKind::kSum) return sum_of(operand(0), count);
@@ -286,7 +290,7 @@ IntegerRanges::Ranges IntegerRanges::of_branch(const Node& node, const Ranges& o
 IntegerRanges::Ranges IntegerRanges::of_loop(const Node& node, const Ranges& operands) {
   constexpr int kRounds = 2;
   const Graph& body = node.region();
-  const auto count = static_cast<int>(node.attrs[0]);
+  const auto count = static_cast<int>(node.as<attrs::Loop>().carried_count);
   const auto first_base = static_cast<int>(bases_.size());
   const auto dtype_of = [&](int i) { return carried_dtype(body, i); };
   const auto start = [&](int i) { return operands[kFirstCarriedOperand + i]; };

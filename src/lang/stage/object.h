@@ -30,7 +30,8 @@ struct Typing {
 // What two numbers take when they meet.
 inline Typing combine(Typing a, Typing b) {
   if (a.adapts >= Adapts::kIndex || b.adapts >= Adapts::kIndex) return a.adapts >= b.adapts ? a : b;
-  return {std::max(a.dtype, b.dtype), std::max(a.adapts, b.adapts)};
+  const bool is_b_wider = is_float(b.dtype) || a.dtype == DType::kI32;
+  return {is_b_wider ? b.dtype : a.dtype, std::max(a.adapts, b.adapts)};
 }
 
 struct Object {

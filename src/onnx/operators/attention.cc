@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "onnx/operator.h"
+#include "ops/attention.h"
 #include "ops/ops.h"
 #include "ops/support.h"
 
@@ -11,7 +12,7 @@ namespace {
 using namespace ops;
 
 // [batch, heads, length, depth], from that or from [batch, length, heads * depth].
-Value split_heads(const Call& node, size_t input, std::string_view heads_attribute) {
+Value split_heads(const NodeView& node, size_t input, std::string_view heads_attribute) {
   const Value x = node.of_rank(input, 3, 4);
   if (x.rank() == 4) {
     const int64_t stated = node.integer(heads_attribute, 0);
@@ -27,46 +28,36 @@ Value split_heads(const Call& node, size_t input, std::string_view heads_attribu
 
 Value join_heads(Value y, int rank) { return rank == 4 ? y : flatten(swap_axes(y, 1, 2), 2); }
 
-// What is added to the scores, or null.
-Value score_bias(const Call& node, const Shape& scores, DType dtype) {
-  Builder& builder = node.builder();
-  const Scalar never = lowest_of(dtype);
-  Value bias;
-  const auto allow = [&](Value allowed) {
-    bias = where(allowed, bias ? bias : zeros(builder, {}, dtype), never);
-  };
+AttentionOptions options_of(const NodeView& node, Value query, int64_t keys) {
+  AttentionOptions options{.causal = node.flag("is_causal"),
+                           .softcap = node.number("softcap", 0),
+                           .softmax_dtype = node.dtype("softmax_precision", query.dtype())};
+  if (node.has_attribute("scale")) options.scale = node.number("scale", 1);
   if (node.has(3)) {
-    const Value mask = node.of_rank(3, 1, 4);
-    if (mask.dtype() == DType::kBool) {
-      allow(mask);
-    } else {
-      bias = cast(mask, dtype);
-    }
+    // The keys beyond a short mask are hidden.
+    const Value given = node.of_rank(3, 1, 4);
+    const Value mask = given.dtype() == DType::kBool ? given : cast(given, query.dtype());
     const Dims none = Dims::filled(mask.rank(), 0);
-    bias = pad(bias, none, none.with(mask.rank() - 1, scores[3] - mask.shape().back()), never);
+    options.mask = pad(mask, none, none.with(mask.rank() - 1, keys - mask.shape().back()),
+                       lowest_of(mask.dtype()));
   }
-  const Value key = prim::iota(builder, {scores[3]});
   // The queries are the last of the keys in a cache, and without one they are the first.
-  Value place = prim::iota(builder, {scores[2], 1});
-  if (node.has(4)) place = place + node[4].shape()[2];
+  if (node.has(4)) options.offset = full(node.builder(), {}, node[4].shape()[2], DType::kI64);
   if (node.has(6)) {
-    const Value lengths = prim::reshape(node[6], {scores[0], 1, 1, 1});
-    allow(lt(key, lengths));
-    place = place + (lengths - scores[2]);
+    options.key_count = prim::reshape(node[6], {query.shape()[0], 1, 1, 1});
+    options.offset = options.key_count - query.shape()[2];
   }
-  if (node.flag("is_causal")) allow(le(key, place));
-  const auto limit = [&](std::string_view window, Value distance) {
-    const int64_t size = node.integer(window, -1);
-    require(size >= -1, window, " should be -1 or more, not ", size);
-    if (size >= 0) allow(le(distance, size));
+  const auto window = [&](std::string_view name) {
+    const int64_t size = node.integer(name, -1);
+    require(size >= -1, name, " should be -1 or more, not ", size);
+    return size >= 0 ? std::optional(size) : std::nullopt;
   };
-  limit("left_window_size", place - key);
-  limit("right_window_size", key - place);
-  if (bias) expect_broadcasts_to("Attention", "the mask", bias, scores);
-  return bias;
+  options.left_window = window("left_window_size");
+  options.right_window = window("right_window_size");
+  return options;
 }
 
-Results attend(const Call& node) {
+Results attend_by_heads(const NodeView& node) {
   const Value query = split_heads(node, 0, "q_num_heads");
   Value key = split_heads(node, 1, "kv_num_heads");
   Value value = split_heads(node, 2, "kv_num_heads");
@@ -83,38 +74,20 @@ Results attend(const Call& node) {
   require(groups >= 1 && heads % groups == 0 && value.shape()[1] == groups,
           "the heads of the keys and values do not divide those of the query");
   const DType wide = compute_dtype(query.dtype());
-  const auto by_groups = [&](Value x, Value shared) {
-    const Value grouped = prim::reshape(x, x.shape().with(1, heads / groups).inserted(1, groups));
-    return flatten(matmul(cast(grouped, wide), expand_dims(cast(shared, wide), {2})), 1, 2);
-  };
-  const double depth = std::max<double>(query.shape()[3], 1);
-  const double scale = node.has_attribute("scale") ? node.number("scale", 1) : 1 / std::sqrt(depth);
-
-  // The stages that qk_matmul_output_mode chooses between.
-  Value stages[4];
-  stages[0] = by_groups(query, matrix_transpose(key)) * scale;
-  const double cap = node.number("softcap", 0);
-  require(cap >= 0, "softcap should be 0 or more, not ", cap);
-  stages[1] = cap > 0 ? tanh(stages[0] / cap) * cap : stages[0];
-  const Value bias = score_bias(node, stages[0].shape(), wide);
-  stages[2] = bias ? stages[1] + bias : stages[1];
-  const Value scores = cast(stages[2], node.dtype("softmax_precision", wide));
-  expect_float("softmax_precision", scores);
-  stages[3] = cast(bias ? masked_softmax(scores) : softmax(scores), wide);
-  const int64_t shown = node.integer("qk_matmul_output_mode", 0);
-  Value y = by_groups(stages[3], value);
+  const auto [scores, capped, bias, biased, weights, output] =
+      attend(widened(query), cast(key, wide), cast(value, wide),
+             options_of(node, widened(query), key.shape()[2]));
   // The bias decides which queries see no key, so they give zeros even if they hold a NaN.
-  if ((node.has(3) || node.has(6)) && scores.count() != 0) {
-    const Value sees_nothing = eq(max(bias, {-1}, true), lowest_of(wide));
-    y = where(sees_nothing, 0, y);
-    stages[3] = where(sees_nothing, 0, stages[3]);
-  }
-  return {join_heads(cast(y, query.dtype()), node[0].rank()), key, value,
-          cast(stages[shown], query.dtype())};
+  const bool may_see_nothing = (node.has(3) || node.has(6)) && scores.count() != 0;
+  const Value sees_nothing = may_see_nothing ? eq(max(bias, {-1}, true), lowest_of(wide)) : Value();
+  const auto cleared = [&](Value x) { return sees_nothing ? where(sees_nothing, 0, x) : x; };
+  const Value stages[] = {scores, capped, biased, cleared(weights)};
+  return {join_heads(cast(cleared(output), query.dtype()), node[0].rank()), key, value,
+          cast(stages[node.integer("qk_matmul_output_mode", 0)], query.dtype())};
 }
 
 // [length, batch, heads, depth], from [batch, length, heads * depth].
-Value steps_by_heads(const Call& node, size_t input, int64_t heads) {
+Value steps_by_heads(const NodeView& node, size_t input, int64_t heads) {
   const Value x = node.of_rank(input, 3, 3);
   require(x.shape().range(0, 2) == node[0].shape().range(0, 2) && x.shape()[2] % heads == 0,
           "input number ", input + 1, " is ", x.shape(), ", which does not fit the query and ",
@@ -124,7 +97,7 @@ Value steps_by_heads(const Call& node, size_t input, int64_t heads) {
 }
 
 // The state is a matrix for each head, to which each token adds the product of a key and a value.
-Results attend_linearly(const Call& node) {
+Results attend_linearly(const NodeView& node) {
   const int64_t query_heads = node.integer("q_num_heads");
   const int64_t key_heads = node.integer("kv_num_heads");
   const int64_t value_heads = node.integer("v_num_heads", 0);
@@ -177,7 +150,7 @@ Results attend_linearly(const Call& node) {
           node.wants(2) ? cast(swap_axes(result.outputs[1], 0, 1), state_dtype) : Value()};
 }
 
-Results rotate(const Call& node) {
+Results rotate(const NodeView& node) {
   const Value x = split_heads(node, 0, "num_heads");
   int64_t turned = node.integer("rotary_embedding_dim", 0);
   if (turned == 0) turned = x.shape()[3];
@@ -189,23 +162,14 @@ Results rotate(const Call& node) {
             " does not have one angle for each pair");
     return expand_dims(rows, {1});
   };
-  const Value cosine = table(1);
-  const Value sine = table(2);
-  const bool alternates = node.flag("interleaved");
-  const Value real = slice_axis(x, 3, alternates ? Slice{0, turned, 2} : Slice{0, turned / 2});
-  const Value imaginary =
-      slice_axis(x, 3, alternates ? Slice{1, turned, 2} : Slice{turned / 2, turned});
-  const Value pairs = stack({cosine * real - sine * imaginary, sine * real + cosine * imaginary},
-                            alternates ? 4 : 3);
-  const Value y = flatten(pairs, 3);
-  return join_heads(turned == x.shape()[3] ? y : concat({y, slice_axis(x, 3, {turned, {}})}, 3),
+  return join_heads(rotary_embedding(x, table(1), table(2), node.flag("interleaved")),
                     node[0].rank());
 }
 
 constexpr Operator kOperators[] = {
     {"Attention",
      23,
-     attend,
+     attend_by_heads,
      {"Q K V attn_mask past_key past_value nonpad_kv_seqlen>=24",
       "is_causal kv_num_heads left_window_size>=25 q_num_heads qk_matmul_output_mode(0|1|2|3) "
       "right_window_size>=25 scale softcap softmax_precision",

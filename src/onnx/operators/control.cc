@@ -13,13 +13,13 @@ constexpr int64_t kMostUnrolledTrips = 10'000;
 Value scalar(Value x) { return prim::reshape(x, {}); }
 
 template <class T>
-std::optional<T> known_as(const Call& node, Value x) {
+std::optional<T> known_as(const NodeView& node, Value x) {
   const std::optional<Tensor> tensor = node.try_evaluate(scalar(x));
   return tensor ? std::optional(tensor->at(0).as<T>()) : std::nullopt;
 }
 
 // A known condition stages one branch only, so the other need not suit these shapes.
-Results branch(const Call& node) {
+Results branch(const NodeView& node) {
   if (const std::optional<bool> taken = known_as<bool>(node, node[0])) {
     return node.run(*taken ? "then_branch" : "else_branch");
   }
@@ -30,7 +30,7 @@ Results branch(const Call& node) {
 
 class Loop {
  public:
-  explicit Loop(const Call& node)
+  explicit Loop(const NodeView& node)
       : node_(node),
         always_(ones(node.builder(), {}, DType::kBool)),
         trips_(node.has(0) ? scalar(node[0]) : full(node.builder(), {}, INT64_MAX, DType::kI64)),
@@ -113,12 +113,12 @@ class Loop {
     return result.carried;
   }
 
-  const Call& node_;
+  const NodeView& node_;
   Value always_, trips_, go_;
   Values carried_;
 };
 
-Results loop(const Call& node) {
+Results loop(const NodeView& node) {
   const Loop loop(node);
   try {
     return loop.rolled();
@@ -129,7 +129,7 @@ Results loop(const Call& node) {
 }
 
 // `inputs` are the first states and then the sequences.
-Values scan_sequences(const Call& node, List<Value> inputs, std::string_view directions) {
+Values scan_sequences(const NodeView& node, List<Value> inputs, std::string_view directions) {
   const int64_t count = node.integer("num_scan_inputs");
   require(count >= 1 && count <= std::ssize(inputs), "num_scan_inputs is out of range");
   const size_t states = inputs.size() - count;
@@ -165,7 +165,7 @@ Values scan_sequences(const Call& node, List<Value> inputs, std::string_view dir
   return result.carried;
 }
 
-Results scan_inputs(const Call& node) {
+Results scan_inputs(const NodeView& node) {
   if (node.opset() >= 9) return scan_sequences(node, node.inputs(), "scan_input_directions");
   // In opset 8 everything has a batch axis in front.
   const auto each = [&](List<Value> /*carried*/, List<Value> inputs) {

@@ -1,8 +1,8 @@
 #include "onnx/operator.h"
+#include "ops/activations.h"
 #include "ops/make.h"
 #include "ops/support.h"
 #include "ops/trigonometry.h"
-#include "ops/unary_functions.h"
 
 namespace mind::onnx {
 namespace {
@@ -10,86 +10,77 @@ namespace {
 using namespace ops;
 
 template <Value (*function)(Value)>
-Results unary(const Call& node) {
+Results unary(const NodeView& node) {
   return function(node[0]);
 }
 
 template <Value (*function)(Operand, Operand)>
-Results binary(const Call& node) {
+Results binary(const NodeView& node) {
   return function(node[0], node[1]);
 }
 
 template <Value (*function)(Operand, Operand)>
-Results variadic(const Call& node) {
+Results variadic(const NodeView& node) {
   Value result = node[0];
   for (const Value next : node.inputs(1)) result = function(result, next);
   return result;
 }
 
 // A formula of several steps, which is worked out in f32 or f64 and rounded once.
-template <Value (*formula)(const Call&, Value)>
-Results activation(const Call& node) {
+template <Value (*formula)(const NodeView&, Value)>
+Results activation(const NodeView& node) {
   const Value x = node[0];
   return cast(formula(node, is_float(x.dtype()) ? widened(x) : cast(x, DType::kF64)), x.dtype());
 }
 
-Value celu(const Call& node, Value x) {
-  const double alpha = node.number("alpha", 1);
-  return maximum(x, 0) + minimum(alpha * expm1(x / alpha), 0);
+Value celu(const NodeView& node, Value x) { return ops::celu(x, node.number("alpha", 1)); }
+Value elu(const NodeView& node, Value x) { return ops::elu(x, node.number("alpha", 1)); }
+
+Value selu(const NodeView& node, Value x) {
+  return ops::selu(x, node.number("alpha", 1.6732632423543772),
+                   node.number("gamma", 1.0507009873554805));
 }
 
-Value elu(const Call& node, Value x) {
-  return where(lt(x, 0), node.number("alpha", 1) * expm1(x), x);
+Value hard_sigmoid(const NodeView& node, Value x) {
+  return ops::hard_sigmoid(x, node.number("alpha", 0.2), node.number("beta", 0.5));
 }
 
-Value selu(const Call& node, Value x) {
-  const Value negative = node.number("alpha", 1.6732632423543772) * expm1(x);
-  return node.number("gamma", 1.0507009873554805) * where(gt(x, 0), x, negative);
-}
+Value leaky(const NodeView& node, Value x) { return leaky_relu(x, node.number("alpha", 0.01)); }
 
-Value hard_sigmoid(const Call& node, Value x) {
-  return clamp(x * node.number("alpha", 0.2) + node.number("beta", 0.5), 0, 1);
-}
-
-Value hard_swish(const Call& /*node*/, Value x) { return x * clamp(x * (1.0 / 6) + 0.5, 0, 1); }
-Value leaky(const Call& node, Value x) { return leaky_relu(x, node.number("alpha", 0.01)); }
-Value mish(const Call& /*node*/, Value x) { return ops::mish(x); }
-Value softsign(const Call& /*node*/, Value x) { return x / (1 + abs(x)); }
-
-Value swish(const Call& node, Value x) {
+Value swish(const NodeView& node, Value x) {
   const double alpha = node.number("alpha", 1);
   return alpha == 1 ? silu(x) : x * sigmoid(x * alpha);
 }
 
-Value shrink(const Call& node, Value x) {
+Value shrink(const NodeView& node, Value x) {
   const double bias = node.number("bias", 0);
   const double threshold = node.number("lambd", 0.5);
   return where(lt(x, -threshold), x + bias, where(gt(x, threshold), x - bias, 0));
 }
 
-Value thresholded_relu(const Call& node, Value x) {
+Value thresholded_relu(const NodeView& node, Value x) {
   return where(gt(x, node.number("alpha", 1)), x, 0);
 }
 
-Value error_function(const Call& /*node*/, Value x) { return erf(x); }
+Value error_function(const NodeView& /*node*/, Value x) { return erf(x); }
 
-Value gaussian_unit(const Call& node, Value x) {
+Value gaussian_unit(const NodeView& node, Value x) {
   return node.text("approximate", "none") == "none" ? gelu(x) : gelu_tanh(x);
 }
 
-template <Value (*gate)(const Call&, Value)>
-Results gated(const Call& node) {
+template <Value (*gate)(const NodeView&, Value)>
+Results gated(const NodeView& node) {
   require(node[0].shape() == node[1].shape(), "the shapes ", node[0].shape(), " and ",
           node[1].shape(), " differ");
   return gate(node, node[0]) * node[1];
 }
 
-Results parametric_relu(const Call& node) {
+Results parametric_relu(const NodeView& node) {
   const Value x = node[0];
   return where(lt(x, 0), x * node[1], x);
 }
 
-Results clip(const Call& node) {
+Results clip(const NodeView& node) {
   Value x = node[0];
   if (node.has_attribute("min")) x = maximum(x, node.number("min", 0));
   if (node.has(1)) x = maximum(x, node[1]);
@@ -98,7 +89,7 @@ Results clip(const Call& node) {
   return x;
 }
 
-Results power(const Call& node) {
+Results power(const NodeView& node) {
   const Value base = node[0];
   const Value exponent = node[1];
   DType dtype = compute_dtype(base.dtype());
@@ -111,7 +102,7 @@ Results power(const Call& node) {
   return cast(pow(cast(base, dtype), raised), base.dtype());
 }
 
-Results modulo(const Call& node) {
+Results modulo(const NodeView& node) {
   const Value divisor = node[1];
   if (node.flag("fmod")) return rem(node[0], divisor);
   const Value y = mod(node[0], divisor);
@@ -119,16 +110,16 @@ Results modulo(const Call& node) {
   return is_float(y.dtype()) ? where(eq(y, 0) & lt(divisor, 0), -abs(y), y) : y;
 }
 
-Results average(const Call& node) {
+Results average(const NodeView& node) {
   return variadic<add>(node).values[0] / static_cast<int64_t>(node.input_count());
 }
 
-Results bit_shift(const Call& node) {
+Results bit_shift(const NodeView& node) {
   require(node.has_attribute("direction"), "the attribute direction is missing");
   return (node.text("direction") == "LEFT" ? shift_left : shift_right)(node[0], node[1]);
 }
 
-Results is_infinite(const Call& node) {
+Results is_infinite(const NodeView& node) {
   const Value x = node[0];
   Value found = isinf(x);
   if (!node.flag("detect_negative", true)) found = found & gt(x, 0);
@@ -136,16 +127,16 @@ Results is_infinite(const Call& node) {
   return found;
 }
 
-Results choose(const Call& node) { return where(node[0], node[1], node[2]); }
+Results choose(const NodeView& node) { return where(node[0], node[1], node[2]); }
 
-Results cast_to(const Call& node) {
+Results cast_to(const NodeView& node) {
   require(node.integer("to") != 0, "the attribute to names no type");
   return cast(node[0], node.dtype("to", DType::kF32));
 }
 
-Results cast_like(const Call& node) { return cast(node[0], node[1].dtype()); }
+Results cast_like(const NodeView& node) { return cast(node[0], node[1].dtype()); }
 
-Results bit_cast(const Call& node) {
+Results bit_cast(const NodeView& node) {
   require(node.integer("to") != 0, "the attribute to names no type");
   const DType from = node[0].dtype();
   const DType to = node.dtype("to", from);
@@ -154,7 +145,7 @@ Results bit_cast(const Call& node) {
   return cast(node[0], to);
 }
 
-Results dropout(const Call& node) {
+Results dropout(const NodeView& node) {
   const bool trains = node.has(2) && node.known_scalar(2).as<bool>();
   if (trains && (!node.has(1) || node.known_scalar(1).as<double>() != 0)) {
     refuse("dropping elements at random");
@@ -164,9 +155,9 @@ Results dropout(const Call& node) {
 }
 
 // Identity and Constant are resolved with the names, so only a malformed one is staged.
-Results resolved_earlier(const Call& /*node*/) { fail(Code::kArity, "it takes one input"); }
+Results resolved_earlier(const NodeView& /*node*/) { fail(Code::kArity, "it takes one input"); }
 
-constexpr Operator each(std::string_view name, int since, Results (*stage)(const Call&),
+constexpr Operator each(std::string_view name, int since, Results (*stage)(const NodeView&),
                         Signature signature = {}) {
   return {
       .name = name, .since = since, .stage = stage, .signature = signature, .is_elementwise = true};
@@ -223,7 +214,7 @@ constexpr Operator kOperators[] = {
     each("Greater", 7, binary<gt>, {"A B"}),
     each("GreaterOrEqual", 12, binary<ge>, {"A B"}),
     each("HardSigmoid", 6, activation<hard_sigmoid>, {"X", "alpha beta"}),
-    each("HardSwish", 14, activation<hard_swish>),
+    each("HardSwish", 14, unary<hard_swish>),
     {"Identity", 1, resolved_earlier},
     each("IsInf", 10, is_infinite, {"X", "detect_negative detect_positive"}),
     each("IsNaN", 9, unary<isnan>),
@@ -235,7 +226,7 @@ constexpr Operator kOperators[] = {
     each("Max", 6, variadic<maximum>, {"inputs..."}),
     each("Mean", 6, in_f32<average>, {"inputs..."}),
     each("Min", 6, variadic<minimum>, {"inputs..."}),
-    each("Mish", 18, activation<mish>),
+    each("Mish", 18, unary<mish>),
     each("Mod", 10, modulo, {"A B", "fmod"}),
     each("Mul", 7, binary<mul>, {"A B"}),
     each("Neg", 6, unary<neg>),
@@ -253,7 +244,7 @@ constexpr Operator kOperators[] = {
     each("Sin", 7, unary<sin>),
     each("Sinh", 9, unary<sinh>),
     each("Softplus", 1, unary<softplus>),
-    each("Softsign", 1, activation<softsign>),
+    each("Softsign", 1, unary<softsign>),
     each("Sqrt", 6, unary<sqrt>),
     each("Sub", 7, binary<sub>, {"A B"}),
     each("Sum", 6, in_f32<variadic<add>>, {"inputs..."}),

@@ -1,7 +1,7 @@
 #include "onnx/layout.h"
 #include "onnx/operator.h"
-#include "onnx/operators/lengths.h"
 #include "ops/ops.h"
+#include "ops/recurrent.h"
 #include "ops/support.h"
 
 namespace mind::onnx {
@@ -58,11 +58,11 @@ struct Tuples {
   Value rows;
 };
 
-Results gather_slices(const Call& node) {
+Results gather_slices(const NodeView& node) {
   return gather(node[0], node[1], node.integer("axis", 0));
 }
 
-Results gather_elements(const Call& node) {
+Results gather_elements(const NodeView& node) {
   Value x = node[0];
   const Value indices = node.of_rank(1, x.rank(), x.rank());
   const int along = normalize_axis("axis", node.integer("axis", 0), x.rank());
@@ -75,7 +75,7 @@ Results gather_elements(const Call& node) {
   return take_along_axis(x, indices, along);
 }
 
-Results gather_tuples(const Call& node) {
+Results gather_tuples(const NodeView& node) {
   const Value indices = node.of_rank(1, 1);
   const int64_t batch = node.integer("batch_dims", 0);
   require(batch >= 0 && batch < indices.rank(), "batch_dims ", batch, " is out of range");
@@ -102,7 +102,7 @@ Value scatter_mean(Value table, Value rows, Value updates) {
   return cast(is_float(dtype) ? total(div) : total(floor_div) + total(mod) / count, dtype);
 }
 
-Value scatter_rows(const Call& node, Value table, Value rows, Value updates) {
+Value scatter_rows(const NodeView& node, Value table, Value rows, Value updates) {
   std::string_view how = node.text("reduction", "none");
   if (table.dtype() == DType::kBool && how == "add") how = "max";
   if (table.dtype() == DType::kBool && how == "mul") how = "min";
@@ -121,7 +121,7 @@ Value scatter_rows(const Call& node, Value table, Value rows, Value updates) {
   return cast(result.carried[0], table.dtype());
 }
 
-Results scatter_elements(const Call& node) {
+Results scatter_elements(const NodeView& node) {
   const Value x = node.of_rank(0, 1);
   const Value indices = node.of_rank(1, x.rank(), x.rank());
   const int along = normalize_axis("axis", node.integer("axis", 0), x.rank());
@@ -135,7 +135,7 @@ Results scatter_elements(const Call& node) {
   return prim::reshape(scatter_rows(node, flatten(x), rows, node[2]), x.shape());
 }
 
-Results scatter_tuples(const Call& node) {
+Results scatter_tuples(const NodeView& node) {
   const Value x = node[0];
   const Tuples tuples(x, node.of_rank(1, 1), 0);
   return prim::reshape(scatter_rows(node, tuples.table, tuples.rows, node[2]), x.shape());
@@ -146,7 +146,7 @@ Value per_position(Value list, int rank, int axis) {
   return prim::reshape(as_index(list), Dims::filled(rank, 1).with(axis, list.count()));
 }
 
-Results update_cache(const Call& node) {
+Results update_cache(const NodeView& node) {
   const Value cache = node.of_rank(0, 2);
   const int rank = cache.rank();
   const Value update = node.of_rank(1, rank, rank);
@@ -160,7 +160,7 @@ Results update_cache(const Call& node) {
   return put_along_axis(cache, places, update, axis);
 }
 
-Results reverse_sequence(const Call& node) {
+Results reverse_sequence(const NodeView& node) {
   const Value x = node.of_rank(0, 2);
   const int time = normalize_axis("time_axis", node.integer("time_axis", 0), 2);
   require(node.integer("batch_axis", 1) == 1 - time, "the two axes should be 0 and 1");
@@ -169,7 +169,7 @@ Results reverse_sequence(const Call& node) {
   return take_along_axis(x, where(lt(step, lengths), lengths - 1 - step, step), time);
 }
 
-Results encode_one_hot(const Call& node) {
+Results encode_one_hot(const NodeView& node) {
   const auto depth = node.known_scalar(1).as<int64_t>();
   require(depth >= 1, "the depth ", depth, " should be positive");
   const Value given = cast(node[0], DType::kI64);
@@ -179,7 +179,7 @@ Results encode_one_hot(const Call& node) {
   return where(hot, index_axis(values, 0, 1), index_axis(values, 0, 0));
 }
 
-Value places_of_truth(const Call& node, size_t input) {
+Value places_of_truth(const NodeView& node, size_t input) {
   const Tensor flags = node.known(input);
   std::vector<int64_t> places;
   for (int64_t i = 0; i < flags.count(); ++i) {
@@ -188,12 +188,12 @@ Value places_of_truth(const Call& node, size_t input) {
   return prim::constant(node.builder(), Tensor::of<int64_t>({std::ssize(places)}, places));
 }
 
-Results compress(const Call& node) {
+Results compress(const NodeView& node) {
   const Value x = node.has_attribute("axis") ? node[0] : flatten(node[0]);
   return gather(x, places_of_truth(node, 1), node.integer("axis", 0));
 }
 
-Results non_zero(const Call& node) {
+Results non_zero(const NodeView& node) {
   const Shape shape = node.of_rank(0, 1).shape();
   const Value places = places_of_truth(node, 0);
   const Dims strides = dense_strides(shape);

@@ -1,6 +1,5 @@
-#include "base/label_index.h"
 #include "onnx/operator.h"
-#include "onnx/operators/log_softmax.h"
+#include "ops/losses.h"
 #include "ops/ops.h"
 
 namespace mind::onnx {
@@ -9,34 +8,19 @@ namespace {
 using namespace ops;
 
 // The classes are on axis 1.
-Value negative_log_likelihood(const Call& node, Value log_probabilities) {
-  const Value scores = move_axis(log_probabilities, 1, -1);
-  const int last = scores.rank() - 1;
-  Value labels = cast(node.of_rank(1, last, last), DType::kI64);
-  Value counts = ones(node.builder(), labels.shape(), DType::kBool);
-  if (node.has_attribute("ignore_index")) {
-    counts = ne(labels, node.integer("ignore_index"));
-    labels = where(counts, labels, 0);
-  }
-  const Value out_of_range = maximum(labels, kLowestReportedLabel) + kNegativeLabelShift;
-  labels = where(lt(labels, 0), out_of_range, labels);
-  const Value weights = where(counts,
-                              node.has(2) ? gather(node.of_rank(2, 1, 1), labels)
-                                          : ones(node.builder(), {}, scores.dtype()),
-                              0);
-  Value loss = where(counts, -prim::gather(scores, labels, last, last) * weights, 0);
-  const std::string_view reduction = node.text("reduction", "mean");
-  if (reduction != "none") loss = sum(loss);
-  if (reduction == "mean") loss = loss / sum(weights);
-  return loss;
+Value negative_log_likelihood(const NodeView& node, Value log_probabilities) {
+  ClassOptions options{node.optional(2)};
+  if (node.has_attribute("ignore_index")) options.ignore_index = node.integer("ignore_index");
+  return nll_loss(move_axis(log_probabilities, 1, -1), node[1],
+                  node.choice<Reduction>("reduction", {"mean", "sum", "none"}), options);
 }
 
-Results likelihood_loss(const Call& node) {
+Results likelihood_loss(const NodeView& node) {
   return negative_log_likelihood(node, node.of_rank(0, 2));
 }
 
-Results cross_entropy_loss(const Call& node) {
-  const Value log_probabilities = precise_log_softmax(node.of_rank(0, 2), 1);
+Results cross_entropy_loss(const NodeView& node) {
+  const Value log_probabilities = log_softmax(node.of_rank(0, 2), 1, true);
   return {negative_log_likelihood(node, log_probabilities), log_probabilities};
 }
 

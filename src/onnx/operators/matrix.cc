@@ -9,17 +9,17 @@ namespace {
 using namespace ops;
 
 // Weights that are narrower than the kernels' dtypes are widened once for the model.
-Value right_operand(const Call& node) {
+Value right_operand(const NodeView& node) {
   const DType dtype = node[0].dtype();
   if (compute_dtype(dtype) == dtype) return node[1];
   return node.converted({1}, [](List<Value> given) { return Values{widened(given[0])}; })[0];
 }
 
-Results product(const Call& node) {
+Results product(const NodeView& node) {
   return cast(matmul(widened(node[0]), right_operand(node)), node[0].dtype());
 }
 
-Results general_product(const Call& node) {
+Results general_product(const NodeView& node) {
   const auto oriented = [&](Value x, std::string_view transposes) {
     return node.integer(transposes, 0) != 0 && x.rank() > 1 ? matrix_transpose(x) : x;
   };
@@ -41,7 +41,7 @@ Results general_product(const Call& node) {
 }
 
 // Each row meets the matrices of the groups that it selects.
-Results grouped_product(const Call& node) {
+Results grouped_product(const NodeView& node) {
   const Value rows = widened(node.of_rank(0, 2, 2));
   const Value groups = node.of_rank(2, 2, 2);
   Value weights = right_operand(node);
@@ -56,13 +56,13 @@ Results grouped_product(const Call& node) {
   return cast(y, node[0].dtype());
 }
 
-Results summation(const Call& node) {
+Results summation(const NodeView& node) {
   require(node.has_attribute("equation"), "the attribute equation is missing");
   return einsum(node.text("equation"), node.inputs());
 }
 
 // Gaussian elimination with partial pivoting. Each step leaves a matrix that is one smaller.
-Results determinant(const Call& node) {
+Results determinant(const NodeView& node) {
   const Value x = node.of_rank(0, 2);
   const int down = x.rank() - 2;
   require(x.shape()[down] == x.shape().back(), "the matrices of ", x.shape(), " are not square");

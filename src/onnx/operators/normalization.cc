@@ -1,6 +1,5 @@
 #include "onnx/layout.h"
 #include "onnx/operator.h"
-#include "ops/norm.h"
 #include "ops/ops.h"
 #include "ops/support.h"
 
@@ -9,31 +8,19 @@ namespace {
 
 using namespace ops;
 
-double epsilon_of(const Call& node) { return node.number("epsilon", 1e-5); }
+double epsilon_of(const NodeView& node) { return node.number("epsilon", 1e-5); }
 
 // An input in the dtype that x is worked on in. Parameters need not have the dtype of x.
-Value parameter(const Call& node, size_t input, Value x) {
+Value parameter(const NodeView& node, size_t input, Value x) {
   return cast(node[input], compute_dtype(x.dtype()));
 }
 
 // In f32 at least, and in f64 if stash_type asks for it.
-Value stashed(const Call& node, Value x) {
+Value stashed(const NodeView& node, Value x) {
   return node.dtype("stash_type", DType::kF32) == DType::kF64 ? cast(x, DType::kF64) : widened(x);
 }
 
-Value standardized(Value x, const Dims& axes, double epsilon) {
-  const Value centred = x - mean(x, axes, true);
-  return centred * rsqrt(mean(square(centred), axes, true) + epsilon);
-}
-
-// One value for each position on an axis of x.
-Value along(Value values, Value x, int axis) {
-  require(values.shape() == Shape{x.shape()[axis]}, "a parameter is ", values.shape(), ", not [",
-          x.shape()[axis], ']');
-  return prim::reshape(values, Dims::filled(x.rank() - axis, 1).with(0, values.count()));
-}
-
-Results batch(const Call& node) {
+Results batch(const NodeView& node) {
   const Value given = node.of_rank(0, 1);
   const Arranged in(given.rank() == 1 ? expand_dims(given, {1}) : given);
   const Value x = widened(in.value);
@@ -57,33 +44,34 @@ Results batch(const Call& node) {
   return results;
 }
 
-Results instance(const Call& node) {
+Results instance(const NodeView& node) {
   const Arranged in(node.of_rank(0, 3));
   const Value x = widened(in.value);
-  const Value y = standardized(x, in.axes(Dims::iota(x.rank()).from(2)), epsilon_of(node)) *
-                      along(parameter(node, 1, x), x, in.axis(1)) +
-                  along(parameter(node, 2, x), x, in.axis(1));
+  const Value y =
+      instance_norm(x, parameter(node, 1, x), parameter(node, 2, x), epsilon_of(node), in.axis(1));
   return in.restore(cast(y, in.value.dtype()));
 }
 
-Results group(const Call& node) {
+Results group(const NodeView& node) {
   const Arranged in(node.of_rank(0, 2));
   const Value x = stashed(node, in.value);
   const int channels = in.axis(1);
   const int64_t groups = node.integer("num_groups");
   require(groups >= 1 && x.shape()[channels] % groups == 0, groups, " groups do not divide ",
           x.shape()[channels], " channels");
-  const Value grouped = prim::reshape(
-      x, x.shape().with(channels, x.shape()[channels] / groups).inserted(channels, groups));
-  Value y =
-      standardized(grouped, Dims::iota(grouped.rank()).erased(channels).from(1), epsilon_of(node));
   // Opset 18 has a scale and a bias for each group, and opset 21 for each channel.
-  if (node.opset() >= 21) y = prim::reshape(y, x.shape());
-  y = y * along(parameter(node, 1, x), y, channels) + along(parameter(node, 2, x), y, channels);
-  return in.restore(cast(prim::reshape(y, x.shape()), in.value.dtype()));
+  const auto by_channel = [&](size_t input) {
+    const Value given = parameter(node, input, x);
+    if (node.opset() >= 21) return given;
+    require(given.shape() == Shape{groups}, "a parameter is ", given.shape(), ", not [", groups,
+            ']');
+    return flatten(broadcast_to(expand_dims(given, {1}), {groups, x.shape()[channels] / groups}));
+  };
+  const Value y = group_norm(x, groups, by_channel(1), by_channel(2), epsilon_of(node), channels);
+  return in.restore(cast(y, in.value.dtype()));
 }
 
-Results layer(const Call& node) {
+Results layer(const NodeView& node) {
   const Value x = stashed(node, node[0]);
   const int first = normalize_axis("axis", node.integer("axis", -1), x.rank());
   const Value y =
@@ -97,13 +85,13 @@ Results layer(const Call& node) {
           cast(rsqrt(variance(x, axes, true) + epsilon_of(node)), stash)};
 }
 
-Results root_mean_square(const Call& node) {
+Results root_mean_square(const NodeView& node) {
   const Value x = stashed(node, node[0]);
   return cast(rms_norm(x, parameter(node, 1, x), epsilon_of(node), node.integer("axis", -1)),
               node[1].dtype());
 }
 
-Results unit_length(const Call& node) {
+Results unit_length(const NodeView& node) {
   const int64_t p = node.integer("p", 2);
   const Value x = widened(node[0]);
   const Dims axis{node.integer("axis", -1)};
@@ -111,7 +99,7 @@ Results unit_length(const Call& node) {
   return cast(where(eq(length, 0), 0, x / length), node[0].dtype());
 }
 
-Results mean_variance(const Call& node) {
+Results mean_variance(const NodeView& node) {
   const Value x = widened(node[0]);
   const Dims axes = node.has_attribute("axes") ? node.dims("axes") : Dims{0, 2, 3};
   return cast((x - mean(x, axes, true)) /
@@ -119,7 +107,7 @@ Results mean_variance(const Call& node) {
               node[0].dtype());
 }
 
-Results local_response(const Call& node) {
+Results local_response(const NodeView& node) {
   const Arranged in(node.of_rank(0, 2));
   const Value x = widened(in.value);
   const int channels = in.axis(1);

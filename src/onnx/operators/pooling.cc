@@ -9,7 +9,7 @@ namespace {
 using namespace ops;
 
 struct Pool {
-  explicit Pool(const Call& node) : image(to_channels_last(node.of_rank(0, 3))) {
+  explicit Pool(const NodeView& node) : image(to_channels_last(node.of_rank(0, 3))) {
     const int spatial = image.rank() - 2;
     axes = windows_over(node, image.shape(), per_axis(node, "kernel_shape", spatial, 0, 1));
     before = after = Dims::filled(image.rank(), 0);
@@ -30,7 +30,7 @@ struct Pool {
   }
 
   Value image;
-  std::vector<PoolAxis> axes;
+  std::vector<SpatialAxis> axes;
   Dims before, after;  // The padding without any overhang.
   bool overhangs = false;
 };
@@ -67,18 +67,18 @@ Value positions_of_maxima(const Pool& pool, bool column_major) {
   return flat;
 }
 
-Results pool_maximum(const Call& node) {
+Results pool_maximum(const NodeView& node) {
   const Pool pool(node);
   const Value y = from_channels_last(max_pool(pool.image, pool.axes));
   if (!node.wants(1)) return y;
   return {y, from_channels_last(positions_of_maxima(pool, node.flag("storage_order")))};
 }
 
-Results pool_average(const Call& node) {
+Results pool_average(const NodeView& node) {
   Pool pool(node);
   const bool counts_padding = node.flag("count_include_pad");
   if (!counts_padding || !pool.overhangs) {
-    return from_channels_last(avg_pool(pool.image, pool.axes, Padding::kAsGiven, counts_padding));
+    return from_channels_last(avg_pool(pool.image, pool.axes, counts_padding));
   }
   // The padding counts, but the overhang does not.
   for (int i = 0; i < std::ssize(pool.axes); ++i) {
@@ -88,35 +88,35 @@ Results pool_average(const Call& node) {
   return from_channels_last(avg_pool(pad(pool.image, pool.before, pool.after), pool.axes));
 }
 
-int64_t exponent_of(const Call& node) {
+int64_t exponent_of(const NodeView& node) {
   const int64_t p = node.integer("p", 2);
   require(p >= 1, "p should be positive");
   return p;
 }
 
-Results pool_norm(const Call& node) {
+Results pool_norm(const NodeView& node) {
   const Pool pool(node);
   const int64_t p = exponent_of(node);
-  const Value means = avg_pool(pow(abs(pool.image), p), pool.axes, Padding::kAsGiven, true);
+  const Value means = avg_pool(pow(abs(pool.image), p), pool.axes, true);
   const Value sums = means * element_count(node.dims("kernel_shape"));
   return from_channels_last(pow(sums, 1 / static_cast<double>(p)));
 }
 
-template <Value (*reduce)(const Call&, Value, const Dims&)>
-Results global(const Call& node) {
+template <Value (*reduce)(const NodeView&, Value, const Dims&)>
+Results global(const NodeView& node) {
   const Arranged in(node.of_rank(0, 3));
   const Dims spatial = in.axes(Dims::iota(in.value.rank()).from(2));
   return in.restore(cast(reduce(node, widened(in.value), spatial), in.value.dtype()));
 }
 
-Value average(const Call& /*node*/, Value x, const Dims& axes) { return mean(x, axes, true); }
-Value largest(const Call& /*node*/, Value x, const Dims& axes) { return max(x, axes, true); }
-Value norm(const Call& node, Value x, const Dims& axes) {
+Value average(const NodeView& /*node*/, Value x, const Dims& axes) { return mean(x, axes, true); }
+Value largest(const NodeView& /*node*/, Value x, const Dims& axes) { return max(x, axes, true); }
+Value norm(const NodeView& node, Value x, const Dims& axes) {
   const int64_t p = exponent_of(node);
   return pow(sum(pow(abs(x), p), axes, true), 1 / static_cast<double>(p));
 }
 
-Results unpool(const Call& node) {
+Results unpool(const NodeView& node) {
   const Value x = node.of_rank(0, 3);
   const auto axes = given_windows(node, per_axis(node, "kernel_shape", x.rank() - 2, 0, 1));
   Shape shape = x.shape();

@@ -18,7 +18,7 @@ Value along(Value parameter, int rank, int64_t axis) {
 }
 
 // Likewise by the node's attributes, which may give one value to each block along the axis.
-Value spread(const Call& node, size_t input) {
+Value spread(const NodeView& node, size_t input) {
   const Value x = node[0];
   const int64_t block = node.integer("block_size", 0);
   const int64_t given_axis = node.integer("axis", 1);
@@ -50,7 +50,7 @@ Value saturated(Value scaled, Value zero_point, DType dtype) {
   return cast(y, dtype);
 }
 
-Results quantize(const Call& node) {
+Results quantize(const NodeView& node) {
   const DType precision = node.dtype("precision", node[1].dtype());
   const DType dtype = node.dtype("output_dtype", node.has(2) ? node[2].dtype() : DType::kU8);
   require(!node.has(2) || node[2].dtype() == dtype, "output_dtype is not that of the zero point");
@@ -58,13 +58,13 @@ Results quantize(const Call& node) {
                    dtype);
 }
 
-Results dequantize(const Call& node) {
+Results dequantize(const NodeView& node) {
   const DType dtype = node.dtype("output_dtype", node[1].dtype());
   const DType wide = compute_dtype(dtype);
   return cast(centred(node[0], spread(node, 2), wide) * cast(spread(node, 1), wide), dtype);
 }
 
-Results quantize_by_range(const Call& node) {
+Results quantize_by_range(const NodeView& node) {
   const Value x = node[0];
   const Value low = minimum(min(x), 0);
   const Value range = maximum(max(x), 0) - low;
@@ -76,7 +76,7 @@ Results quantize_by_range(const Call& node) {
 // Products of bytes are exact in f32, whose kernels are the fastest, and so are sums of this many.
 constexpr int64_t kExactTerms = 256;
 
-Value integer_product(const Call& node, size_t a_zero, size_t b, size_t b_zero) {
+Value integer_product(const NodeView& node, size_t a_zero, size_t b, size_t b_zero) {
   const Value a = node.of_rank(0, 1);
   const Value left = centred(a, along(node.optional(a_zero), a.rank(), -2), DType::kF32);
   const Value right = node.converted({b, b_zero}, [](List<Value> given) {
@@ -98,7 +98,7 @@ Value integer_product(const Call& node, size_t a_zero, size_t b, size_t b_zero) 
 }
 
 // The result is channels-last.
-Value integer_convolution(const Call& node, size_t x_zero, size_t w, size_t w_zero) {
+Value integer_convolution(const NodeView& node, size_t x_zero, size_t w, size_t w_zero) {
   const Value filter = node.converted({w, w_zero}, [](List<Value> given) {
     const Value taps = arranged_filter(given[0]);
     const bool is_short = taps.shape().product(0, taps.rank() - 1) <= kExactTerms;
@@ -110,7 +110,7 @@ Value integer_convolution(const Call& node, size_t x_zero, size_t w, size_t w_ze
 }
 
 // The inputs of QLinearMatMul and QLinearConv are in the same order.
-Value requantized(const Call& node, Value sums) {
+Value requantized(const NodeView& node, Value sums) {
   const auto scale = [&](size_t input, int64_t axis) {
     return cast(along(node[input], sums.rank(), axis), DType::kF32);
   };
@@ -119,16 +119,16 @@ Value requantized(const Call& node, Value sums) {
                    node[7].dtype());
 }
 
-Results matmul_integer(const Call& node) { return integer_product(node, 2, 1, 3); }
-Results matmul_linear(const Call& node) {
+Results matmul_integer(const NodeView& node) { return integer_product(node, 2, 1, 3); }
+Results matmul_linear(const NodeView& node) {
   return requantized(node, integer_product(node, 2, 3, 5));
 }
 
-Results conv_integer(const Call& node) {
+Results conv_integer(const NodeView& node) {
   return from_channels_last(integer_convolution(node, 2, 1, 3));
 }
 
-Results conv_linear(const Call& node) {
+Results conv_linear(const NodeView& node) {
   const Value sums = integer_convolution(node, 2, 3, 5);
   return from_channels_last(requantized(node, node.has(8) ? sums + node[8] : sums));
 }

@@ -1,76 +1,21 @@
 #include <algorithm>
-#include <functional>
 
 #include "onnx/operator.h"
-#include "onnx/operators/lengths.h"
 #include "ops/ops.h"
+#include "ops/recurrent.h"
 #include "ops/support.h"
 
 namespace mind::onnx {
 namespace {
 
 using namespace ops;
-using Activation = std::function<Value(Value)>;
-
-// One direction of a layer, in the terms of ops/recurrent.h.
-struct Pass {
-  const Call& node;
-  RecurrentWeights weights;
-  RecurrentOptions options;
-  std::span<const Activation> activations;
-  Value peepholes;
-
-  int64_t units() const { return weights.hidden.shape()[0]; }
-  Value gates(Value all, int first, int count = 1) const {
-    return slice_axis(all, -1, {first * units(), (first + count) * units()});
-  }
-  Value from_hidden(Value hidden, int first, int count) const {
-    const Value product = matmul(hidden, gates(weights.hidden, first, count));
-    return weights.hidden_bias ? product + gates(weights.hidden_bias, first, count) : product;
-  }
-  Value activate(size_t which, Value x) const {
-    const double limit = node.number("clip", 0);
-    return activations[which](limit > 0 ? clamp(x, -limit, limit) : x);
-  }
-};
-
-// From the input's share of the gates and the states to the next states, hidden first.
-using Cell = Values (*)(const Pass&, Value input, List<Value> state);
-
-Values plain_cell(const Pass& pass, Value input, List<Value> state) {
-  return {pass.activate(0, input + pass.from_hidden(state[0], 0, 1))};
-}
-
-Values gru_cell(const Pass& pass, Value input, List<Value> state) {
-  const Value hidden = state[0];
-  const Value both = pass.activate(0, pass.gates(input, 0, 2) + pass.from_hidden(hidden, 0, 2));
-  const Value reset = pass.gates(both, 0);
-  const Value recalled = pass.options.linear_before_reset ? reset * pass.from_hidden(hidden, 2, 1)
-                                                          : pass.from_hidden(reset * hidden, 2, 1);
-  return {lerp(pass.activate(1, pass.gates(input, 2) + recalled), hidden, pass.gates(both, 1))};
-}
-
-Values lstm_cell(const Pass& pass, Value input, List<Value> state) {
-  const Value all = input + pass.from_hidden(state[0], 0, 4);
-  const auto gate = [&](int which, int peephole, Value cell) {
-    const Value x = pass.gates(all, which);
-    return pass.activate(0, pass.peepholes ? x + pass.gates(pass.peepholes, peephole) * cell : x);
-  };
-  const Value admit = gate(0, 0, state[1]);
-  const Value keep = pass.node.flag("input_forget") ? 1 - admit : gate(1, 2, state[1]);
-  const Value cell = keep * state[1] + admit * pass.activate(1, pass.gates(all, 2));
-  return {gate(3, 1, cell) * pass.activations[2](cell), cell};
-}
-
 struct Kind {
   Dims gate_order;  // For each of our gates, its place among ONNX's.
   std::vector<std::string_view> activations;
-  Cell cell;
-  // The shared layer, for the usual case with no options.
   RecurrentResult (*layer)(Value, const RecurrentWeights&, const RecurrentOptions&);
 };
 
-std::vector<Activation> activations_of(const Call& node, List<std::string_view> names) {
+std::vector<Activation> activations_of(const NodeView& node, List<std::string_view> names) {
   struct Parameters {
     std::vector<double> values;
     size_t used = 0;
@@ -82,17 +27,14 @@ std::vector<Activation> activations_of(const Call& node, List<std::string_view> 
     if (name == "Tanh") return Plain{tanh};
     if (name == "Sigmoid") return Plain{sigmoid};
     if (name == "Softplus") return Plain{softplus};
-    if (name == "Softsign") return [](Value x) { return x / (1 + abs(x)); };
+    if (name == "Softsign") return Plain{softsign};
     if (name == "LeakyRelu") return [a = alphas.next(0.01)](Value x) { return leaky_relu(x, a); };
-    if (name == "Elu") {
-      return [a = alphas.next(1)](Value x) { return where(lt(x, 0), a * expm1(x), x); };
-    }
+    if (name == "Elu") return [a = alphas.next(1)](Value x) { return elu(x, a); };
     if (name == "ThresholdedRelu") {
       return [a = alphas.next(1)](Value x) { return where(ge(x, a), x, 0); };
     }
     if (name == "HardSigmoid") {
-      return
-          [a = alphas.next(0.2), b = betas.next(0.5)](Value x) { return clamp(a * x + b, 0, 1); };
+      return [a = alphas.next(0.2), b = betas.next(0.5)](Value x) { return hard_sigmoid(x, a, b); };
     }
     const double a = alphas.next(1);
     if (name == "Affine") return [a, b = betas.next(0)](Value x) { return a * x + b; };
@@ -129,35 +71,7 @@ Values arranged_weights(List<Value> given, const Dims& order, int64_t directions
   return weights;
 }
 
-// Steps past a sequence's length leave its state as it is, and give zeros.
-RecurrentResult run_in_general(const Pass& pass, Cell cell, Value x, bool has_cell_state) {
-  Builder& builder = x.builder();
-  const Shape shape{x.shape()[1], pass.units()};
-  Values first{pass.options.hidden};
-  if (has_cell_state) first.push_back(pass.options.cell);
-  for (Value& state : first) {
-    if (!state) state = zeros(builder, shape, x.dtype());
-  }
-  Value projected = matmul(x, pass.weights.input);
-  if (pass.weights.input_bias) projected = projected + pass.weights.input_bias;
-  const int64_t length = x.shape()[0];
-  const Value lengths = pass.node.has(4)
-                            ? prim::reshape(checked_lengths(pass.node[4], length), {shape[0], 1})
-                            : Value();
-  const auto step = [&](List<Value> state, List<Value> row) {
-    Values next = cell(pass, row[0], state);
-    if (!lengths) return Scanned{next, {next[0]}};
-    const Value live = lt(row[1], cast(lengths, DType::kI64));
-    const Value output = where(live, next[0], 0);
-    for (size_t i = 0; i < next.size(); ++i) next[i] = where(live, next[i], state[i]);
-    return Scanned{next, {output}};
-  };
-  const Scanned result = scan(builder, length, first, {projected, arange(builder, length)}, step,
-                              pass.options.reverse);
-  return {result.outputs[0], result.carried[0], has_cell_state ? result.carried[1] : Value()};
-}
-
-Results run_layer(const Call& node, const Kind& kind) {
+Results run_layer(const NodeView& node, const Kind& kind) {
   const std::string_view way = node.text("direction", "forward");
   const int64_t directions = way == "bidirectional" ? 2 : 1;
   const auto swapped = [&](Value x) { return node.flag("layout") ? swap_axes(x, 0, 1) : x; };
@@ -174,25 +88,24 @@ Results run_layer(const Call& node, const Kind& kind) {
   const auto names = node.has_attribute("activations") ? node.texts("activations") : usual;
   require(names.size() >= usual.size(), "it needs ", usual.size(), " activations");
   const std::vector<Activation> activations = activations_of(node, names);
-  const bool is_usual = kind.layer != nullptr && names == usual && !node.has(4) && !node.has(7) &&
-                        !node.has_attribute("clip") && !node.flag("input_forget");
 
   Values outputs, hidden, cells;
   for (int64_t i = 0; i < directions; ++i) {
     const auto state = [&](size_t input) {
       return node.has(input) ? index_axis(swapped(node.of_rank(input, 3, 3)), 0, i) : Value();
     };
-    const Pass pass{node,
-                    {weights[4 * i], weights[4 * i + 1], weights[4 * i + 2], weights[4 * i + 3]},
-                    {.hidden = state(5),
-                     .cell = state(6),
-                     .reverse = way == "reverse" || i == 1,
-                     .linear_before_reset = node.flag("linear_before_reset")},
-                    std::span(activations).subspan(i * kind.activations.size()),
-                    node.has(7) ? index_axis(node[7], 0, i) : Value()};
-    const RecurrentResult result = is_usual
-                                       ? kind.layer(x, pass.weights, pass.options)
-                                       : run_in_general(pass, kind.cell, x, kind.cell == lstm_cell);
+    const RecurrentOptions options{
+        .hidden = state(5),
+        .cell = state(6),
+        .reverse = way == "reverse" || i == 1,
+        .linear_before_reset = node.flag("linear_before_reset"),
+        .lengths = node.has(4) ? flatten(node[4]) : Value(),
+        .activations = std::span(activations).subspan(i * kind.activations.size()),
+        .clip = node.number("clip", 0),
+        .peepholes = node.has(7) ? index_axis(node[7], 0, i) : Value(),
+        .couples_gates = node.flag("input_forget")};
+    const RecurrentResult result = kind.layer(
+        x, {weights[4 * i], weights[4 * i + 1], weights[4 * i + 2], weights[4 * i + 3]}, options);
     outputs.push_back(result.outputs);
     hidden.push_back(result.hidden);
     if (result.cell) cells.push_back(result.cell);
@@ -202,14 +115,14 @@ Results run_layer(const Call& node, const Kind& kind) {
           cells.empty() ? Value() : swapped(stack(cells))};
 }
 
-Results plain_layer(const Call& node) { return run_layer(node, {{0}, {"Tanh"}, plain_cell}); }
+Results plain_layer(const NodeView& node) { return run_layer(node, {{0}, {"Tanh"}, rnn}); }
 
-Results gru_layer(const Call& node) {
-  return run_layer(node, {{1, 0, 2}, {"Sigmoid", "Tanh"}, gru_cell, gru});
+Results gru_layer(const NodeView& node) {
+  return run_layer(node, {{1, 0, 2}, {"Sigmoid", "Tanh"}, gru});
 }
 
-Results lstm_layer(const Call& node) {
-  return run_layer(node, {{0, 2, 3, 1}, {"Sigmoid", "Tanh", "Tanh"}, lstm_cell, lstm});
+Results lstm_layer(const NodeView& node) {
+  return run_layer(node, {{0, 2, 3, 1}, {"Sigmoid", "Tanh", "Tanh"}, lstm});
 }
 
 constexpr Operator kOperators[] = {

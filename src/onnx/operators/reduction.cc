@@ -2,8 +2,6 @@
 
 #include "onnx/layout.h"
 #include "onnx/operator.h"
-#include "onnx/operators/log_softmax.h"
-#include "ops/norm.h"
 #include "ops/ops.h"
 #include "ops/support.h"
 
@@ -37,7 +35,7 @@ Value extreme(Value x, const Dims& axes) {
 }
 
 template <Reducer reducer>
-Results reduce(const Call& node) {
+Results reduce(const NodeView& node) {
   const Value x = node[0];
   Dims axes = node.dims("axes", 1);
   if (axes.empty() && !node.flag("noop_with_empty_axes")) axes = Dims::iota(x.rank());
@@ -52,7 +50,7 @@ Results reduce(const Call& node) {
 }
 
 template <Value (*find)(Value, const Dims&, bool)>
-Results position_of(const Call& node) {
+Results position_of(const NodeView& node) {
   const Value x = node[0];
   const int axis = normalize_axis("axis", node.integer("axis", 0), x.rank());
   const bool keep = node.flag("keepdims", true);
@@ -80,7 +78,7 @@ Value running_product(Value x, int64_t axis, bool reverse) {
 }
 
 template <Value (*accumulate)(Value, int64_t, bool), int kIdentity>
-Results cumulative(const Call& node) {
+Results cumulative(const NodeView& node) {
   const Value x = node[0];
   const int axis = normalize_axis("axis", node.known_scalar(1).as<int64_t>(), x.rank());
   const bool reverse = node.flag("reverse");
@@ -89,7 +87,7 @@ Results cumulative(const Call& node) {
 }
 
 // After each round, an element stands for twice as many of those up to it.
-Results running_log_total(const Call& node) {
+Results running_log_total(const NodeView& node) {
   Value x = node[0];
   const int axis = normalize_axis("axis", node.integer("axis", 0), x.rank());
   for (int64_t reach = 1; reach < x.shape()[axis]; reach *= 2) {
@@ -102,7 +100,7 @@ Results running_log_total(const Call& node) {
   return x;
 }
 
-Results top(const Call& node) {
+Results top(const NodeView& node) {
   const int64_t k = node.has(1) ? node.known_scalar(1).as<int64_t>() : node.integer("k");
   const TopK best = top_k(node[0], k, node.integer("axis", -1), node.flag("largest", true));
   return {best.values, best.indices};
@@ -114,9 +112,11 @@ Value hardmax(Value x, int64_t axis) {
   return move_axis(one_hot(argmax(x, {along}), x.shape()[along], x.dtype()), -1, along);
 }
 
+Value precise_log_softmax(Value x, int64_t axis) { return log_softmax(x, axis, true); }
+
 // Before opset 13 these work on all the axes from `axis` on, as one.
 template <Value (*function)(Value, int64_t)>
-Results along_axis(const Call& node) {
+Results along_axis(const NodeView& node) {
   const Value x = node[0];
   if (node.opset() >= 13) {
     const Arranged in(x);
@@ -156,16 +156,6 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
-
-Value precise_log_softmax(Value x, int64_t axis) {
-  if (x.count() == 0) return log_softmax(x, axis);
-  expect_float("log_softmax", x);
-  const Value shifted = widened(x) - stop_gradient(max(widened(x), {axis}, true));
-  // Each maximum's term is 1, in which the small terms would be lost.
-  const Value is_largest = cast(eq(shifted, 0), shifted.dtype());
-  const Value small_terms = total(exp(shifted) - is_largest, {axis});
-  return cast(shifted - log1p(small_terms + (total(is_largest, {axis}) - 1)), x.dtype());
-}
 
 Family reduction_operators() { return {"reduction", kOperators}; }
 

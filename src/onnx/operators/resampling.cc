@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <cmath>
 
 #include "onnx/layout.h"
-#include "onnx/operators/resize.h"
+#include "onnx/operator.h"
 #include "ops/ops.h"
+#include "ops/resize.h"
 #include "ops/support.h"
 
 namespace mind::onnx {
@@ -24,7 +26,7 @@ struct Tap {
 };
 
 // The elements along one axis that a grid's coordinate blends.
-std::vector<Tap> grid_taps(const Call& node, Value coordinate, int64_t extent) {
+std::vector<Tap> grid_taps(const NodeView& node, Value coordinate, int64_t extent) {
   const std::string_view mode = node.text("mode", "linear");
   const std::string_view padding = node.text("padding_mode", "zeros");
   const bool on_corners = node.flag("align_corners");
@@ -56,7 +58,7 @@ std::vector<Tap> grid_taps(const Call& node, Value coordinate, int64_t extent) {
   return taps;
 }
 
-Results grid_sample(const Call& node) {
+Results grid_sample(const NodeView& node) {
   const Value image = to_channels_last(node.of_rank(0, 3, 6));
   const int spatial = image.rank() - 2;
   const Value grid = widened(node.of_rank(1, image.rank(), image.rank()));
@@ -86,7 +88,7 @@ Results grid_sample(const Call& node) {
   return from_channels_last(cast(y, image.dtype()));
 }
 
-Results affine_grid(const Call& node) {
+Results affine_grid(const NodeView& node) {
   const Value theta = node.of_rank(0, 3, 3);
   const Shape size = node.dims("size", 1);
   require(size.size() >= 3, "size ", size, " has no spatial axis");
@@ -109,9 +111,63 @@ Results affine_grid(const Call& node) {
   return cast(prim::reshape(grid, shape), theta.dtype());
 }
 
-Results upsample(const Call& node) {
+std::vector<Stretch> stretches_of(const NodeView& node, const Shape& from, bool crops) {
+  const size_t scales_input = node.opset() < 11 ? 1 : 2;
+  const std::vector<double> scales = node.numbers("scales", scales_input);
+  const Dims sizes = node.dims("sizes", 3);
+  require(scales.empty() || sizes.empty(), "it takes scales or sizes, not both");
+  require((sizes.empty() ? std::ssize(scales) : sizes.size()) == from.size(),
+          "it needs one scale or size for each axis");
+  std::vector<Stretch> axes(from.size());
+  for (int i = 0; i < from.size(); ++i) {
+    axes[i] = sizes.empty() ? Stretch::by(from[i], scales[i]) : Stretch::onto(from[i], sizes[i]);
+  }
+  const std::string_view policy = node.text("keep_aspect_ratio_policy", "stretch");
+  if (!sizes.empty() && policy != "stretch") {
+    const auto [least, most] =
+        std::ranges::minmax(axes, {}, [](const Stretch& axis) { return axis.scale.value(); });
+    for (Stretch& axis : axes) {
+      axis.scale = policy == "not_larger" ? least.scale : most.scale;
+      axis.to =
+          convert<int64_t>(std::round(axis.scale.numerator * axis.from / axis.scale.denominator));
+    }
+  }
+  if (crops && node.has(1)) {
+    const std::vector<double> region = node.numbers("roi", 1);
+    require(region.size() == 2 * axes.size(), "roi needs a start and an end for each axis");
+    for (size_t i = 0; i < axes.size(); ++i) {
+      axes[i].crop_start = region[i];
+      axes[i].crop_end = region[axes.size() + i];
+    }
+  }
+  return axes;
+}
+
+Results resize_axes(const NodeView& node) {
+  using Coordinates = Resampling::Coordinates;
+  Resampling how{node.choice<Resampling::Mode>("mode", {"nearest", "linear", "cubic"}),
+                 node.choice<Coordinates>(
+                     "coordinate_transformation_mode",
+                     {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                      "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
+                 node.choice<Resampling::Rounding>(
+                     "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
+                 node.flag("antialias"),
+                 node.flag("exclude_outside"),
+                 node.number("cubic_coeff_a", -0.75),
+                 node.number("extrapolation_value", 0)};
+  if (node.opset() < 11) how = {how.mode, Resampling::kAsymmetric, Resampling::kCeilIfShrinking};
+  const Arranged in(node[0]);
+  const Dims axes =
+      in.axes(node.has_attribute("axes") ? node.dims("axes") : Dims::iota(in.value.rank()));
+  const std::vector<Stretch> stretches = stretches_of(
+      node, in.value.shape().permuted(axes), how.coordinates == Resampling::kCropAndResize);
+  return in.restore(resize(in.value, axes, stretches, how));
+}
+
+Results upsample(const NodeView& node) {
   require(node.opset() < 11, "opset ", node.opset(), " has Resize in its place");
-  return resize(node);
+  return resize_axes(node);
 }
 
 constexpr Operator kOperators[] = {
@@ -124,7 +180,7 @@ constexpr Operator kOperators[] = {
       "padding_mode(zeros|border|reflection)"}},
     {"Resize",
      10,
-     resize,
+     resize_axes,
      {"X roi>=11 scales sizes>=11",
       "antialias>=18 axes>=18 "
       "coordinate_transformation_mode(half_pixel|half_pixel_symmetric|pytorch_half_pixel|"

@@ -9,7 +9,7 @@ namespace {
 
 using namespace ops;
 
-Results shape_of(const Call& node) {
+Results shape_of(const NodeView& node) {
   const Shape shape = node[0].shape();
   const auto end_point = [&](std::string_view name, int64_t otherwise) {
     const int64_t given = node.integer(name, otherwise);
@@ -21,27 +21,29 @@ Results shape_of(const Call& node) {
   return prim::constant(node.builder(), Tensor::of<int64_t>({part.size()}, part));
 }
 
-Results size(const Call& node) { return full(node.builder(), {}, node[0].count(), DType::kI64); }
+Results size(const NodeView& node) {
+  return full(node.builder(), {}, node[0].count(), DType::kI64);
+}
 
-Results constant_of_shape(const Call& node) {
+Results constant_of_shape(const NodeView& node) {
   require(node.has(0), "the shape is missing");
   require(node.has(1) == node.has_attribute("value"), "the attribute value should be a tensor");
   const Value fill = node.has(1) ? prim::reshape(node[1], {}) : zeros(node.builder(), {});
   return broadcast_to(fill, node.dims("shape", 0));
 }
 
-Results eye_like(const Call& node) {
+Results eye_like(const NodeView& node) {
   const Value x = node.of_rank(0, 2, 2);
   return eye(node.builder(), x.shape()[0], x.shape()[1], node.dtype("dtype", x.dtype()),
              node.integer("k", 0));
 }
 
-Results range(const Call& node) {
+Results range(const NodeView& node) {
   return arange(node.builder(), node.known_scalar(0), node.known_scalar(1), node.known_scalar(2),
                 node[0].dtype());
 }
 
-Results reshape_to(const Call& node) {
+Results reshape_to(const NodeView& node) {
   const Value x = node[0];
   require(node.has(1), "the shape is missing");
   Shape shape = node.dims("shape", 1);
@@ -53,27 +55,27 @@ Results reshape_to(const Call& node) {
   return reshape(x, shape);
 }
 
-Results flatten_at(const Call& node) {
+Results flatten_at(const NodeView& node) {
   const Value x = node[0];
   const int64_t given = node.integer("axis", 1);
   const int axis = given == x.rank() ? x.rank() : normalize_axis("axis", given, x.rank());
   return prim::reshape(x, {x.shape().product(0, axis), x.shape().product(axis, x.rank())});
 }
 
-Results squeeze_axes(const Call& node) { return squeeze(node[0], node.dims("axes", 1)); }
+Results squeeze_axes(const NodeView& node) { return squeeze(node[0], node.dims("axes", 1)); }
 
-Results unsqueeze(const Call& node) {
+Results unsqueeze(const NodeView& node) {
   require(node.has(1) || node.has_attribute("axes"), "the axes are missing");
   return expand_dims(node[0], node.dims("axes", 1));
 }
 
-Results permute(const Call& node) {
+Results permute(const NodeView& node) {
   if (!node.has_attribute("perm")) return transpose(node[0]);
   const Arranged in(node[0]);
   return prim::transpose(in.value, in.axes(node.dims("perm")));
 }
 
-Results expand(const Call& node) {
+Results expand(const NodeView& node) {
   const Value x = node[0];
   require(node.has(1), "the shape is missing");
   const Shape shape = node.dims("shape", 1);
@@ -81,9 +83,9 @@ Results expand(const Call& node) {
   return broadcast_to(x, broadcast_shapes("expand", x.shape(), shape));
 }
 
-Results repeat_tiles(const Call& node) { return tile(node[0], node.dims("repeats", 1)); }
+Results repeat_tiles(const NodeView& node) { return tile(node[0], node.dims("repeats", 1)); }
 
-Results join(const Call& node) {
+Results join(const NodeView& node) {
   const Value first = node[0];
   Values parts = node.inputs();
   const bool same_rank =
@@ -94,7 +96,7 @@ Results join(const Call& node) {
   return in.restore(concat(parts, in.axis(node.integer("axis"))));
 }
 
-Results split_up(const Call& node) {
+Results split_up(const NodeView& node) {
   const Arranged in(node[0]);
   const int axis = in.axis(node.integer("axis", 0));
   std::vector<int64_t> sizes = node.integers("split", 1);
@@ -116,12 +118,12 @@ Results split_up(const Call& node) {
   return parts;
 }
 
-Dims axes_or_first(const Call& node, size_t input, int count) {
+Dims axes_or_first(const NodeView& node, size_t input, int count) {
   const Dims axes = node.dims("axes", input);
   return axes.empty() ? Dims::iota(count) : axes;
 }
 
-Results slice_ranges(const Call& node) {
+Results slice_ranges(const NodeView& node) {
   const Arranged in(node[0]);
   require(node.has(1) || node.has_attribute("starts"), "the starts are missing");
   const Dims starts = node.dims("starts", 1);
@@ -162,7 +164,7 @@ Value pad_or_crop(Value x, Dims before, Dims after, Operand fill, PadMode mode) 
   return pad(x, before, after, fill, mode);
 }
 
-Results pad_edges(const Call& node) {
+Results pad_edges(const NodeView& node) {
   const Arranged in(node[0]);
   const int rank = in.value.rank();
   const Dims axes = in.axes(axes_or_first(node, 3, rank));
@@ -184,11 +186,12 @@ Results pad_edges(const Call& node) {
   return in.restore(pad_or_crop(in.value, before, after, fill, mode));
 }
 
-Results center_crop_pad(const Call& node) {
+Results center_crop_pad(const NodeView& node) {
   const Value x = node[0];
   const Shape target = node.dims("shape", 1);
   element_count(target);
-  const Dims axes = normalize_axes("axes", axes_or_first(node, Call::kNoInput, x.rank()), x.rank());
+  const Dims axes =
+      normalize_axes("axes", axes_or_first(node, NodeView::kNoInput, x.rank()), x.rank());
   require(axes.size() == target.size(), "it needs one extent for each axis");
   Dims before = Dims::filled(x.rank(), 0);
   Dims after = before;
@@ -200,13 +203,13 @@ Results center_crop_pad(const Call& node) {
   return pad_or_crop(x, before, after, Scalar{x.dtype()}, PadMode::kConstant);
 }
 
-int64_t block_size(const Call& node) {
+int64_t block_size(const NodeView& node) {
   const int64_t size = node.integer("blocksize");
   require(size >= 1 && size < 1 << 24, "the blocksize ", size, " is out of range");
   return size;
 }
 
-Results depth_to_space(const Call& node) {
+Results depth_to_space(const NodeView& node) {
   const Value x = to_channels_last(node.of_rank(0, 4, 4));
   const int64_t size = block_size(node);
   const int64_t depth = x.shape()[3] / (size * size);
@@ -219,7 +222,7 @@ Results depth_to_space(const Call& node) {
   return from_channels_last(flatten(flatten(spread, 3, 4), 1, 2));
 }
 
-Results space_to_depth(const Call& node) {
+Results space_to_depth(const NodeView& node) {
   const Value x = to_channels_last(node.of_rank(0, 4, 4));
   const int64_t size = block_size(node);
   const Shape& shape = x.shape();
@@ -230,14 +233,16 @@ Results space_to_depth(const Call& node) {
   return from_channels_last(flatten(prim::transpose(blocks, order), 3));
 }
 
-Results triangle(const Call& node) {
+Results triangle(const NodeView& node) {
   const int64_t offset = node.has(1) ? node.known_scalar(1).as<int64_t>() : 0;
   return (node.flag("upper", true) ? triu : tril)(node[0], offset);
 }
 
 // We have no optional values, so an input is either a tensor or left out.
-Results optional_value(const Call& node) { return node[0]; }
-Results is_present(const Call& node) { return full(node.builder(), {}, node.has(0), DType::kBool); }
+Results optional_value(const NodeView& node) { return node[0]; }
+Results is_present(const NodeView& node) {
+  return full(node.builder(), {}, node.has(0), DType::kBool);
+}
 
 constexpr Operator kOperators[] = {
     {"CenterCropPad", 18, center_crop_pad, {"input_data shape", "axes"}, {1}},

@@ -11,7 +11,7 @@ using namespace ops;
 constexpr double kTurn = 2 * std::numbers::pi;
 
 // a0 - a1 cos(t) + a2 cos(2t), over one turn.
-Value cosine_window(const Call& node, double a0, double a1, double a2) {
+Value cosine_window(const NodeView& node, double a0, double a1, double a2) {
   const int64_t size = element_count({node.known_scalar(0).as<int64_t>()});
   const auto period = static_cast<double>(node.flag("periodic", true) ? size : size - 1);
   const Value angle = arange(node.builder(), size, DType::kF64) * (kTurn / period);
@@ -19,10 +19,10 @@ Value cosine_window(const Call& node, double a0, double a1, double a2) {
               node.dtype("output_datatype", DType::kF32));
 }
 
-Results hann(const Call& node) { return cosine_window(node, 0.5, 0.5, 0); }
-Results blackman(const Call& node) { return cosine_window(node, 0.42, 0.5, 0.08); }
+Results hann(const NodeView& node) { return cosine_window(node, 0.5, 0.5, 0); }
+Results blackman(const NodeView& node) { return cosine_window(node, 0.42, 0.5, 0.08); }
 
-Results hamming(const Call& node) {
+Results hamming(const NodeView& node) {
   if (node.opset() < 29) return cosine_window(node, 25.0 / 46, 21.0 / 46, 0);
   return cosine_window(node, node.number("alpha", 0.54), node.number("beta", 0.46), 0);
 }
@@ -48,7 +48,7 @@ Value fourier(Value signal, int64_t length, int64_t bins, bool inverse) {
                -1);
 }
 
-Results transform(const Call& node) {
+Results transform(const NodeView& node) {
   const Value x = node.of_rank(0, 2);
   const int64_t given = node.has(2) ? node.known_scalar(2).as<int64_t>()
                                     : node.integer("axis", node.opset() < 20 ? 1 : -2);
@@ -72,7 +72,7 @@ Results transform(const Call& node) {
   return cast(move_axis(y, -2, axis), x.dtype());
 }
 
-Results short_time(const Call& node) {
+Results short_time(const NodeView& node) {
   const Value x = node.of_rank(0, 2, 3);
   int64_t length = node.has(2) ? node[2].count() : x.shape()[1];
   if (node.has(3)) length = node.known_scalar(3).as<int64_t>();

@@ -2,7 +2,7 @@
 
 namespace mind::onnx {
 
-Dims per_axis(const Call& node, std::string_view name, int count, int64_t otherwise,
+Dims per_axis(const NodeView& node, std::string_view name, int count, int64_t otherwise,
               int64_t least) {
   const Dims given = node.has_attribute(name) ? node.dims(name) : Dims::filled(count, otherwise);
   require(given.size() == count, name, ' ', given, " should have ", count, " entries");
@@ -12,12 +12,12 @@ Dims per_axis(const Call& node, std::string_view name, int count, int64_t otherw
   return given;
 }
 
-std::vector<ops::PoolAxis> given_windows(const Call& node, const Dims& taps) {
+std::vector<ops::SpatialAxis> given_windows(const NodeView& node, const Dims& taps) {
   const int count = taps.size();
   const Dims strides = per_axis(node, "strides", count, 1, 1);
   const Dims dilations = per_axis(node, "dilations", count, 1, 1);
   const Dims pads = per_axis(node, "pads", 2 * count, 0, 0);
-  std::vector<ops::PoolAxis> axes(count);
+  std::vector<ops::SpatialAxis> axes(count);
   for (int i = 0; i < count; ++i) {
     require(taps[i] >= 1 && taps[i] <= 1 << 24, "the kernel's shape ", taps, " is out of range");
     axes[i] = {taps[i], {strides[i], dilations[i], pads[i], pads[count + i]}};
@@ -25,7 +25,7 @@ std::vector<ops::PoolAxis> given_windows(const Call& node, const Dims& taps) {
   return axes;
 }
 
-ops::Padding automatic_padding(const Call& node) {
+ops::Padding automatic_padding(const NodeView& node) {
   const std::string_view mode = node.text("auto_pad", "NOTSET");
   if (mode == "SAME_UPPER") return ops::Padding::kSame;
   return mode == "SAME_LOWER" ? ops::Padding::kSameLower : ops::Padding::kAsGiven;
@@ -36,8 +36,9 @@ void expect_no_other_pads(const WindowAxis& stated, const WindowAxis& automatic)
           "pads and auto_pad ask for different padding");
 }
 
-std::vector<ops::PoolAxis> windows_over(const Call& node, const Shape& image, const Dims& taps) {
-  std::vector<ops::PoolAxis> axes = given_windows(node, taps);
+std::vector<ops::SpatialAxis> windows_over(const NodeView& node, const Shape& image,
+                                           const Dims& taps) {
+  std::vector<ops::SpatialAxis> axes = given_windows(node, taps);
   for (int i = 0; i < taps.size(); ++i) {
     WindowAxis& window = axes[i].window;
     const WindowAxis stated = window;

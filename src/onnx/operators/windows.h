@@ -8,19 +8,21 @@ namespace mind::onnx {
 
 // An attribute with one entry for each spatial axis, or `otherwise` for each if it is left out.
 // Entries are from `least` to 2^24, so products of two or three cannot overflow.
-Dims per_axis(const Call& node, std::string_view name, int count, int64_t otherwise, int64_t least);
+Dims per_axis(const NodeView& node, std::string_view name, int count, int64_t otherwise,
+              int64_t least);
 
 // From the strides, dilations and pads, with no `auto_pad`.
-std::vector<ops::PoolAxis> given_windows(const Call& node, const Dims& taps);
-ops::Padding automatic_padding(const Call& node);
+std::vector<ops::SpatialAxis> given_windows(const NodeView& node, const Dims& taps);
+ops::Padding automatic_padding(const NodeView& node);
 // Beside `auto_pad`, pads may only be zeros or say the same.
 void expect_no_other_pads(const WindowAxis& stated, const WindowAxis& automatic);
 // With `auto_pad` applied, for a channels-last image of this shape.
-std::vector<ops::PoolAxis> windows_over(const Call& node, const Shape& image, const Dims& taps);
+std::vector<ops::SpatialAxis> windows_over(const NodeView& node, const Shape& image,
+                                           const Dims& taps);
 
 // From ONNX's [out, in / groups, taps...] to our [taps..., in / groups, out].
 Value arranged_filter(Value filter);
 // The node's convolution of a channels-last image with an arranged filter.
-Value convolve(const Call& node, Value image, Value filter, Value bias = {});
+Value convolve(const NodeView& node, Value image, Value filter, Value bias = {});
 
 }  // namespace mind::onnx

@@ -1,0 +1,211 @@
+#include <algorithm>
+
+#include "onnx/layout.h"
+#include "onnx/operator.h"
+#include "onnx/stager.h"
+
+namespace mind::onnx {
+namespace {
+
+using Kind = proto::Attribute::Kind;
+
+const proto::Attribute* find(const Step& step, std::string_view name, Kind kind) {
+  constexpr std::string_view kWords[] = {
+      "nothing", "a float",          "an integer",         "a string",         "a tensor",
+      "a graph", "a list of floats", "a list of integers", "a list of strings"};
+  const proto::Attribute* attribute = step.find(name);
+  require(attribute == nullptr || attribute->kind == kind, "the attribute ", name, " should be ",
+          kWords[static_cast<int>(kind)]);
+  return attribute;
+}
+
+const Block& block_of(const Step& step, std::string_view attribute) {
+  const auto block = std::ranges::find(step.blocks, attribute, &Block::role);
+  require(block != step.blocks.end(), "the graph ", attribute, " is missing");
+  return *block;
+}
+
+bool is_half(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
+
+Value cast_in_layout(Value x, DType dtype) {
+  const Arranged in(x);
+  return in.restore(prim::cast(in.value, dtype));
+}
+
+template <class T>
+std::vector<T> elements_as(const Tensor& tensor) {
+  std::vector<T> values(tensor.count());
+  for (int64_t i = 0; i < tensor.count(); ++i) values[i] = tensor.at(i).as<T>();
+  return values;
+}
+
+}  // namespace
+
+Builder& NodeView::builder() const { return stager_.builder; }
+int64_t NodeView::opset() const { return step_.opset; }
+size_t NodeView::input_count() const { return step_.inputs.size(); }
+size_t NodeView::output_count() const { return step_.outputs.size(); }
+
+Values NodeView::stage() const { return step_.op->stage(*this).values; }
+
+NodeView NodeView::widening() const {
+  NodeView wide = *this;
+  wide.widens_ = true;
+  return wide;
+}
+
+Results narrowed(Results results, DType dtype) {
+  for (Value& result : results.values) {
+    if (result && is_half(dtype) && result.dtype() == DType::kF32) {
+      result = cast_in_layout(result, dtype);
+    }
+  }
+  return results;
+}
+
+bool NodeView::has(size_t input) const {
+  return input < input_count() && step_.inputs[input] != kAbsent;
+}
+
+bool NodeView::wants(size_t output) const {
+  return output < output_count() && step_.outputs[output] != kAbsent;
+}
+
+Value NodeView::optional(size_t input) const {
+  if (!has(input)) return {};
+  const Value value = inputs_.empty() ? stager_.value(step_.inputs[input]) : inputs_[input];
+  return widens_ && is_half(value.dtype()) ? cast_in_layout(value, DType::kF32) : value;
+}
+
+Value NodeView::operator[](size_t input) const {
+  if (!has(input)) fail(Code::kArity, "input number ", input + 1, " is missing");
+  return optional(input);
+}
+
+Value NodeView::of_rank(size_t input, int least, int most) const {
+  const Value value = (*this)[input];
+  if (value.rank() < least || value.rank() > most) {
+    const bool is_low = value.rank() < least;
+    fail(Code::kRank, "input number ", input + 1, " is ", value.type(), ", but its rank should be ",
+         least == most ? "" : (is_low ? "at least " : "at most "), is_low ? least : most);
+  }
+  return value;
+}
+
+Values NodeView::inputs(size_t first) const {
+  Values values;
+  for (size_t i = first; i < input_count(); ++i) values.push_back((*this)[i]);
+  return values;
+}
+
+std::optional<Tensor> NodeView::try_evaluate(Value value) const {
+  return stager_.try_evaluate(value);
+}
+
+Tensor NodeView::known(size_t input) const {
+  MIND_CHECK(step_.op->known.has(input));
+  const std::optional<Tensor> tensor = try_evaluate((*this)[input]);
+  if (!tensor) {
+    fail(Code::kNotConstant, "input number ", input + 1,
+         " decides a shape, but is not known until the model runs");
+  }
+  return *tensor;
+}
+
+Scalar NodeView::known_scalar(size_t input) const {
+  const Tensor tensor = known(input);
+  require(tensor.count() == 1, "input number ", input + 1, " should be one value, not ",
+          tensor.type());
+  return tensor.at(0);
+}
+
+bool NodeView::has_attribute(std::string_view name) const { return step_.find(name) != nullptr; }
+
+int64_t NodeView::integer(std::string_view name, std::optional<int64_t> otherwise) const {
+  if (const auto* attribute = find(step_, name, Kind::kInt)) return attribute->integers[0];
+  if (!otherwise) fail(Code::kInvalidArgument, "the attribute ", name, " is missing");
+  return *otherwise;
+}
+
+bool NodeView::flag(std::string_view name, bool otherwise) const {
+  const int64_t value = integer(name, otherwise);
+  require(value == 0 || value == 1, "the attribute ", name, " should be 0 or 1, not ", value);
+  return value == 1;
+}
+
+double NodeView::number(std::string_view name, double otherwise) const {
+  const auto* attribute = find(step_, name, Kind::kFloat);
+  return attribute ? attribute->floats[0] : static_cast<float>(otherwise);
+}
+
+std::string_view NodeView::text(std::string_view name, std::string_view otherwise) const {
+  const auto* attribute = find(step_, name, Kind::kText);
+  return attribute ? attribute->texts[0] : otherwise;
+}
+
+DType NodeView::dtype(std::string_view name, DType otherwise) const {
+  const int64_t element_type = integer(name, 0);
+  if (element_type == 0) return otherwise;
+  const std::optional<DType> dtype = dtype_of_element(element_type);
+  if (!dtype) refuse(name_of_element(element_type));
+  return *dtype;
+}
+
+std::vector<std::string_view> NodeView::texts(std::string_view name) const {
+  const auto* attribute = find(step_, name, Kind::kTexts);
+  return attribute ? attribute->texts : std::vector<std::string_view>();
+}
+
+std::vector<int64_t> NodeView::integers(std::string_view name, size_t input) const {
+  if (has(input)) {
+    const Tensor tensor = known(input);
+    require(is_integer(tensor.dtype()), name, " should be integers, not ", tensor.type());
+    return elements_as<int64_t>(tensor);
+  }
+  const auto* attribute = find(step_, name, Kind::kInts);
+  return attribute ? attribute->integers : std::vector<int64_t>();
+}
+
+std::vector<double> NodeView::numbers(std::string_view name, size_t input) const {
+  if (has(input)) return elements_as<double>(known(input));
+  const auto* attribute = find(step_, name, Kind::kFloats);
+  if (attribute == nullptr) return {};
+  return {attribute->floats.begin(), attribute->floats.end()};
+}
+
+Values NodeView::converted(List<size_t> inputs, FunctionRef<Values(List<Value>)> convert) const {
+  const Network& network = stager_.network;
+  const auto convert_in = [&](Stager& stager) {
+    Values values;
+    for (const size_t i : inputs) values.push_back(NodeView(stager, step_).optional(i));
+    return convert(values);
+  };
+  if (!has(inputs[0])) fail(Code::kArity, "input number ", inputs[0] + 1, " is missing");
+  const auto varies = [&](size_t i) { return has(i) && !network.is_weight(step_.inputs[i]); };
+  if (std::ranges::count_if(inputs, varies) != 0) return convert_in(stager_);
+  const std::lock_guard lock(network.conversion_mutex);
+  if (step_.converted.empty()) {
+    Stager scratch(network);
+    std::vector<std::optional<Constant>> tensors;
+    for (const Value value : convert_in(scratch)) {
+      tensors.push_back(value ? scratch.try_fold(value, kMaxElements, true) : std::nullopt);
+      MIND_CHECK(!value || tensors.back());
+    }
+    step_.converted = std::move(tensors);
+  }
+  Values values;
+  for (const std::optional<Constant>& tensor : step_.converted) {
+    values.push_back(tensor ? prim::constant(builder(), *tensor) : Value());
+  }
+  return values;
+}
+
+Values NodeView::run(std::string_view attribute, List<Value> arguments) const {
+  return stager_.run(block_of(step_, attribute), arguments);
+}
+
+size_t NodeView::output_count_of(std::string_view attribute) const {
+  return block_of(step_, attribute).outputs.size();
+}
+
+}  // namespace mind::onnx
