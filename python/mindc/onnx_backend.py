@@ -5,9 +5,7 @@ outputs = mindc.onnx_backend.prepare(model_proto).run([x])
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -63,10 +61,9 @@ class Backend(base.Backend):
             raise ValueError(f"mindc.onnx_backend runs on the CPU, not on {device!r}")
         # ONNX's test runner passes a test's tolerances along with the options.
         options = {name: value for name, value in kwargs.items() if name not in ("rtol", "atol")}
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "model.onnx")
-            path.write_bytes(model.SerializeToString())
-            return BackendRep(mindc.load(path, **options), [y.name for y in model.graph.output])
+        # Plain bytes could be taken for a path.
+        loaded = mindc.load(memoryview(model.SerializeToString()), **options)
+        return BackendRep(loaded, [y.name for y in model.graph.output])
 
     @classmethod
     def run_node(
