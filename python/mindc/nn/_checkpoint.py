@@ -10,7 +10,7 @@ from mindc.nn._files import note_source, read_arrays, refuse_source, write_array
 from mindc.nn._history import History
 from mindc.nn._module import RESERVED_PREFIX, Module
 from mindc.nn._optimizer import Optimizer
-from mindc.nn._restore import optimizer_restorer
+from mindc.nn._restore import restore_optimizer
 from mindc.nn._state import CheckpointError, PathLike, State, assigner, lasting, prefixed, under
 
 FORMAT_VERSION = 2
@@ -68,22 +68,6 @@ def save_checkpoint(
     write_arrays(path, arrays)
 
 
-def load_checkpoint(
-    path: PathLike,
-    model: Module,
-    optimizer: Optimizer | None = None,
-    loader: DataLoader | None = None,
-    *,
-    history: History | None = None,
-    shards: int | None = None,
-) -> None:
-    """Restores the random state and what is given. If anything does not fit, nothing changes.
-
-    A setting of the optimiser that is assigned anew before the call stays.
-    """
-    restore(path, model, optimizer, loader, history, shards)
-
-
 def is_past(path: PathLike, epochs: int) -> bool:
     """Whether its loader has given a batch beyond so many epochs."""
     place = under(_LOADER, read_arrays(path))
@@ -101,15 +85,20 @@ def _stored_log(stored: State, source: str) -> Log | None:
         raise CheckpointError(f"in {source}, {_ASSIGNMENTS!r} is damaged: {error}") from error
 
 
-def restore(
+def load_checkpoint(
     path: PathLike,
     model: Module | None,
-    optimizer: Optimizer | None,
-    loader: DataLoader | None,
-    history: History | None,
-    shards: int | None,
+    optimizer: Optimizer | None = None,
+    loader: DataLoader | None = None,
+    *,
+    history: History | None = None,
+    shards: int | None = None,
 ) -> None:
-    """With no model, the random state stays too."""
+    """Restores what is given, and with a model the random state too.
+
+    If anything does not fit, nothing changes. A setting of the optimiser that is assigned anew
+    before the call stays.
+    """
     source = os.fsdecode(path)
     stored = read_arrays(path)
     if _VERSION not in stored:
@@ -134,7 +123,7 @@ def restore(
     load_model = assigner(targets, values, source, ties=[] if model is None else model._ties())
     if optimizer is not None:
         log = _stored_log(stored, source)
-        optimizer_restorer(optimizer, under(_OPTIMIZER, stored), source, _OPTIMIZER, log)()
+        restore_optimizer(optimizer, under(_OPTIMIZER, stored), source, _OPTIMIZER, log)
     load_model()
     note_source(path)
     _loaded.add(os.path.realpath(source))

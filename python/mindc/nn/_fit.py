@@ -14,7 +14,7 @@ import numpy as np
 from mindc import flow
 from mindc._errors import Error
 from mindc.nn import _mpi
-from mindc.nn._checkpoint import is_past, restore, save_checkpoint
+from mindc.nn._checkpoint import is_past, load_checkpoint, save_checkpoint
 from mindc.nn._data import DataLoader
 from mindc.nn._files import check_arrays_path, check_chart_path
 from mindc.nn._history import History
@@ -192,24 +192,25 @@ class _Run:
         if not exists:
             return False
         if any(model is self._model for model, _ in marks):
-            restore(self._path, None, None, None, self.history, self._shards)
+            load_checkpoint(self._path, None, history=self.history, shards=self._shards)
         has_optimizer, has_loader = (x is self._model and mark == self._mark() for x, mark in marks)
         # After a `fit` that finished, what is in memory is newer: the script may have changed it.
         if not (has_optimizer or has_loader):
             self._restore_all(self._path, epochs)
         elif not has_loader:
-            restore(self._path, None, None, self._loader, None, self._shards)
+            load_checkpoint(self._path, None, loader=self._loader, shards=self._shards)
         self._saved_step = self._optimizer.steps
         return True
 
     def _restore_all(self, path: PathLike, epochs: int) -> None:
+        load = functools.partial(load_checkpoint, path, history=self.history, shards=self._shards)
         try:
-            restore(path, *self._parts, self.history, self._shards)
+            load(*self._parts)
         except CheckpointError:
             if not is_past(path, epochs):
                 raise
             # A later stage of the script wrote it, and that may have another kind of optimiser.
-            restore(path, self._model, None, self._loader, self.history, self._shards)
+            load(self._model, loader=self._loader)
 
     def save(self) -> None:
         # A gradient can overflow while the loss is still finite.

@@ -54,8 +54,7 @@ class Parameters:
         self._uses: list[tuple[str, Array, View | None]] = []
         weights = {id(place.array): x for x in model._weights() for place in x.places}
         # Such as a view that a private attribute or a closure holds.
-        root = current_trace()._root or current_trace()
-        others = [x for x, _, _ in root.captured.values() if id(x) not in weights]
+        others = [x for x, _, _ in current_trace().root.captured.values() if id(x) not in weights]
         outside = views_of(list(parameters.values()), others)
         for name, array in parameters.items():
             ties = weights[id(array)].ties if id(array) in weights else []

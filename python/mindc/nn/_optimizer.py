@@ -13,7 +13,7 @@ from mindc.nn._assignments import Assignments, is_setting, values_at
 from mindc.nn._gradients import clip_grad_norm, widened
 from mindc.nn._members import Weight, assigned_parameter
 from mindc.nn._module import Module, freeze_listeners
-from mindc.nn._restore import FROZEN, SCHEDULE, optimizer_restorer
+from mindc.nn._restore import FROZEN, SCHEDULE, restore_optimizer
 from mindc.nn._schedules import Schedule
 from mindc.nn._slots import MASTER, STEP, Slots, SlotTable
 from mindc.nn._state import State, lasting, within
@@ -198,7 +198,7 @@ class Optimizer:
 
     def load_state_dict(self, values: Mapping[str, Any]) -> Self:
         """Copies in what `state_dict` gave. A rate assigned since the latest step stays."""
-        optimizer_restorer(self, values, "the state", "", None)()
+        restore_optimizer(self, values, "the state", "", None)
         return self
 
     def update(self, gradients: Mapping[str, Array | None] | Module) -> None:

@@ -31,6 +31,9 @@ class _BuiltIn(Optimizer):
                 )
         super().__setattr__(name, value)
 
+    def _slot_names(self) -> tuple[str, ...]:
+        return self.slots + self._optional_slots if "momentum" in self._nonzero else self.slots
+
 
 class SGD(_BuiltIn):
     """Gradient descent, with momentum if that is above 0."""
@@ -52,9 +55,6 @@ class SGD(_BuiltIn):
         self.momentum = momentum
         self.weight_decay = weight_decay
         self.nesterov = nesterov
-
-    def _slot_names(self) -> tuple[str, ...]:
-        return self.slots + _MOMENTUM if "momentum" in self._nonzero else self.slots
 
     def rule(self, rate: Array, count: Array) -> Rule:
         def update(weight: Array, gradient: Array, *kept: Array) -> tuple[Array, ...]:
@@ -161,9 +161,6 @@ class RMSprop(_BuiltIn):
         self.eps = eps
         self.weight_decay = weight_decay
         self.momentum = momentum
-
-    def _slot_names(self) -> tuple[str, ...]:
-        return self.slots + _MOMENTUM if "momentum" in self._nonzero else self.slots
 
     def rule(self, rate: Array, count: Array) -> Rule:
         def update(weight: Array, gradient: Array, *kept: Array) -> tuple[Array, ...]:

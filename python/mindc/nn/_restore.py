@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from mindc import flow
@@ -46,10 +46,10 @@ def _stored_log(optimizer: Optimizer, rate: float) -> Log:
     return {"lr": {AT_CONSTRUCTION: first, 0: rate}}
 
 
-def optimizer_restorer(
+def restore_optimizer(
     optimizer: Optimizer, values: Mapping[str, Any], source: str, prefix: str, log: Log | None
-) -> Callable[[], None]:
-    """Checks the state, and gives a function that loads it and cannot fail."""
+) -> None:
+    """Loads the state. If it does not fit, nothing changes."""
     stored = {name: readable(x) for name, x in values.items()}
     for name, like in (("steps", optimizer._steps), ("lr", optimizer._rate)):
         if name not in stored:
@@ -89,20 +89,17 @@ def optimizer_restorer(
                     optimizer._checked(name, value)
     except (TypeError, ValueError) as error:
         raise CheckpointError(f"in {source}, the setting {name!r} is wrong: {error}") from error
-
-    def restore() -> None:
-        optimizer._assignments.go_on_from(log, steps, optimizer.steps)
-        optimizer._steps.fill(steps)
-        optimizer._restore_settings(values_at(optimizer._assignments.log))
-        for slots, arrays in loads:
-            # In place where it can be, so that compiled steps need no new trace.
-            for slot in slots.arrays.keys() - arrays.keys():
-                slots.arrays[slot].fill(0)
-            for slot, array in arrays.items():
-                if slot in slots.arrays and slots.arrays[slot].dtype == array.dtype:
-                    slots.arrays[slot][...] = array
-                else:
-                    slots.arrays[slot] = own_copy(array)
-                    optimizer._table = copy.copy(optimizer._table)
-
-    return restore
+    # The checks end here, and nothing below can fail.
+    optimizer._assignments.go_on_from(log, steps, optimizer.steps)
+    optimizer._steps.fill(steps)
+    optimizer._restore_settings(values_at(optimizer._assignments.log))
+    for slots, arrays in loads:
+        # In place where it can be, so that compiled steps need no new trace.
+        for slot in slots.arrays.keys() - arrays.keys():
+            slots.arrays[slot].fill(0)
+        for slot, array in arrays.items():
+            if slot in slots.arrays and slots.arrays[slot].dtype == array.dtype:
+                slots.arrays[slot][...] = array
+            else:
+                slots.arrays[slot] = own_copy(array)
+                optimizer._table = copy.copy(optimizer._table)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from mindc import _core, flow
 from mindc.flow._array import Array, Bunch
+from mindc.flow._layout import as_numpy
 from mindc.flow._trace import is_tracing
 
 
@@ -48,7 +49,7 @@ def _memory(array: Bunch) -> NDArray[Any]:
     """For its address and strides alone. A trace must not take this for a read of the elements."""
     _core.set_tracing(False)
     try:
-        return np.asarray(memoryview(_core.reinterpret(array, np.dtype(f"u{array.itemsize}"))))
+        return as_numpy(array)
     finally:
         _core.set_tracing(is_tracing())
 
