@@ -96,7 +96,7 @@ class Model(_core.Function):
     def _compile(self, /, *args: Any, **kwargs: Any) -> _core.Compiled | None:
         if any(spec.decides_shapes for spec in self.inputs) or self._optional_in(args, kwargs):
             return None
-        leaves, structure = _tree.flatten((args, kwargs), static_lists=True)
+        leaves, structure = _tree.flatten((args, kwargs), _tree.is_number_list)
         slots = self._match(*_tree.unflatten(structure, map(_Slot, range(len(leaves)))))
         if not all(isinstance(slot, _Slot) for slot in slots):
             return None

@@ -1,5 +1,6 @@
 """The element-wise ops to which NumPy adds conventions, most of them for bools."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -50,16 +51,12 @@ def _numbers(a: ArrayLike, b: ArrayLike) -> list[Any]:
     return [_number(x) for x in tensors(pair)] if _are_bools(pair) else pair
 
 
-def _floats(a: ArrayLike, b: ArrayLike) -> list[Any]:
-    return operands(a, b, need_floats=True)
-
-
 positive: Unary = op(named(lambda x: emit("identity", tensor(x)), "positive"))
 square: Unary = op(named(lambda x: emit("square", _number(x)), "square"))
 abs, floor, ceil, trunc = map(_keeps_bools, ("abs", "floor", "ceil", "trunc"))
 add = _arithmetic("add", on_bools="bitwise_or")
 mul = _arithmetic("mul", on_bools="bitwise_and")
-div = _binary("div", _floats)
+div = _binary("div", functools.partial(operands, need_floats=True))
 floor_divide, mod, fmod, left_shift, right_shift = (
     _binary(name, _numbers) for name in ("floor_divide", "mod", "fmod", "left_shift", "right_shift")
 )

@@ -66,10 +66,12 @@ class FollowedRecording(Recording):
         function: Callable[..., Any],
         structure: Structure,
         leaves: Sequence[Any],
-        **rules: bool,
+        trace_numbers: bool,
     ) -> None:
         self._leaves = leaves
-        super().__init__(function, structure, leaves, **rules)
+        super().__init__(
+            function, structure, leaves, numpy_promotes=False, trace_numbers=trace_numbers
+        )
 
     def _make_input(self, trace: Trace, place: Place) -> Any:
         value, record = place.value, place.record
@@ -351,7 +353,7 @@ def record(
     structure: Structure,
     leaves: Sequence[Any],
     history: History | None,
-    **rules: bool,
+    trace_numbers: bool = True,
 ) -> FollowedRecording:
     """Traces a call. Where the code needs an outside array's elements, it tries again with them.
 
@@ -365,7 +367,7 @@ def record(
         recording = FollowedRecording(len(leaves), records, history is not None, by_value)
         start = tick()
         try:
-            recording.trace(function, structure, leaves, **rules)
+            recording.trace(function, structure, leaves, trace_numbers)
         except _TraceAgainError:
             continue
         except UnfollowableError:

@@ -75,6 +75,7 @@ class Kernel(Staged):
     """A function that is traced once for each signature, and then runs as compiled code."""
 
     _follows_outside = True
+    _static_lists = _numpy_promotes = False
 
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         if not callable(function):

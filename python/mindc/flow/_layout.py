@@ -47,7 +47,7 @@ def merges_axes(old: tuple[int, ...], new: tuple[int, ...]) -> bool:
     return 0 not in old and not ends.issuperset(itertools.accumulate(old, operator.mul))
 
 
-def as_numpy(array: Any) -> Any:
+def as_numpy(array: Any) -> np.ndarray[Any, Any]:
     """A NumPy array over the same memory, whatever the dtype."""
     if isinstance(array, np.ndarray):
         return array

@@ -42,11 +42,7 @@ class _Program:
         return values[-1]
 
 
-class _Evaluator(Staged):
-    _numpy_promotes = True
-
-
-_evaluate = _Evaluator(_Program.run)
+_evaluate = Staged(_Program.run)
 _ONE_ARGUMENT = _tree.flatten(((0,), {}))[1]
 
 
@@ -116,7 +112,7 @@ def defer(
 ) -> LazyTensor | None:
     """Checks a call and puts it off. None if its result is not one array."""
     operands = [leaf if type(leaf) is LazyTensor else plain_leaf(leaf) for leaf in leaves]
-    recording = Recording(function, structure, operands, numpy_promotes=True)
+    recording = Recording(function, structure, operands)
     if recording.structure is not _tree.LEAF or recording.results[0][0] is not Kind.OUTPUT:
         return None
     return LazyTensor(_Call(function, structure, operands), recording.outputs[0])

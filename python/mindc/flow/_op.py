@@ -38,9 +38,6 @@ class Function(Protocol[Parameters, Result_co]):
 class Op(Staged):
     """Runs at once on Bunches, is staged on traced values, and is put off on lazy ones."""
 
-    _static_lists = True
-    _numpy_promotes = True
-
     def __init__(
         self,
         function: Callable[..., Any],
@@ -101,7 +98,7 @@ class Op(Staged):
             if _is_inside_op.get():
                 return self._function(*args, **kwargs)
             return self._stage_for_user(args, kwargs)
-        leaves, structure = _tree.flatten((args, kwargs), static_lists=True)
+        leaves, structure = _tree.flatten((args, kwargs), _tree.is_number_list)
         writes = self._writes or kwargs.get("out") is not None
         if not writes and any(type(leaf) is LazyTensor for leaf in leaves):
             deferred = defer(self._function, structure, leaves)

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from mindc.flow._array import Array, ArrayLike
 from mindc.flow._dtypes import bool_, int32, int64, is_float, to_dtype, uint64
+from mindc.flow._elementwise import Binary
 from mindc.flow._op import Op, named, op
 from mindc.flow._operands import cast, factors, floats, integers, tensor
 from mindc.flow._shape import Axes, along
@@ -105,23 +106,14 @@ def argsort(x: ArrayLike, axis: int | None = -1, *, descending: bool = False) ->
     return emit("argsort", *along(x, axis), bool(descending))
 
 
-def _product(name: str, a: ArrayLike, b: ArrayLike) -> Array:
-    a, b = factors(a, b)
-    if a.dtype is not bool_:
-        return emit(name, a, b)
-    return cast(emit(name, cast(a, int32), cast(b, int32)), bool_)
+def _product(name: str) -> Binary:
+    def function(a: ArrayLike, b: ArrayLike) -> Array:
+        a, b = factors(a, b)
+        if a.dtype is not bool_:
+            return emit(name, a, b)
+        return cast(emit(name, cast(a, int32), cast(b, int32)), bool_)
+
+    return op(named(function, name))
 
 
-@op
-def matmul(a: ArrayLike, b: ArrayLike) -> Array:
-    return _product("matmul", a, b)
-
-
-@op
-def dot(a: ArrayLike, b: ArrayLike) -> Array:
-    return _product("dot", a, b)
-
-
-@op
-def outer(a: ArrayLike, b: ArrayLike) -> Array:
-    return _product("outer", a, b)
+matmul, dot, outer = map(_product, ("matmul", "dot", "outer"))

@@ -79,7 +79,7 @@ class Recording:
         structure: Structure,
         leaves: Sequence[Any],
         *,
-        numpy_promotes: bool = False,
+        numpy_promotes: bool = True,
         trace_numbers: bool = True,
     ) -> None:
         self.numbers: dict[int, TracedNumber] = {}
@@ -113,7 +113,7 @@ class Recording:
         return self._leaves_of(function(*args, **kwargs))
 
     def _leaves_of(self, result: Any) -> list[Any]:
-        results, self.structure = _tree.flatten_result(result)
+        results, self.structure = _tree.flatten(result, _tree.is_passed_itself)
         return [x if is_number(x) else tensor(x) for x in results]
 
     def _source(self, captured: Bunch) -> int | Bunch:
@@ -179,10 +179,11 @@ class Recording:
 
 
 class Staged(_core.Function):
-    """What ops and kernels share."""
+    """What ops, lazy expressions and kernels share. Kernels read arguments by other rules."""
 
-    _static_lists: ClassVar[bool] = False
-    _numpy_promotes: ClassVar[bool] = False
+    # python/src/function.cc reads these two.
+    _static_lists: ClassVar[bool] = True
+    _numpy_promotes: ClassVar[bool] = True
 
     def __init__(self, function: Callable[..., Any], options: Options = DEFAULT_OPTIONS) -> None:
         self._function = function
@@ -194,13 +195,11 @@ class Staged(_core.Function):
     def _flatten(self, args: Any, kwargs: Any) -> tuple[list[Any], Structure]:
         if args and type(args[0]) is Token:
             return list(args[1:]), args[0].structure
-        return _tree.flatten((args, kwargs), self._static_lists)
+        return _tree.flatten((args, kwargs), _tree.is_number_list)
 
     def _compile(self, /, *args: Any, **kwargs: Any) -> Any:
         leaves, structure = self._flatten(args, kwargs)
-        recording = Recording(
-            self._function, structure, leaves, numpy_promotes=self._numpy_promotes
-        )
+        recording = Recording(self._function, structure, leaves)
         compiled = recording.compile(self._options, self._gives_view)
         if self._views_only_dense:
             compiled.view_only_dense()

@@ -122,19 +122,15 @@ def split(value: Any) -> tuple[Join, Any, Iterable[Any]] | None:
     return None
 
 
-def flatten(tree: Any, static_lists: bool = False) -> tuple[list[Any], Structure]:
-    """The leaves, and all the rest. With `static_lists`, a list of numbers is part of the rest."""
+def flatten(
+    tree: Any, is_static: Callable[[Any], bool] | None = None
+) -> tuple[list[Any], Structure]:
+    """The leaves, and all the rest. A container that `is_static` accepts is part of the rest."""
     leaves: list[Any] = []
-    return leaves, _walk(tree, leaves, is_number_list if static_lists else None)
+    return leaves, _walk(tree, leaves, is_static)
 
 
-def flatten_result(tree: Any) -> tuple[list[Any], Structure]:
-    """`flatten` for what a kernel returns."""
-    leaves: list[Any] = []
-    return leaves, _walk(tree, leaves, _is_passed_itself)
-
-
-def _is_passed_itself(value: Any) -> bool:
+def is_passed_itself(value: Any) -> bool:
     """Whether it goes into and out of a kernel as the object that it is, although it is a tree.
 
     A model does, since an optimiser knows its arrays by their identity.
@@ -193,7 +189,7 @@ def _walk_argument(value: Any, leaves: list[Any]) -> Structure:
     if is_leaf(value):
         leaves.append(value)
         return LEAF
-    opened = None if _is_passed_itself(value) else split(value)
+    opened = None if is_passed_itself(value) else split(value)
     if opened is None:
         pair = (type(value), value)
         return Structure(join_static, pair if _is_value(value) else _ByIdentity(pair), ())

@@ -11,7 +11,7 @@ from typing import Any
 
 from mindc._errors import TracingError
 from mindc.flow._outside.mentions import instructions_of
-from mindc.flow._trace import is_tracing, tracing_error
+from mindc.flow._trace import is_tracing
 
 
 class Role(enum.IntEnum):
@@ -102,11 +102,6 @@ _GLOBAL_GENERATOR = ("seed", "ranf", "sample", "set_bit_generator", "get_bit_gen
 _CONCURRENT = frozenset(["concurrent", "multiprocessing", "subprocess", "asyncio", "queue"])
 
 Reason = tuple[str, str]
-
-
-def refusal(name: str, reason: Reason) -> TracingError:
-    what = f"a traced function runs only once, but {name} {reason[0]}"
-    return UnfollowableError(*tracing_error(what, reason[1]).args)
 
 
 def seeds_a_random_state(frame: FrameType | None) -> bool:

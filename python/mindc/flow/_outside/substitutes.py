@@ -155,7 +155,8 @@ _MATH = (math.cos, math.sin, math.exp, math.log, math.log1p, math.sqrt, math.tan
 BUILTINS = {"isinstance": _isinstance, "type": _Type, "hasattr": _hasattr, "getattr": _getattr}
 # What these call is followed as if the user's code called it.
 ON_USERS_BEHALF = (_hasattr.__code__, _getattr.__code__)
-_FUNCTIONS = {
+# The substitutes, by the originals' addresses.
+FUNCTIONS = {
     **{id(function): _of_numbers(function) for function in _MATH},
     id(np.isscalar): _isscalar,
     id(np.array): _converter(np.array, True),
@@ -168,13 +169,8 @@ _REDUCTIONS = (np.sum, np.mean, np.prod, np.max, np.min, np.std, np.var, np.argm
 ON_SECOND_TRY = {
     **{id(function): _staging(function) for function in _MAKERS},
     **{id(function): _stacking(function) for function in _REDUCTIONS},
-    id(np.array): _staging(_FUNCTIONS[id(np.array)], kinds="f"),
+    id(np.array): _staging(FUNCTIONS[id(np.array)], kinds="f"),
 }
-
-
-def functions(stages_new_arrays: bool) -> dict[int, Any]:
-    """The substitutes, by the originals' addresses."""
-    return _FUNCTIONS | ON_SECOND_TRY if stages_new_arrays else _FUNCTIONS
 
 
 Traced._apparent_class = _class_of

@@ -66,7 +66,8 @@ class Walk:
         self._history = history
         self._stand_in = stand_in
         self._widen = widen
-        self._substitutes = substitutes.functions(history.stages_new_arrays)
+        more = substitutes.ON_SECOND_TRY if history.stages_new_arrays else {}
+        self._substitutes = substitutes.FUNCTIONS | more
         # The namespaces that the code reaches with no stand-in to tell how much it reads.
         self._exposed: list[Any] = []
         self._attributes: dict[str, Use] = {}
@@ -339,10 +340,9 @@ class Walk:
             self._open_module(value)
         elif issubclass(kind, type):
             self._open_class(place)
-        elif fields := next((_FIELDS[base] for base in kind.__mro__ if base in _FIELDS), None):
+        elif base := next((base for base in kind.__mro__ if base in _FIELDS), None):
             place.may_vary = True
-            base = next(base for base in kind.__mro__ if base in _FIELDS)
-            for name in fields:
+            for name in _FIELDS[base]:
                 is_writable = base is functools.partial and name != "keywords"
                 self.field(place, vars(base)[name], writable=is_writable)
         elif issubclass(kind, _core.Function):

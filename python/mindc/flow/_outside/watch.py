@@ -182,7 +182,8 @@ class Watch:
 
     def _refuse(self, name: str, reason: policy.Reason | None) -> None:
         if reason is not None and (self._may_repeat or reason is policy.THREAD):
-            self._refusal = policy.refusal(name, reason)
+            what = f"a traced function runs only once, but {name} {reason[0]}"
+            self._refusal = policy.UnfollowableError(*tracing_error(what, reason[1]).args)
             raise self._refusal
 
     # python/src/observer.cc calls the rest.
