@@ -59,7 +59,7 @@ std::string benchmark(Runner& runner, List<Tensor> inputs, List<NamedTensor> res
   const cpu::Target& target = runner.executable().target();
   const bool is_on_gpu = runner.executable().device_program() != nullptr;
   const int64_t memory = peak_memory_bytes();
-  const std::string hash = io::to_hex(io::hash_tensors(results));
+  const std::string hash = io::hash_tensors(results);
 
   if (arguments.json) {
     io::Json report = {{"warmup", arguments.warmup}, {"iterations", arguments.iterations}};

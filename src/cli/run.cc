@@ -21,7 +21,7 @@ std::string as_json(List<NamedTensor> results, bool fast_math) {
     text += "]}";
   }
   text += cat(R"(],"fast_math":)", io::json_text(fast_math), R"(,"sha256":")",
-              io::to_hex(io::hash_tensors(results)), "\"}\n");
+              io::hash_tensors(results), "\"}\n");
   return text;
 }
 
@@ -73,7 +73,7 @@ void run(Session& session) {
     print_result(benchmark(runner, inputs, results, arguments, session.compile_microseconds,
                            [&] { profiling.restart_times(); }));
   } else if (arguments.hash) {
-    print_result(io::to_hex(io::hash_tensors(results)) + '\n');
+    print_result(io::hash_tensors(results) + '\n');
   } else if (arguments.json) {
     print_result(as_json(results, executable->target().fast_math));
   } else if (arguments.save.empty() && !arguments.prints_profile()) {

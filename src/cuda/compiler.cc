@@ -48,8 +48,8 @@ struct Compiler {
     }
     gives_cubin = best == gpu().architecture;
     architecture_option = cat("--gpu-architecture=", gives_cubin ? "sm_" : "compute_", best);
-    fingerprint = io::to_hex(
-        io::sha256(cat(major, '.', minor, ' ', architecture_option, '\n', translation_unit({}))));
+    fingerprint =
+        io::sha256({cat(major, '.', minor, ' ', architecture_option, '\n'), translation_unit({})});
   }
 };
 

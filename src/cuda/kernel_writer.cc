@@ -85,8 +85,7 @@ Launch KernelWriter::finish(int64_t threads, int shared_bytes, int resident_bloc
           ";\n", body_, "}\n");
   constexpr size_t kHashDigits = 20;
   const std::string bounds = cat("__launch_bounds__(", kBlockThreads, ", ", resident_blocks, ") ");
-  const std::string name =
-      cat(kind_, '_', io::to_hex(io::sha256(bounds + rest)).substr(0, kHashDigits));
+  const std::string name = cat(kind_, '_', io::sha256({bounds, rest}).substr(0, kHashDigits));
   return {{name, cat("extern \"C\" __global__ void ", bounds, name, rest)},
           static_cast<uint32_t>(blocks),
           static_cast<uint32_t>(shared_bytes),

@@ -97,13 +97,19 @@ FileBytes canonical_bytes(const Tensor& tensor) {
   return {bytes_of(canonical), canonical.storage()};
 }
 
-Digest hash_tensors(List<NamedTensor> tensors) {
-  Sha256 hash;
+std::vector<std::string_view> views_of(const Pieces& pieces) {
+  std::vector<std::string_view> views(pieces.size());
+  std::ranges::transform(pieces, views.begin(), &FileBytes::bytes);
+  return views;
+}
+
+std::string hash_tensors(List<NamedTensor> tensors) {
+  Pieces pieces;
   for (const NamedTensor& item : tensors) {
-    hash.update(cat(item.tensor.dtype(), item.tensor.shape(), '\n'));
-    hash.update(canonical_bytes(item.tensor).bytes);
+    pieces.push_back(own(cat(item.tensor.dtype(), item.tensor.shape(), '\n')));
+    pieces.push_back(canonical_bytes(item.tensor));
   }
-  return hash.digest();
+  return sha256(views_of(pieces));
 }
 
 }  // namespace mind::io

@@ -13,6 +13,7 @@ namespace mind::io {
 using Pieces = std::vector<FileBytes>;
 
 FileBytes own(std::string bytes);
+std::vector<std::string_view> views_of(const Pieces& pieces);
 
 // The dtype that a format calls `name`, where `name_in_format` gives that format's names.
 std::optional<DType> find_dtype(std::string_view name, std::string_view (*name_in_format)(DType));
@@ -28,7 +29,7 @@ Tensor convert_checked(const Tensor& tensor, DType dtype);
 // The elements, with every NaN replaced by the positive quiet one that has no payload.
 FileBytes canonical_bytes(const Tensor& tensor);
 
-// Covers dtypes, shapes and elements, but not names. docs/reference/files.md gives the exact bytes.
-Digest hash_tensors(List<NamedTensor> tensors);
+// The SHA-256 of the dtypes, shapes and elements. docs/reference/files.md gives the exact bytes.
+std::string hash_tensors(List<NamedTensor> tensors);
 
 }  // namespace mind::io

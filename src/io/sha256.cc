@@ -7,24 +7,20 @@
 
 namespace mind::io {
 
-struct Sha256::State : mbedtls_sha256_context {};
+std::string sha256(List<std::string_view> parts) {
+  mbedtls_sha256_context state;
+  mbedtls_sha256_init(&state);
+  mbedtls_sha256_starts(&state, /*is224=*/0);
+  for (const std::string_view part : parts) {
+    mbedtls_sha256_update(&state, reinterpret_cast<const uint8_t*>(part.data()), part.size());
+  }
+  uint8_t digest[32];
+  mbedtls_sha256_finish(&state, digest);
 
-Sha256::Sha256() : state_(std::make_unique<State>()) {
-  mbedtls_sha256_init(state_.get());
-  mbedtls_sha256_starts(state_.get(), /*is224=*/0);
-}
-
-Sha256::~Sha256() = default;
-
-void Sha256::update(std::string_view bytes) {
-  mbedtls_sha256_update(state_.get(), reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
-}
-
-Digest Sha256::digest() const {
-  State last = *state_;
-  Digest result;
-  mbedtls_sha256_finish(&last, result.data());
-  return result;
+  constexpr char kDigits[] = "0123456789abcdef";
+  std::string text;
+  for (const uint8_t byte : digest) text += {kDigits[byte >> 4], kDigits[byte & 15]};
+  return text;
 }
 
 }  // namespace mind::io

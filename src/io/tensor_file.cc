@@ -136,10 +136,7 @@ void write_tensors(const std::string& path, List<NamedTensor> tensors) {
                         : extension == ".csv" ? write_csv(tensors[0].tensor)
                         : extension == ".npz" ? write_npz(tensors)
                                               : write_safetensors(tensors);
-  std::vector<std::string_view> parts;
-  parts.reserve(pieces.size());
-  for (const FileBytes& piece : pieces) parts.push_back(piece.bytes);
-  write_file_atomically(path, parts);
+  write_file_atomically(path, views_of(pieces));
 }
 
 }  // namespace mind::io

@@ -10,7 +10,7 @@ namespace {
 
 using Keys = std::vector<std::string>;
 
-std::string key_of(std::string_view text) { return io::to_hex(io::sha256(text)); }
+std::string key_of(std::string_view text) { return io::sha256({text}); }
 
 std::string graph_key(const Graph& graph, const Keys& param_keys) {
   const Keys keys = node_keys(graph, param_keys);
@@ -57,7 +57,7 @@ std::string hash_of(List<Tensor> tensors) {
   std::vector<NamedTensor> named;
   named.reserve(tensors.size());
   for (const Tensor& tensor : tensors) named.push_back({{}, tensor});
-  return io::to_hex(io::hash_tensors(named));
+  return io::hash_tensors(named);
 }
 
 Keys input_keys(const Graph& graph) {

@@ -150,7 +150,7 @@ Record Verifier::summary() const {
           fingerprint(*graph_),
           hash_of(inputs_),
           hash_,
-          io::to_hex(io::sha256(expected_.printed))};
+          io::sha256({expected_.printed})};
 }
 
 }  // namespace mind::verify

@@ -76,7 +76,7 @@ std::string results_of(const Sample& sample, const verify::Setting& setting) {
 
 std::string question_of(const Sample& sample) {
   const std::string both = verify::fingerprint(*sample.graph) + verify::hash_of(sample.inputs);
-  return io::to_hex(io::sha256(both)).substr(0, 8);
+  return io::sha256({both}).substr(0, 8);
 }
 
 bool is_new_question(const Case& item, const Pin& pin, const std::string& question) {
@@ -106,7 +106,7 @@ int check(const Request& request) {
   Pins pins = read_pins();
   const bool keeps_pins = !request.writes || pins.numerics == kNumericsVersion;
   std::string text = cat("numerics ", kNumericsVersion, '\n');
-  io::Sha256 questions;
+  std::string questions;
   int checked = 0;
   int failed = 0;
   for (const Case& item : all_cases()) {
@@ -126,13 +126,13 @@ int check(const Request& request) {
     }
     if (!mistake.empty() && ++failed <= 40) std::puts(cat(item.name, ": ", mistake).c_str());
     ++checked;
-    questions.update(question);
+    questions += question;
     text += cat(item.name, ' ', pin.results, ' ', question, '\n');
   }
   std::string isas;
   for (const cpu::Isa isa : request.isas) isas += cat(' ', name_of(isa));
   std::puts(cat(checked - failed, " of ", checked, " match on", isas, "; graphs ",
-                io::to_hex(questions.digest()).substr(0, 16))
+                io::sha256({questions}).substr(0, 16))
                 .c_str());
   if (failed > 0 || checked == 0) return 1;
   if (request.writes && !(std::ofstream(kPinsPath) << text << std::flush)) {

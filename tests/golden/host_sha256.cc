@@ -12,7 +12,7 @@ namespace {
 constexpr char kHasher[] = R"(
 import hashlib, os, sys
 while size := sys.stdin.buffer.readline():
-    os.write(0, hashlib.sha256(sys.stdin.buffer.read(int(size))).digest())
+    os.write(0, hashlib.sha256(sys.stdin.buffer.read(int(size))).hexdigest().encode())
 )";
 
 // Returns our end of a socket that is its standard input.
@@ -30,19 +30,12 @@ int start_hasher() {
 
 }  // namespace
 
-struct Sha256::State {
-  std::string bytes;
-};
-
-Sha256::Sha256() : state_(std::make_unique<State>()) {}
-Sha256::~Sha256() = default;
-
-void Sha256::update(std::string_view bytes) { state_->bytes += bytes; }
-
-Digest Sha256::digest() const {
+std::string sha256(List<std::string_view> parts) {
   static const int hasher = start_hasher();
-  const std::string request = cat(state_->bytes.size(), '\n', state_->bytes);
-  Digest result;
+  std::string bytes;
+  for (const std::string_view part : parts) bytes += part;
+  const std::string request = cat(bytes.size(), '\n', bytes);
+  std::string result(64, '\0');
   if (send(hasher, request.data(), request.size(), MSG_NOSIGNAL) != std::ssize(request) ||
       recv(hasher, result.data(), result.size(), MSG_WAITALL) != std::ssize(result)) {
     fail(Code::kInternal, "the core build needs python3 for SHA-256, and it did not answer");

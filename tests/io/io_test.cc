@@ -44,12 +44,11 @@ std::vector<NamedTensor> read_all(const std::string& bytes, const std::string& n
 }
 
 TEST(Hashes, MatchThePublishedVectors) {
-  EXPECT_EQ(to_hex(sha256("")), "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
-  EXPECT_EQ(to_hex(sha256("abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq")),
+  EXPECT_EQ(sha256({""}), "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
+  EXPECT_EQ(sha256({"abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq"}),
             "248d6a61d20638b8e5c026930c3e6039a33ce45964ff2167f6ecedd419db06c1");
-  Sha256 million;
-  for (int i = 0; i < 8000; ++i) million.update(std::string(125, 'a'));
-  EXPECT_EQ(to_hex(million.digest()),
+  const std::string part(125, 'a');
+  EXPECT_EQ(sha256(std::vector<std::string_view>(8000, part)),
             "cdc76e5c9914fb9281a1c7e284d73e67f1809a48a497200e046d39ccc7112cd0");
   EXPECT_EQ(crc32("123456789"), 0xcbf43926);
   EXPECT_EQ(crc32({}, crc32("6789", crc32("12345"))), 0xcbf43926);
@@ -163,7 +162,7 @@ TEST_F(Files, EveryTruncationIsRefusedAndNoMutationEscapesAsAnythingButAnError) 
             trial % 2 == 0 ? random() : bytes[random() % bytes.size()];
       }
       try {
-        const Digest digest = hash_tensors(read_all(mutated, name));
+        const std::string digest = hash_tensors(read_all(mutated, name));
         EXPECT_TRUE(name != "t.npz" || digest == hash_tensors(written)) << "missed in " << trial;
       } catch (const Error& error) {
         EXPECT_TRUE(error.code == Code::kFileFormat || error.code == Code::kLimit) << error.what();
