@@ -25,7 +25,4 @@ inline constexpr char kFirstByte = 8;
 // Reads and checks the model, and refuses at once everything in it that is not supported.
 std::shared_ptr<const Source> open_model(const ModelFile& file, Evaluator evaluator);
 
-// The supported operators, in Markdown.
-std::string operator_table();
-
 }  // namespace mind::onnx

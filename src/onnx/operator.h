@@ -148,6 +148,9 @@ Family signal_operators();
 Family control_operators();
 Family classical_operators();
 
+// All of those, in the manual's order.
+std::span<Family (*const)()> families();
+
 // Null if there is none for this opset.
 const Operator* find_operator(std::string_view domain, std::string_view name, int64_t opset);
 

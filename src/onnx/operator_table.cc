@@ -1,6 +1,3 @@
-#include <algorithm>
-
-#include "onnx/importer.h"
 #include "onnx/operator.h"
 
 namespace mind::onnx {
@@ -13,15 +10,9 @@ constexpr Family (*kFamilies[])() = {
     quantization_operators,  signal_operators,      control_operators,   classical_operators,
 };
 
-std::string known_inputs(const Operator& op) {
-  std::string positions;
-  for (size_t i = 0; i < 32; ++i) {
-    if (op.known.has(i)) positions += cat(positions.empty() ? "" : ", ", i + 1);
-  }
-  return positions;
-}
-
 }  // namespace
+
+std::span<Family (*const)()> families() { return kFamilies; }
 
 const Operator* find_operator(std::string_view domain, std::string_view name, int64_t opset) {
   for (const auto make : kFamilies) {
@@ -32,21 +23,6 @@ const Operator* find_operator(std::string_view domain, std::string_view name, in
     }
   }
   return nullptr;
-}
-
-std::string operator_table() {
-  std::string table =
-      "| family | operator | opsets | inputs that decide shapes | notes |\n|---|---|---|---|---|\n";
-  for (const auto make : kFamilies) {
-    const Family family = make();
-    std::vector<Operator> sorted(family.operators.begin(), family.operators.end());
-    std::ranges::sort(sorted, {}, &Operator::name);
-    for (const Operator& op : sorted) {
-      table += cat("| ", family.title, " | ", op.name, " | ", op.since, " to ", family.newest_opset,
-                   " | ", known_inputs(op), " | ", op.note, " |\n");
-    }
-  }
-  return table;
 }
 
 }  // namespace mind::onnx

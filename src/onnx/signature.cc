@@ -77,7 +77,9 @@ std::vector<std::string> outside_signature(const Step& step) {
   check_count(step.inputs, signature.inputs, "inputs");
   check_count(step.outputs, signature.outputs, "outputs");
 
-  const std::vector<Entry> entries = entries_in_opset(signature.attributes, step.opset);
+  std::vector<Entry> entries = entries_in_opset(signature.attributes, step.opset);
+  std::ranges::copy(entries_in_opset(signature.shared_attributes, step.opset),
+                    std::back_inserter(entries));
   std::vector<bool> is_given(entries.size());
   for (const auto& [name, attribute] : step.attributes) {
     if (is_annotation(name)) continue;

@@ -20,6 +20,7 @@ struct Signature {
   std::string_view inputs = "X";
   std::string_view attributes;
   std::string_view outputs = "Y";
+  std::string_view shared_attributes;  // More attributes, which related operators have too.
 };
 
 // A phrase for each thing that the step has and its operator's signature lacks.

@@ -111,14 +111,10 @@ std::string name_of_element(int64_t element_type) {
 
 Constant read_weight(const proto::TensorData& data, io::LoadedFile& model,
                      const ReadExternal& external) {
-  const std::optional<DType> dtype = dtype_of_element(data.element_type);
-  if (!dtype) {
-    fail(Code::kUnsupportedFeature, "tensors of ", name_of_element(data.element_type),
-         " are not supported");
-  }
+  const DType dtype = dtype_of_element(data.element_type).value();
   TensorType type;
   try {
-    type = {*dtype, Shape(data.dims)};
+    type = {dtype, Shape(data.dims)};
     element_count(type.shape);
   } catch (const Error& error) {
     fail_tensor(data, "has a bad shape: ", error.what());
@@ -133,7 +129,7 @@ Constant read_weight(const proto::TensorData& data, io::LoadedFile& model,
   } else if (data.float_runs.size() == 1 && (dtype == DType::kF32 || dtype == DType::kF64)) {
     stored.bytes = data.float_runs[0];
   } else {
-    stored.file = &joined.emplace(joined_bytes(data, *dtype));
+    stored.file = &joined.emplace(joined_bytes(data, dtype));
     stored.bytes = stored.file->bytes();
   }
   if (stored.bytes.size() != expected) {

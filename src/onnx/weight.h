@@ -16,7 +16,7 @@ std::string name_of_element(int64_t element_type);
 // Gives a file of external data, by its path from the model's folder, and keeps it.
 using ReadExternal = std::function<io::LoadedFile&(const std::string& path)>;
 
-// Takes the tensor out of its file, and checks its size against its shape.
+// Takes a tensor that has a dtype out of its file, and checks its size against its shape.
 Constant read_weight(const proto::TensorData& data, io::LoadedFile& model,
                      const ReadExternal& external);
 

@@ -2,10 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <protozero/pbf_writer.hpp>
 
 #include "io/elements.h"
+#include "onnx/operator.h"
 #include "runtime/executable.h"
 
 namespace mind {
@@ -54,10 +56,33 @@ TEST(OnnxImporter, EveryShapeReadsTheSameWeights) {
   }
 }
 
+std::string known_inputs(const onnx::Operator& op) {
+  std::string positions;
+  for (size_t i = 0; i < 32; ++i) {
+    if (op.known.has(i)) positions += cat(positions.empty() ? "" : ", ", i + 1);
+  }
+  return positions;
+}
+
+std::string operator_table() {
+  std::string table =
+      "| family | operator | opsets | inputs that decide shapes | notes |\n|---|---|---|---|---|\n";
+  for (const auto make : onnx::families()) {
+    const onnx::Family family = make();
+    std::vector<onnx::Operator> sorted(family.operators.begin(), family.operators.end());
+    std::ranges::sort(sorted, {}, &onnx::Operator::name);
+    for (const onnx::Operator& op : sorted) {
+      table += cat("| ", family.title, " | ", op.name, " | ", op.since, " to ", family.newest_opset,
+                   " | ", known_inputs(op), " | ", op.note, " |\n");
+    }
+  }
+  return table;
+}
+
 TEST(OnnxManual, EndsWithTheOperatorTable) {
   const std::string path = MIND_SOURCE_DIR "/docs/reference/onnx-operators.md";
   const std::string manual(io::read_file(path).bytes);
-  const std::string current = manual.substr(0, manual.find("| family |")) + onnx::operator_table();
+  const std::string current = manual.substr(0, manual.find("| family |")) + operator_table();
   if (std::getenv("MIND_UPDATE_DOCS") != nullptr) io::write_file_atomically(path, {current});
   EXPECT_TRUE(manual == current) << "MIND_UPDATE_DOCS=1 makes this test rewrite " << path;
 }

@@ -49,10 +49,14 @@ Results conv(const NodeView& node) {
   return from_channels_last(cast(y, image.dtype()));
 }
 
+Value filter_of(const NodeView& node) {
+  return node.converted(
+      {1}, [](List<Value> given) { return Values{arranged_filter(widened(given[0]))}; })[0];
+}
+
 Results conv_transpose(const NodeView& node) {
   const Value image = to_channels_last(node.of_rank(0, 3));
-  const Value filter = node.converted(
-      {1}, [](List<Value> given) { return Values{arranged_filter(widened(given[0]))}; })[0];
+  const Value filter = filter_of(node);
   std::vector<SpatialAxis> axes = given_windows(node, taps_of(node, image, filter));
   const auto spatial = static_cast<int>(axes.size());
   const Padding padding = automatic_padding(node);
@@ -88,8 +92,7 @@ Results conv_transpose(const NodeView& node) {
 // A depthwise convolution that reads its padding from the state, and leaves the next call's there.
 Results causal_conv(const NodeView& node) {
   const Value x = to_channels_last(node.of_rank(0, 3, 3));
-  const Value filter = node.converted(
-      {1}, [](List<Value> given) { return Values{arranged_filter(widened(given[0]))}; })[0];
+  const Value filter = filter_of(node);
   const int64_t channels = x.shape()[2];
   const int64_t dilation = node.integer("dilation", 1);
   require(filter.shape().from(1) == Shape{1, channels} && filter.shape()[0] >= 1,
@@ -145,17 +148,9 @@ constexpr Operator kOperators[] = {
      in_f32<columns_to_image>,
      {"input image_shape block_shape", "dilations pads strides"},
      {1, 2}},
-    {"Conv",
-     1,
-     conv,
-     {"X W B",
-      "auto_pad(NOTSET|VALID|SAME_UPPER|SAME_LOWER|) dilations group kernel_shape pads strides"}},
-    {"ConvTranspose",
-     1,
-     in_f32<conv_transpose>,
-     {"X W B",
-      "auto_pad(NOTSET|VALID|SAME_UPPER|SAME_LOWER|) dilations group kernel_shape output_padding "
-      "output_shape pads strides"}},
+    {"Conv", 1, conv, windowed("X W B", "dilations group")},
+    {"ConvTranspose", 1, in_f32<conv_transpose>,
+     windowed("X W B", "dilations group output_padding output_shape")},
 };
 
 }  // namespace

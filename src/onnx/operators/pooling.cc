@@ -133,28 +133,14 @@ Results unpool(const NodeView& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"AveragePool",
-     1,
-     pool_average,
-     {"X",
-      "auto_pad(NOTSET|VALID|SAME_UPPER|SAME_LOWER|) ceil_mode>=10 count_include_pad>=7 "
-      "dilations>=19 kernel_shape pads strides"}},
+    {"AveragePool", 1, pool_average,
+     windowed("X", "ceil_mode>=10 count_include_pad>=7 dilations>=19")},
     {"GlobalAveragePool", 1, global<average>},
     {"GlobalLpPool", 2, global<norm>, {"X", "p"}},
     {"GlobalMaxPool", 1, global<largest>},
-    {"LpPool",
-     2,
-     in_f32<pool_norm>,
-     {"X",
-      "auto_pad(NOTSET|VALID|SAME_UPPER|SAME_LOWER|) ceil_mode>=18 dilations>=18 kernel_shape p "
-      "pads strides"}},
-    {"MaxPool",
-     1,
-     pool_maximum,
-     {"X",
-      "auto_pad(NOTSET|VALID|SAME_UPPER|SAME_LOWER|) ceil_mode>=10 dilations>=10 kernel_shape pads "
-      "storage_order>=8 strides",
-      "Y Indices>=8"}},
+    {"LpPool", 2, in_f32<pool_norm>, windowed("X", "ceil_mode>=18 dilations>=18 p")},
+    {"MaxPool", 1, pool_maximum,
+     windowed("X", "ceil_mode>=10 dilations>=10 storage_order>=8", "Y Indices>=8")},
     {"MaxUnpool", 9, unpool, {"X I output_shape", "kernel_shape pads strides"}, {2}},
 };
 

@@ -125,33 +125,22 @@ Results lstm_layer(const NodeView& node) {
   return run_layer(node, {{0, 2, 3, 1}, {"Sigmoid", "Tanh", "Tanh"}, lstm});
 }
 
+constexpr std::string_view kLayerAttributes =
+    "activation_alpha activation_beta "
+    "activations(Relu|Tanh|Sigmoid|Affine|LeakyRelu|ThresholdedRelu|ScaledTanh|HardSigmoid|Elu|"
+    "Softsign|Softplus) clip direction(forward|reverse|bidirectional) hidden_size layout>=14";
+
 constexpr Operator kOperators[] = {
     {"GRU",
      7,
      in_f32<gru_layer>,
-     {"X W R B sequence_lens initial_h",
-      "activation_alpha activation_beta "
-      "activations(Relu|Tanh|Sigmoid|Affine|LeakyRelu|ThresholdedRelu|ScaledTanh|HardSigmoid|Elu|"
-      "Softsign|Softplus) clip direction(forward|reverse|bidirectional) hidden_size layout>=14 "
-      "linear_before_reset",
-      "Y Y_h"}},
+     {"X W R B sequence_lens initial_h", "linear_before_reset", "Y Y_h", kLayerAttributes}},
     {"LSTM",
      7,
      in_f32<lstm_layer>,
-     {"X W R B sequence_lens initial_h initial_c P",
-      "activation_alpha activation_beta "
-      "activations(Relu|Tanh|Sigmoid|Affine|LeakyRelu|ThresholdedRelu|ScaledTanh|HardSigmoid|Elu|"
-      "Softsign|Softplus) clip direction(forward|reverse|bidirectional) hidden_size input_forget "
-      "layout>=14",
-      "Y Y_h Y_c"}},
-    {"RNN",
-     7,
-     in_f32<plain_layer>,
-     {"X W R B sequence_lens initial_h",
-      "activation_alpha activation_beta "
-      "activations(Relu|Tanh|Sigmoid|Affine|LeakyRelu|ThresholdedRelu|ScaledTanh|HardSigmoid|Elu|"
-      "Softsign|Softplus) clip direction(forward|reverse|bidirectional) hidden_size layout>=14",
-      "Y Y_h"}},
+     {"X W R B sequence_lens initial_h initial_c P", "input_forget", "Y Y_h Y_c",
+      kLayerAttributes}},
+    {"RNN", 7, in_f32<plain_layer>, {"X W R B sequence_lens initial_h", kLayerAttributes, "Y Y_h"}},
 };
 
 }  // namespace

@@ -6,6 +6,13 @@
 
 namespace mind::onnx {
 
+// The signature of an operator that `windows_over` or `automatic_padding` reads.
+constexpr Signature windowed(std::string_view inputs, std::string_view attributes,
+                             std::string_view outputs = "Y") {
+  return {inputs, attributes, outputs,
+          "auto_pad(NOTSET|VALID|SAME_UPPER|SAME_LOWER|) kernel_shape pads strides"};
+}
+
 // An attribute with one entry for each spatial axis, or `otherwise` for each if it is left out.
 // Entries are from `least` to 2^24, so products of two or three cannot overflow.
 Dims per_axis(const NodeView& node, std::string_view name, int count, int64_t otherwise,
