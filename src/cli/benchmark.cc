@@ -12,18 +12,6 @@
 namespace mind::cli {
 namespace {
 
-struct Statistic {
-  std::string_view name;
-  double microseconds;
-};
-
-// The mean comes first.
-std::vector<Statistic> summarize(const profile::BenchmarkResult& times) {
-  return {{"mean", times.mean_time * 1e6}, {"std", times.std_time * 1e6},
-          {"min", times.min_time * 1e6},   {"max", times.max_time * 1e6},
-          {"p50", times.p50_time * 1e6},   {"p99", times.p99_time * 1e6}};
-}
-
 // The first result's rows are samples if an input has as many.
 int64_t samples_per_run(List<Tensor> inputs, List<NamedTensor> results) {
   if (results.empty() || results[0].tensor.shape().empty()) return 1;
@@ -51,11 +39,15 @@ std::string benchmark(Runner& runner, List<Tensor> inputs, List<NamedTensor> res
   const std::function<void()> run = silent_run(runner, inputs, results);
   for (int i = 0; i < arguments.warmup; ++i) run();
   after_warmup();
-  std::vector<Statistic> statistics = summarize(profile::benchmark(run, {arguments.iterations, 0}));
-  statistics.push_back({"compile", compile_microseconds});
+  const profile::BenchmarkResult times = profile::benchmark(run, {arguments.iterations, 0});
+  const std::pair<std::string_view, double> microseconds[] = {
+      {"mean", times.mean_time * 1e6},  {"std", times.std_time * 1e6},
+      {"min", times.min_time * 1e6},    {"max", times.max_time * 1e6},
+      {"p50", times.p50_time * 1e6},    {"p99", times.p99_time * 1e6},
+      {"compile", compile_microseconds}};
   const int64_t samples = samples_per_run(inputs, results);
   constexpr double kClockTick = 1e-3;
-  const double rate = samples * 1e6 / std::max(statistics[0].microseconds, kClockTick);
+  const double rate = samples * 1e6 / std::max(times.mean_time * 1e6, kClockTick);
   const cpu::Target& target = runner.executable().target();
   const bool is_on_gpu = runner.executable().device_program() != nullptr;
   const int64_t memory = peak_memory_bytes();
@@ -63,7 +55,7 @@ std::string benchmark(Runner& runner, List<Tensor> inputs, List<NamedTensor> res
 
   if (arguments.json) {
     io::Json report = {{"warmup", arguments.warmup}, {"iterations", arguments.iterations}};
-    for (const auto& [name, time] : statistics) report[cat(name, "_us")] = time;
+    for (const auto& [name, time] : microseconds) report[cat(name, "_us")] = time;
     report["samples_per_run"] = samples;
     report["samples_per_second"] = rate;
     report["peak_memory_bytes"] = memory;
@@ -76,7 +68,7 @@ std::string benchmark(Runner& runner, List<Tensor> inputs, List<NamedTensor> res
   }
   std::string report =
       labelled("runs", cat(arguments.iterations, ", after ", arguments.warmup, " to warm up"));
-  for (const auto& [name, time] : statistics) report += labelled(name, format_duration(time));
+  for (const auto& [name, time] : microseconds) report += labelled(name, format_duration(time));
   const double shown_rate = rate < 100 ? std::round(rate * 100) / 100 : std::round(rate);
   return report + labelled("samples a second", cat(shown_rate, " (", samples, " a run)")) +
          labelled("peak memory", format_bytes(memory)) +

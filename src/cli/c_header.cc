@@ -57,23 +57,10 @@ std::string upper(std::string text) {
 }
 
 // C has no 16-bit floats, so those are their bits.
-std::string_view c_type(DType dtype) {
-  switch (dtype) {
-    case DType::kBool: return "uint8_t";
-    case DType::kU8: return "uint8_t";
-    case DType::kU16: return "uint16_t";
-    case DType::kU32: return "uint32_t";
-    case DType::kU64: return "uint64_t";
-    case DType::kI8: return "int8_t";
-    case DType::kI16: return "int16_t";
-    case DType::kI32: return "int32_t";
-    case DType::kI64: return "int64_t";
-    case DType::kF16: return "uint16_t";
-    case DType::kBF16: return "uint16_t";
-    case DType::kF32: return "float";
-    case DType::kF64: return "double";
-  }
-  return {};
+std::string c_type(DType dtype) {
+  if (dtype == DType::kF32) return "float";
+  if (dtype == DType::kF64) return "double";
+  return cat(traits(dtype).kind == DTypeKind::kSigned ? "int" : "uint", 8 * size_of(dtype), "_t");
 }
 
 // The inputs or the outputs, as the header shows them.

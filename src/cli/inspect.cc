@@ -53,8 +53,6 @@ Summary summarize(Session& session) {
   }
 }
 
-Outline::Output as_output(const InputSpec& input) { return {input.name, input.dtype, input.shape}; }
-
 io::Json tensor_as_json(const Outline::Output& tensor) {
   io::Json shape = tensor.shape ? io::Json::array() : io::Json();
   for (const Dimension& dimension : tensor.shape.value_or(std::vector<Dimension>())) {
@@ -67,7 +65,8 @@ io::Json tensor_as_json(const Outline::Output& tensor) {
 
 io::Json inputs_as_json(const std::vector<InputSpec>& inputs) {
   io::Json items = io::Json::array();
-  for (const InputSpec& input : inputs) items.push_back(tensor_as_json(as_output(input)));
+  for (const InputSpec& input : inputs)
+    items.push_back(tensor_as_json({input.name, input.dtype, input.shape}));
   return items;
 }
 

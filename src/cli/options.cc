@@ -106,22 +106,17 @@ std::vector<std::string> Options::parse(std::vector<std::string> words, size_t m
     if (found == options_.end()) throw UsageError(cat(quote(word), " is not an option"));
     if (code == kMissingValue) throw UsageError(cat(word, " needs a value: ", found->kind));
     if (code == '?') throw UsageError(cat(found->name, " takes no value"));
-    take(*found, found->kind.empty() ? "" : optarg);
+    if (!found->repeats && is_given(found->name)) {
+      throw UsageError(cat(found->name, " may be given only once"));
+    }
+    given_.push_back(found->name);
+    found->take(found->kind.empty() ? "" : optarg);
   }
   operands.insert(operands.end(), words.begin() + optind, words.end());  // Those after "--".
   if (operands.size() > most_operands) {
     throw UsageError(cat("the argument ", quote(operands[most_operands]), " was not expected"));
   }
   return operands;
-}
-
-void Options::take(const Option& option, const char* value) {
-  if (!is_given(option.name)) {
-    given_.push_back(option.name);
-  } else if (!option.repeats) {
-    throw UsageError(cat(option.name, " may be given only once"));
-  }
-  option.take(value);
 }
 
 bool Options::is_given(std::string_view name) const {

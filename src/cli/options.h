@@ -55,8 +55,6 @@ class Options {
   const std::string& help() const { return help_; }
 
  private:
-  void take(const Option& option, const char* value);
-
   std::vector<Option> options_;
   std::vector<std::string> given_;
   std::string help_;

@@ -9,12 +9,12 @@ namespace mind::cli {
 // The profiles that one run's options ask for. With none, it does nothing.
 class Profiling {
  public:
-  // Fails now if the model was built without a flag that they need, or a file cannot be written.
+  // Fails now if the model was built without a flag that they need.
   explicit Profiling(const Session& session);
 
-  // Around making the runner and running it for the first time.
   // Fails if a profile cannot or must not go where it was asked for.
   void check_outputs() const;
+  // Around making the runner and running it for the first time.
 
   void begin_first_run();
   void end_first_run();

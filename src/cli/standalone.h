@@ -14,8 +14,7 @@ std::string find_runner();
 
 // Writes atomically. The bytes depend only on the model and the runner. The runner for CUDA models
 // lies beside the given one.
-void write_executable(const Model& model, const std::string& path,
-                      const std::string& cpu_runner = find_runner());
+void write_executable(const Model& model, const std::string& path, const std::string& cpu_runner);
 
 // Whether the path names a regular file of machine code, and so not a source file.
 bool is_executable_file(const std::string& path);

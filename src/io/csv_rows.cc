@@ -66,6 +66,13 @@ void remove_line_end(std::string_view& text) {
   text.remove_prefix(std::min(size, text.size()));
 }
 
+std::string_view cut_line(std::string_view& text) {
+  const std::string_view line = first_line(text);
+  text.remove_prefix(line.size());
+  remove_line_end(text);
+  return line;
+}
+
 // A row may start with the same mark: #3,4 has numbers, and #N/A is a spreadsheet's error value.
 bool starts_with_comment(std::string_view text, char delimiter) {
   if (!text.starts_with('#')) return false;
@@ -92,9 +99,7 @@ char guess_delimiter(std::string_view text, bool has_decimal_commas) {
   bool has_seen_digits = false;
   int sampled = 0;
   while (!text.empty() && sampled < kSampledLines) {
-    const std::string_view line = trim(first_line(text));
-    text.remove_prefix(first_line(text).size());
-    remove_line_end(text);
+    const std::string_view line = trim(cut_line(text));
     if (line.empty() || line.starts_with('#')) continue;
     const bool skips_commas = has_decimal_commas && line.find('"') == line.npos;
     size_t strongest = kByStrength.size();
@@ -123,9 +128,7 @@ bool has_empty_cells_between_spaces(std::string_view text) {
   bool has_full_line = false;
   bool has_gaps = false;
   for (int sampled = 0; !text.empty() && sampled < kSampledLines; ++sampled) {
-    const std::string_view line = first_line(text);
-    text.remove_prefix(line.size());
-    remove_line_end(text);
+    const std::string_view line = cut_line(text);
     if (line.empty() || line.starts_with('#')) continue;
     const int64_t count = std::ranges::count(line, ' ');
     if (std::exchange(spaces, count).value_or(count) != count) return false;
@@ -163,11 +166,8 @@ CsvRows::CsvRows(FileBytes file, const TableOptions& options)
 }
 
 std::string_view CsvRows::take_line() {
-  const std::string_view line = first_line(at_.rest);
-  at_.rest.remove_prefix(line.size());
-  remove_line_end(at_.rest);
   ++at_.row;
-  return line;
+  return cut_line(at_.rest);
 }
 
 void CsvRows::take_cell() {

@@ -21,14 +21,12 @@ Tensor copy_of(const TensorType& type, std::string_view bytes) {
 
 template <class Bits>
 Tensor with_canonical_nans(const Tensor& tensor, Bits infinity, Bits quiet_nan) {
-  const auto is_other_nan = [&](const Tensor& source, int64_t index) {
-    Bits bits;
-    std::memcpy(&bits, source.data() + index * sizeof bits, sizeof bits);
-    return (bits & (std::numeric_limits<Bits>::max() >> 1)) > infinity && bits != quiet_nan;
-  };
   Tensor result = tensor;
   for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
-    if (!is_other_nan(tensor, i)) continue;
+    Bits bits;
+    std::memcpy(&bits, tensor.data() + i * sizeof bits, sizeof bits);
+    const bool is_nan = (bits & (std::numeric_limits<Bits>::max() >> 1)) > infinity;
+    if (!is_nan || bits == quiet_nan) continue;
     if (result.data() == tensor.data()) result = copy_of(tensor.type(), bytes_of(tensor));
     std::memcpy(result.data() + i * sizeof quiet_nan, &quiet_nan, sizeof quiet_nan);
   }
@@ -53,7 +51,7 @@ FileBytes own(std::string bytes) {
   return {*owner, owner};
 }
 
-std::optional<DType> find_dtype(std::string_view name, std::string_view (*name_in_format)(DType)) {
+std::optional<DType> find_dtype(std::string_view name, std::string (*name_in_format)(DType)) {
   for (int i = 0; i < kDTypeCount; ++i) {
     if (name_in_format(static_cast<DType>(i)) == name) return static_cast<DType>(i);
   }

@@ -16,7 +16,7 @@ FileBytes own(std::string bytes);
 std::vector<std::string_view> views_of(const Pieces& pieces);
 
 // The dtype that a format calls `name`, where `name_in_format` gives that format's names.
-std::optional<DType> find_dtype(std::string_view name, std::string_view (*name_in_format)(DType));
+std::optional<DType> find_dtype(std::string_view name, std::string (*name_in_format)(DType));
 
 // `elements` must be exactly as long as the type says. The tensor takes them over, as in
 // `take_tensor`, or copies them if they have no owner.

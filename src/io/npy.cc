@@ -13,23 +13,11 @@ namespace {
 constexpr std::string_view kMemberSuffix = ".npy";
 
 // Empty if NumPy has no such dtype.
-std::string_view type_code(DType dtype) {
-  switch (dtype) {
-    case DType::kBool: return "b1";
-    case DType::kU8: return "u1";
-    case DType::kU16: return "u2";
-    case DType::kU32: return "u4";
-    case DType::kU64: return "u8";
-    case DType::kI8: return "i1";
-    case DType::kI16: return "i2";
-    case DType::kI32: return "i4";
-    case DType::kI64: return "i8";
-    case DType::kF16: return "f2";
-    case DType::kBF16: return "";
-    case DType::kF32: return "f4";
-    case DType::kF64: return "f8";
-  }
-  return {};
+std::string type_code(DType dtype) {
+  if (dtype == DType::kBool) return "b1";
+  if (is_integer(dtype)) return cat(is_unsigned(dtype) ? 'u' : 'i', size_of(dtype));
+  const bool is_ieee = dtype == DType::kF16 || dtype == DType::kF32 || dtype == DType::kF64;
+  return is_ieee ? cat('f', size_of(dtype)) : "";
 }
 
 struct Header {
@@ -100,13 +88,10 @@ class HeaderParser {
       throw_error(Code::kFileFormat, "it holds pickled Python objects, which are never loaded",
                   "save a numeric array, as in np.save(path, np.asarray(x, dtype=np.float32))");
     }
-    if (code.starts_with('U') || code.starts_with('S')) {
-      fail(Code::kFileFormat, "its dtype ", quote(description.substr(0, 40)),
-           " is not supported: it holds strings");
-    }
     const std::optional<DType> dtype = find_dtype(code, type_code);
     if (code.empty() || !dtype) {
-      fail(Code::kFileFormat, "its dtype ", quote(description.substr(0, 40)), " is not supported");
+      fail(Code::kFileFormat, "its dtype ", quote(description.substr(0, 40)), " is not supported",
+           code.starts_with('U') || code.starts_with('S') ? ": it holds strings" : "");
     }
     header_.type.dtype = *dtype;
     header_.order = description.starts_with('>') ? std::endian::big : std::endian::little;
@@ -180,7 +165,7 @@ std::vector<Member> list_npz(const FileBytes& file) {
 }
 
 Pieces write_npy(const Tensor& tensor) {
-  const std::string_view code = type_code(tensor.dtype());
+  const std::string code = type_code(tensor.dtype());
   MIND_CHECK(!code.empty());
   std::string header = cat("{'descr': '", size_of(tensor.dtype()) == 1 ? '|' : '<', code,
                            "', 'fortran_order': False, 'shape': (");

@@ -12,7 +12,7 @@ namespace {
 constexpr std::string_view kMetadataKey = "__metadata__";
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 
-std::string_view type_name(DType dtype) {
+std::string type_name(DType dtype) {
   switch (dtype) {
     case DType::kBool: return "BOOL";
     case DType::kU8: return "U8";
