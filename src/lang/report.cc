@@ -64,15 +64,13 @@ bool Report::is_full() const { return problems_.size() >= kMaxDiagnostics; }
 
 void Report::throw_if_any(const Tree& tree) const {
   if (empty()) return;
-  std::vector<const Problem*> sorted;
-  sorted.reserve(problems_.size());
-  for (const Problem& problem : problems_) sorted.push_back(&problem);
-  std::sort(sorted.begin(), sorted.end(), [](const Problem* a, const Problem* b) {
-    return std::tie(a->span.file, a->span.offset, a) < std::tie(b->span.file, b->span.offset, b);
+  std::vector<Problem> sorted = problems_;
+  std::ranges::stable_sort(sorted, {}, [](const Problem& problem) {
+    return std::pair(problem.span.file, problem.span.offset);
   });
   std::vector<Diagnostic> diagnostics;
   diagnostics.reserve(sorted.size());
-  for (const Problem* problem : sorted) diagnostics.push_back(to_diagnostic(tree, *problem));
+  for (const Problem& problem : sorted) diagnostics.push_back(to_diagnostic(tree, problem));
   if (is_full())
     diagnostics.back().notes.push_back(cat("stopped after ", kMaxDiagnostics, " errors"));
   throw Diagnostics(std::move(diagnostics));

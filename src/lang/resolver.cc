@@ -88,7 +88,7 @@ void Resolver::signature(Syntax& node, size_t scope) {
 }
 
 void Resolver::definition(Syntax& node) {
-  const Function outer = std::exchange(function_, {&node});
+  const Function outer = std::exchange(function_, {});
   const size_t scope = bindings_.size();
   ++level_;
   signature(node, scope);

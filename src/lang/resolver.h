@@ -65,7 +65,6 @@ class Resolver {
     size_t first_assigned;
   };
   struct Function {
-    Syntax* node = nullptr;
     uint32_t slot_count = kFirstVariableSlot;
     Loop* loop = nullptr;
   };

@@ -35,9 +35,7 @@ std::vector<const BufferUse*> largest_buffers(const MemoryProfile& profile, size
   std::vector<const BufferUse*> buffers;
   buffers.reserve(profile.buffers.size());
   for (const BufferUse& buffer : profile.buffers) buffers.push_back(&buffer);
-  std::ranges::sort(buffers, [](const BufferUse* a, const BufferUse* b) {
-    return a->bytes != b->bytes ? a->bytes > b->bytes : a < b;
-  });
+  std::ranges::stable_sort(buffers, std::greater(), &BufferUse::bytes);
   buffers.resize(std::min(buffers.size(), count));
   return buffers;
 }

@@ -8,21 +8,6 @@
 #include "runtime/kernel_table.h"
 
 namespace mind::profile {
-namespace {
-
-// Stable, so that ties keep the program's order.
-template <class Item, class Size>
-void put_largest_first(std::vector<Item>& items, const Size& size) {
-  std::multimap<double, Item, std::greater<>> sorted;
-  for (Item& item : items) {
-    const double key = size(item);
-    sorted.emplace(key, std::move(item));
-  }
-  items.clear();
-  for (auto& entry : sorted) items.push_back(std::move(entry.second));
-}
-
-}  // namespace
 
 double KernelTime::mean_nanoseconds() const {
   return static_cast<double>(std::max<int64_t>(nanoseconds, 1)) / std::max<int64_t>(calls, 1);
@@ -54,7 +39,7 @@ KernelTime describe_kernel(const plan::Plan& plan, const SiteTable& sites,
   }
   MIND_CHECK(!kernel.credits.empty());
   for (Credit& credit : kernel.credits) credit.fraction /= total;
-  put_largest_first(kernel.credits, [](const Credit& credit) { return credit.fraction; });
+  std::ranges::stable_sort(kernel.credits, std::greater(), &Credit::fraction);
   return kernel;
 }
 
@@ -82,7 +67,7 @@ std::vector<const KernelTime*> slowest_kernels(const TimeProfile& profile) {
   for (const KernelTime& kernel : profile.kernels) {
     if (kernel.calls > 0) kernels.push_back(&kernel);
   }
-  put_largest_first(kernels, [](const KernelTime* kernel) { return kernel->nanoseconds; });
+  std::ranges::stable_sort(kernels, std::greater(), &KernelTime::nanoseconds);
   return kernels;
 }
 
@@ -104,7 +89,7 @@ std::vector<LineTime> slowest_lines(const TimeProfile& profile) {
       lines[entry->second].main_kernel = kernel;
     }
   }
-  put_largest_first(lines, [](const LineTime& line) { return line.nanoseconds; });
+  std::ranges::stable_sort(lines, std::greater(), &LineTime::nanoseconds);
   return lines;
 }
 

@@ -70,7 +70,6 @@ class Merger {
 
   static bool are_equal(const Object& a, const Object& b) {
     if (a.kind != b.kind) return false;
-    if (a.kind == Object::kString) return *a.text == *b.text;
     if (a.kind == Object::kBuiltin && a.compound->builtin != b.compound->builtin) return false;
     if (a.kind == Object::kBuiltin || a.is_number_list())
       return std::ranges::equal(a.items(), b.items(), are_equal);

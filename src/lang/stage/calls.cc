@@ -18,7 +18,7 @@ std::string title_of(const Syntax& definition) {
 }  // namespace
 
 std::span<Argument> Interpreter::evaluate_arguments(std::span<Syntax* const> nodes) {
-  const std::span arguments(context.arena.allocate<Argument>(nodes.size()), nodes.size());
+  const auto arguments = context.new_items<Argument>(nodes.size());
   for (size_t i = 0; i < nodes.size(); ++i) {
     const bool labeled = nodes[i]->kind == Syntax::kLabeled;
     arguments[i] = {evaluate(labeled ? *nodes[i]->child(0) : *nodes[i]),
@@ -94,7 +94,7 @@ std::span<Argument> Interpreter::in_order(const Syntax& definition, List<Argumen
          counted(members.size(), is_struct ? "field" : "argument"), ", but is given ",
          arguments.size(), detail);
   };
-  const std::span ordered(context.arena.allocate<Argument>(members.size()), members.size());
+  const auto ordered = context.new_items<Argument>(members.size());
   std::uninitialized_fill(ordered.begin(), ordered.end(), Argument{});
   size_t next = 0;
   for (const Argument& argument : arguments) {

@@ -53,7 +53,10 @@ class Context {
   Object compound_of(Object::Kind kind, List<Object> items) {
     return compound(kind, {arena.copy<Object>(items)});
   }
-  std::span<Object> new_items(size_t count) { return {arena.allocate<Object>(count), count}; }
+  template <class T = Object>
+  std::span<T> new_items(size_t count) {
+    return {arena.allocate<T>(count), count};
+  }
   // The same kind of thing, with other items.
   Object with_items(const Object& model, std::span<const Object> items);
 
@@ -75,6 +78,10 @@ class Context {
   Value converted(const Object& object, DType dtype);
   Typing typing_of(const Object& object);
   Shape shape_of(const Object& object);
+  bool is_scalar(const Object& object) {
+    return object.kind == Object::kNumber ||
+           (object.kind == Object::kTensor && node(object).rank() == 0);
+  }
   // Whether the items of a numeric list all have one shape.
   bool is_rectangular(const Object& list);
 

@@ -12,11 +12,6 @@
 namespace mind::lang {
 namespace {
 
-bool is_scalar(Context& context, const Object& object) {
-  return object.kind == Object::kNumber ||
-         (object.kind == Object::kTensor && context.node(object).rank() == 0);
-}
-
 bool is_run_time(Context& context, const Object& object) {
   return object.kind == Object::kTensor && !context.node(object).node().is_constant;
 }
@@ -73,7 +68,7 @@ std::vector<ops::Index> take_indices(Context& context, std::span<const Selector>
   for (; only_scalars && !path.empty() && path[0].field == nullptr; path = path.subspan(1)) {
     for (const Object& subscript : path[0].subscripts) {
       indices.push_back(to_index(context, subscript));
-      only_scalars &= is_scalar(context, subscript);
+      only_scalars &= context.is_scalar(subscript);
     }
   }
   return indices;
@@ -103,7 +98,7 @@ std::optional<size_t> part_named(Context& context, const Object& object, const S
   }
   if (!object.is_sequence() || selector.subscripts.size() != 1) return std::nullopt;
   const std::optional<Object> number = context.known(selector.subscripts[0]);
-  if (!number || !is_scalar(context, selector.subscripts[0])) return std::nullopt;
+  if (!number || !context.is_scalar(selector.subscripts[0])) return std::nullopt;
   if (number->symbolic && object.is_numeric()) return std::nullopt;
   return position_in(context, object, *number);
 }

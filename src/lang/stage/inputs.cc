@@ -120,7 +120,7 @@ Object Interpreter::make_record_input(const Object& type, const std::string& nam
   const Scoped frame(frame_, new_frame(definition, type.compound->frame));
   if (definition.kind == Syntax::kAlias) return make_input(*definition.type(), name, scope);
   const auto members = definition.members();
-  const std::span fields(context.arena.allocate<Argument>(members.size()), members.size());
+  const auto fields = context.new_items<Argument>(members.size());
   for (size_t i = 0; i < members.size(); ++i) {
     fields[i] = {
         make_input(*members[i]->type(), cat(name, '.', members[i]->pattern().text()), scope),
@@ -178,7 +178,7 @@ std::span<Argument> Interpreter::make_arguments(const Object& function) {
   const Scoped frame(frame_, new_frame(syntax, function.compound->frame));
   InputScope scope;
   for (const Syntax* parameter : parameters) count_structs(parameter->type(), scope, 0);
-  const std::span arguments(context.arena.allocate<Argument>(parameters.size()), parameters.size());
+  const auto arguments = context.new_items<Argument>(parameters.size());
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Syntax& parameter = *parameters[i];
     const Syntax& pattern = parameter.pattern();

@@ -101,7 +101,7 @@ Object Interpreter::recovering(const Syntax& node, FunctionRef<Object()> work) {
 Frame* Interpreter::new_frame(const Syntax& definition, Frame* parent) {
   const uint32_t count = definition.frame.slot_count;
   spend(definition, count);
-  const std::span slots(context.arena.allocate<Slot>(count), count);
+  const auto slots = context.new_items<Slot>(count);
   std::uninitialized_fill(slots.begin(), slots.end(), Slot{{}, region_});
   slots[kExitSlot].value = exit_code(kRunning);
   slots[kResultSlot].value = kNever;
@@ -201,7 +201,7 @@ const Syntax& Interpreter::evaluate_path(const Syntax& node, std::span<const Sel
   const Syntax* root = &node;
   for (; root->kind == Syntax::kField || root->kind == Syntax::kIndex; root = root->child(0))
     ++length;
-  const std::span steps(context.arena.allocate<const Syntax*>(length), length);
+  const auto steps = context.new_items<const Syntax*>(length);
   const Syntax* step = &node;
   for (size_t i = length; i-- > 0; step = step->child(0)) steps[i] = step;
   Selector* selectors = context.arena.allocate<Selector>(length);

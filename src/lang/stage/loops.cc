@@ -45,9 +45,7 @@ class Carried {
         fits = false;
       } else if (before.kind == Object::kTensor) {
         values.push_back(next_value(before, after));
-      } else if (!before.same_as(after) &&
-                 !(before.kind == Object::kString && after.kind == before.kind &&
-                   *before.text == *after.text)) {
+      } else if (!before.same_as(after)) {
         fail_changed(Code::kTypeMismatch, before, after);
       }
       return before;
@@ -231,8 +229,7 @@ void Interpreter::counted_loop(const Syntax& node, const Object& range,
   if (step == 0 || step == INT64_MIN)
     fail(Code::kInvalidArgument, "a range's step cannot be ", step);
   const auto wide = [&](const Object& bound) {
-    if ((bound.kind != Object::kNumber && bound.kind != Object::kTensor) ||
-        !is_integer(bound.dtype) || !context.shape_of(bound).empty()) {
+    if (!context.is_scalar(bound) || !is_integer(bound.dtype)) {
       fail(Code::kTypeMismatch, "a loop counts from one integer to another, but this range has ",
            bound.is_unit() ? "an open end" : context.describe(bound));
     }

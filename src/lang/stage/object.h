@@ -99,6 +99,7 @@ struct Object {
   // A list that is known now, and so is one tensor and not several things.
   bool is_number_list() const;
   bool same_as(const Object& other) const {
+    if (kind == kString && other.kind == kString) return *text == *other.text;
     return kind == other.kind && dtype == other.dtype && adapts == other.adapts &&
            symbolic == other.symbolic && bits == other.bits;
   }

@@ -13,26 +13,22 @@ namespace {
 
 using enum Operator;
 
-bool holds(DType dtype, __int128 value) {
-  return value >= exact_integer(lowest_of(dtype)) && value <= exact_integer(highest_of(dtype));
-}
-
 bool overflows(Operator op, DType dtype, __int128 a, __int128 b, bool is_untyped) {
   __int128 result = 1;
   switch (op) {
-    case kAdd: return !holds(dtype, a + b);
-    case kSub: return !holds(dtype, a - b);
-    case kMul: return __builtin_mul_overflow(a, b, &result) || !holds(dtype, result);
-    case kDiv: return b != 0 && !holds(dtype, a / b);
+    case kAdd: return !fits(a + b, dtype);
+    case kSub: return !fits(a - b, dtype);
+    case kMul: return __builtin_mul_overflow(a, b, &result) || !fits(result, dtype);
+    case kDiv: return b != 0 && !fits(a / b, dtype);
     case kPow:
       for (; b > 0 && (a > 1 || a < -1); --b) {
-        if (__builtin_mul_overflow(result, a, &result) || !holds(dtype, result)) return true;
+        if (__builtin_mul_overflow(result, a, &result) || !fits(result, dtype)) return true;
       }
       return false;
     case kShiftLeft:
       // A shift of a typed value is meant to move bits into the sign and out.
       if (b >= 8 * size_of(dtype)) return a != 0;
-      return is_untyped && b > 0 && !holds(dtype, a * (result << static_cast<int>(b)));
+      return is_untyped && b > 0 && !fits(a * (result << static_cast<int>(b)), dtype);
     default: return false;
   }
 }
@@ -108,11 +104,10 @@ void check_conversion(const Context& context, const Object& object, DType dtype)
   if (object.kind != Object::kNumber || object.adapts == Adapts::kFixed || object.symbolic) return;
   const Scalar value = object.scalar();
   const auto real = value.as<double>();
-  const bool is_inside = is_float(dtype)
-                             ? !std::isfinite(real) || std::isfinite(value.cast(dtype).as<double>())
-                         : is_float(value.dtype)
-                             ? std::abs(real) < 0x1p100 && holds(dtype, static_cast<__int128>(real))
-                             : holds(dtype, exact_integer(value));
+  const bool is_inside =
+      is_float(dtype) ? !std::isfinite(real) || std::isfinite(value.cast(dtype).as<double>())
+      : is_float(value.dtype) ? std::abs(real) < 0x1p100 && fits(static_cast<__int128>(real), dtype)
+                              : fits(exact_integer(value), dtype);
   if (is_inside) return;
   throw_error(Code::kDTypeMismatch, cat(value, " does not fit in ", dtype),
               is_float(dtype) ? "use a wider dtype, or write `INFINITY`"

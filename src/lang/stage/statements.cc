@@ -176,8 +176,7 @@ void Interpreter::store(const Syntax& assignment, const Syntax& place, Object va
       value = binary(context, assignment.op, select(context, variable(root), path), value);
     const Object old = path.empty() ? slot_of(root).value : variable(root);
     const auto checked = [&](const Object& record) {
-      const std::span fields(context.arena.allocate<Argument>(record.items().size()),
-                             record.items().size());
+      const auto fields = context.new_items<Argument>(record.items().size());
       std::ranges::transform(record.items(), fields.begin(),
                              [](const Object& field) { return Argument{field}; });
       return make_record(record, fields);

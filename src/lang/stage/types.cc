@@ -32,9 +32,7 @@ std::optional<int64_t> Interpreter::extent_of(const Syntax* dimension) {
   const Scoped running(frame_->slots[kExitSlot].value, exit_code(kRunning));
   const Object value = evaluate(*dimension);
   // In `let y: Tensor<f32, [batch, 10]>`, `batch` may well be the name of a tensor.
-  const bool is_scalar = value.kind == Object::kNumber ||
-                         (value.kind == Object::kTensor && context.node(value).rank() == 0);
-  if (value.is_unknown() || (dimension->kind == Syntax::kVariable && !is_scalar))
+  if (value.is_unknown() || (dimension->kind == Syntax::kVariable && !context.is_scalar(value)))
     return std::nullopt;
   return context.integer(value, "a dimension");
 }

@@ -38,8 +38,8 @@ size_t number_length(std::string_view text) {
   }
 }
 
-bool fits(int64_t value, DType dtype) {
-  return Scalar::of(dtype, value).as<int64_t>() == value && (value >= 0 || !is_unsigned(dtype));
+bool fits(__int128 value, DType dtype) {
+  return value >= exact_integer(lowest_of(dtype)) && value <= exact_integer(highest_of(dtype));
 }
 
 __int128 exact_integer(Scalar value) {

@@ -18,7 +18,7 @@ size_t number_length(std::string_view text);
 NumberLiteral parse_number(std::string_view text);
 
 // Whether an integer dtype holds this value.
-bool fits(int64_t value, DType dtype);
+bool fits(__int128 value, DType dtype);
 __int128 exact_integer(Scalar value);
 
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
