@@ -19,6 +19,15 @@ const proto::Attribute* find(const Step& step, std::string_view name, Kind kind)
   return attribute;
 }
 
+// A model that the first release stored is not checked on opening, so each value is when it is
+// read.
+const proto::Attribute* find_checked(const Stager& stager, const Step& step, std::string_view name,
+                                     Kind kind) {
+  const proto::Attribute* attribute = find(step, name, kind);
+  if (attribute && !stager.network.checks_signatures) check_value(step, name, *attribute);
+  return attribute;
+}
+
 const Block& block_of(const Step& step, std::string_view attribute) {
   const auto block = std::ranges::find(step.blocks, attribute, &Block::role);
   require(block != step.blocks.end(), "the graph ", attribute, " is missing");
@@ -122,7 +131,8 @@ Scalar NodeView::known_scalar(size_t input) const {
 bool NodeView::has_attribute(std::string_view name) const { return step_.find(name) != nullptr; }
 
 int64_t NodeView::integer(std::string_view name, std::optional<int64_t> otherwise) const {
-  if (const auto* attribute = find(step_, name, Kind::kInt)) return attribute->integers[0];
+  if (const auto* attribute = find_checked(stager_, step_, name, Kind::kInt))
+    return attribute->integers[0];
   if (!otherwise) fail(Code::kInvalidArgument, "the attribute ", name, " is missing");
   return *otherwise;
 }
@@ -139,8 +149,15 @@ double NodeView::number(std::string_view name, double otherwise) const {
 }
 
 std::string_view NodeView::text(std::string_view name, std::string_view otherwise) const {
-  const auto* attribute = find(step_, name, Kind::kText);
+  const auto* attribute = find_checked(stager_, step_, name, Kind::kText);
   return attribute ? attribute->texts[0] : otherwise;
+}
+
+size_t NodeView::position_among(std::string_view name, List<std::string_view> words) const {
+  const auto* attribute = find(step_, name, Kind::kText);
+  const auto found = attribute ? std::ranges::find(words, attribute->texts[0]) : words.begin();
+  if (found == words.end()) refuse(name, " = ", printable(attribute->texts[0]));
+  return found - words.begin();
 }
 
 DType NodeView::dtype(std::string_view name, DType otherwise) const {
@@ -152,7 +169,7 @@ DType NodeView::dtype(std::string_view name, DType otherwise) const {
 }
 
 std::vector<std::string_view> NodeView::texts(std::string_view name) const {
-  const auto* attribute = find(step_, name, Kind::kTexts);
+  const auto* attribute = find_checked(stager_, step_, name, Kind::kTexts);
   return attribute ? attribute->texts : std::vector<std::string_view>();
 }
 

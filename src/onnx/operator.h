@@ -45,9 +45,7 @@ class NodeView {
   // The enumerator at the word's position. The first is the default.
   template <class Enum>
   Enum choice(std::string_view name, List<std::string_view> words) const {
-    const auto found = std::ranges::find(words, text(name, words[0]));
-    MIND_CHECK(found != words.end());  // The operator's signature has checked the word.
-    return static_cast<Enum>(found - words.begin());
+    return static_cast<Enum>(position_among(name, words));
   }
   DType dtype(std::string_view name, DType otherwise) const;
   std::vector<std::string_view> texts(std::string_view name) const;
@@ -75,6 +73,8 @@ class NodeView {
   NodeView widening() const;
 
  private:
+  size_t position_among(std::string_view name, List<std::string_view> words) const;
+
   Stager& stager_;
   const Step& step_;
   std::span<const Value> inputs_;

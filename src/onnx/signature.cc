@@ -42,6 +42,14 @@ std::vector<Entry> entries_in_opset(std::string_view list, int64_t opset) {
   return entries;
 }
 
+std::vector<Entry> attributes_of(const Step& step) {
+  const Signature& signature = step.op->signature;
+  std::vector<Entry> entries = entries_in_opset(signature.attributes, step.opset);
+  std::ranges::copy(entries_in_opset(signature.shared_attributes, step.opset),
+                    std::back_inserter(entries));
+  return entries;
+}
+
 // Empty if each of its values is allowed.
 std::string unknown_value(const proto::Attribute& attribute, const Entry& entry) {
   const std::vector<std::string_view> allowed = split(entry.values, '|');
@@ -77,9 +85,7 @@ std::vector<std::string> outside_signature(const Step& step) {
   check_count(step.inputs, signature.inputs, "inputs");
   check_count(step.outputs, signature.outputs, "outputs");
 
-  std::vector<Entry> entries = entries_in_opset(signature.attributes, step.opset);
-  std::ranges::copy(entries_in_opset(signature.shared_attributes, step.opset),
-                    std::back_inserter(entries));
+  const std::vector<Entry> entries = attributes_of(step);
   std::vector<bool> is_given(entries.size());
   for (const auto& [name, attribute] : step.attributes) {
     if (is_annotation(name)) continue;
@@ -95,6 +101,13 @@ std::vector<std::string> outside_signature(const Step& step) {
     }
   }
   return found;
+}
+
+void check_value(const Step& step, std::string_view name, const proto::Attribute& attribute) {
+  for (const Entry& entry : attributes_of(step)) {
+    const std::string value = entry.name == name ? unknown_value(attribute, entry) : "";
+    if (!value.empty()) refuse(name, " = ", value);
+  }
 }
 
 std::string printable(std::string_view text) {

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "onnx/proto.h"
+
 namespace mind::onnx {
 
 struct Step;
@@ -25,6 +27,9 @@ struct Signature {
 
 // A phrase for each thing that the step has and its operator's signature lacks.
 std::vector<std::string> outside_signature(const Step& step);
+
+// Fails if the attribute has a value that the signature does not list.
+void check_value(const Step& step, std::string_view name, const proto::Attribute& attribute);
 
 // Attributes whose names start with two underscores are tools' own notes, by ONNX's rules.
 inline bool is_annotation(std::string_view attribute) { return attribute.starts_with("__"); }

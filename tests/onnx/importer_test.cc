@@ -56,6 +56,47 @@ TEST(OnnxImporter, EveryShapeReadsTheSameWeights) {
   }
 }
 
+// y = op(x, ...) in opset 23, with `count` inputs that are all x, which is f32[2, 2, 2, 2].
+std::string model_with_attribute(const std::string& op, int count, const std::string& attribute) {
+  const std::string two = field(1, field(1, 2));
+  const std::string type = field(1, field(1, 1) + field(2, two + two + two + two));
+  std::string node = field(2, "y") + field(4, op) + field(5, attribute);
+  for (int i = 0; i < count; ++i) node += field(1, "x");
+  const std::string graph =
+      field(1, node) + field(11, field(1, "x") + field(2, type)) + field(12, field(1, "y"));
+  return field(7, graph) + field(8, field(2, 23));
+}
+
+TEST(OnnxImporter, AModelOfTheFirstReleaseRefusesAnUnknownValueWhenItIsStaged) {
+  const auto expect_refusal = [](const std::string& model, const std::string& cause) {
+    const auto source =
+        onnx::open_model({.name = "test",
+                          .contents = std::make_shared<io::LoadedFile>(io::own(model)),
+                          .checks_signatures = false},
+                         evaluate_constants);
+    try {
+      source->stage({Tensor({DType::kF32, {2, 2, 2, 2}})});
+      ADD_FAILURE() << cause << " was accepted";
+    } catch (const Error& error) {
+      EXPECT_EQ(error.code, Code::kUnsupportedFeature) << error.what();
+      EXPECT_NE(std::string(error.what()).find(cause), std::string::npos) << error.what();
+    }
+  };
+  const auto integer = [](const char* name, int value) {
+    return field(1, name) + field(3, value) + field(20, 2);
+  };
+  const auto word = [](const char* name, const char* value) {
+    return field(1, name) + field(4, value) + field(20, 3);
+  };
+  expect_refusal(model_with_attribute("Attention", 3, integer("qk_matmul_output_mode", 7)),
+                 "qk_matmul_output_mode = 7");
+  expect_refusal(model_with_attribute("LpNormalization", 1, integer("p", 3)), "p = 3");
+  expect_refusal(model_with_attribute("Gelu", 1, word("approximate", "fast")),
+                 "approximate = fast");
+  expect_refusal(model_with_attribute("Conv", 2, word("auto_pad", "SAME")), "auto_pad = SAME");
+  expect_refusal(model_with_attribute("Resize", 1, word("mode", "area")), "mode = area");
+}
+
 std::string known_inputs(const onnx::Operator& op) {
   std::string positions;
   for (size_t i = 0; i < 32; ++i) {
