@@ -25,6 +25,15 @@ std::errc parse_all(std::string_view text, T& value) {
   return end == text.data() + text.size() ? error : std::errc::invalid_argument;
 }
 
+// Whether a number that no double holds is too small, and not too large.
+bool is_tiny(std::string_view text) {
+  const std::string_view digits = text.substr(0, text.find_first_of("eE"));
+  const auto point = static_cast<int64_t>(std::min(digits.find('.'), digits.size()));
+  const int64_t whole_digits = point - static_cast<int64_t>(digits.find_first_of("123456789"));
+  const std::string exponent(text.substr(std::min(digits.size() + 1, text.size())));
+  return std::strtoll(exponent.c_str(), nullptr, 10) < -whole_digits;
+}
+
 std::optional<Scalar> parse_float(std::string_view text, DType dtype) {
   // Going through double would round twice.
   if (float single = 0; dtype == DType::kF32 && parse_all(text, single) == std::errc()) {
@@ -33,8 +42,7 @@ std::optional<Scalar> parse_float(std::string_view text, DType dtype) {
   double value = 0;
   const std::errc error = parse_all(text, value);
   if (error == std::errc::result_out_of_range) {
-    const bool is_tiny = text.find("e-") != text.npos || text.find("E-") != text.npos;
-    if (!is_tiny) return std::nullopt;
+    if (!is_tiny(text)) return std::nullopt;
     value = text.starts_with('-') ? -0.0 : 0.0;
   } else if (error != std::errc()) {
     return std::nullopt;

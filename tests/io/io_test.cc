@@ -58,6 +58,13 @@ TEST(Numbers, FitTheirDtypeOrAreRefused) {
   EXPECT_EQ(parse_number("18446744073709551615", DType::kU64), Scalar::of(DType::kU64, UINT64_MAX));
   EXPECT_EQ(parse_number("+3e2", DType::kI16), Scalar::of(DType::kI16, 300));
   EXPECT_EQ(parse_number("-1e-999", DType::kF32), Scalar::of(DType::kF32, -0.0));
+  const std::string zeros(400, '0');
+  for (const std::string& tiny : {"0." + zeros + "1", "0." + zeros + "1E+5", "1e-1" + zeros}) {
+    EXPECT_EQ(parse_number(tiny, DType::kF64), Scalar::of(DType::kF64, 0.0)) << tiny;
+  }
+  for (const std::string& huge : {"1" + zeros + "e-5", "-1" + zeros + ".5", "0.1e1" + zeros}) {
+    EXPECT_EQ(parse_number(huge, DType::kF64), std::nullopt) << huge;
+  }
   // Just over a tie, which a step through double would round onto the tie and then down.
   EXPECT_EQ(parse_number("16777217.000000001", DType::kF32), Scalar::of(DType::kF32, 16777218));
   for (const char* text : {"256", "-1", "1.5", "nan", "", "+-1", "0x10", "1 "}) {
