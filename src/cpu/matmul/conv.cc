@@ -65,7 +65,6 @@ class Conv final : public Kernel {
       image_bytes_ = image_bytes;
       halo_bytes_ = image_bytes / shapes.image.product(0, 2) * (shapes.filter[0] / 2);
     }
-    threads::reserve(threads_);
   }
 
   void run(const KernelCall& call) const override {

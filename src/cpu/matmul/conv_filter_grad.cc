@@ -36,7 +36,6 @@ class ConvFilterGrad final : public Kernel {
     product_ = BlockedProduct(
         loops, {chain, products_.columns, products_.output_stride, loops.element_size},
         {grid_.cell_rows(), grid_.cell_columns()});
-    threads::reserve(threads_);
   }
 
   void run(const KernelCall& call) const override {

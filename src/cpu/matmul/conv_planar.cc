@@ -58,7 +58,6 @@ class PlanarConv final : public Kernel {
       }
     }
     group_bytes_ = group_inputs * plane_bytes_;
-    threads::reserve(threads_);
   }
 
   void run(const KernelCall& call) const override {

@@ -41,7 +41,6 @@ class SparseConv final : public Kernel {
     band_ = ceil_div(pixels_, bands);
     tasks_ = ceil_div(pixels_, band_) * panels_;
     threads_ = std::min<int64_t>(threads_, tasks_);
-    threads::reserve(threads_);
 
     const int64_t depth = shapes_.filter.product(0, 3);
     const int64_t row_bytes = loops_.columns * int64_t{sizeof(float)};

@@ -27,7 +27,6 @@ class LongDot final : public Kernel {
         threads_(threads_for(kCyclesPerVector * static_cast<double>(ceil_div(k_, loops.lanes)),
                              target)) {
     for (int64_t step = 0; step < kChainLength; ++step) steps_[step] = step * row_bytes_;
-    threads::reserve(threads_);
   }
 
   void run(const KernelCall& call) const override {

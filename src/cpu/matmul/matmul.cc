@@ -167,7 +167,6 @@ class MatMul final : public Kernel {
           round_up(grid_.cell_rows() * strip_columns_ * loops.element_size, kAlignment);
     }
     if (threads_ == 1 && !transposed_) whole_ = product_.as_one_block(use);
-    threads::reserve(threads_);
   }
 
   void run(const KernelCall& call) const override {

@@ -144,9 +144,7 @@ class Strassen final : public Kernel {
         blocks_(ceil_div(result_.part_columns, width_)),
         strips_(ceil_div(result_.part_rows, kStripRows)),
         threads_(threads_for(
-            estimate_cycles(loops_, result_.part_rows, result_.part_columns, depth_), target)) {
-    threads::reserve(threads_);
-  }
+            estimate_cycles(loops_, result_.part_rows, result_.part_columns, depth_), target)) {}
 
   void run(const KernelCall& call) const override {
     const int64_t rounds = std::ssize(products_) * passes_;

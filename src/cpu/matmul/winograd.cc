@@ -113,7 +113,6 @@ class Winograd final : public Kernel {
     threads_ = std::min<int64_t>(threads_, grid_.task_count());
     row_length_ = odd_line_floats(round_up(std::max(inputs_, grid_.cell_columns()), loops_.lanes));
     slot_length_ = odd_line_floats(grid_.cell_rows() * row_length_);
-    threads::reserve(threads_);
     if (!weights) return;
     const auto transform = [&](const std::byte* from, std::byte* to) {
       const AlignedBytes spare = allocate_aligned(spare_length() * kSize);
