@@ -7,8 +7,7 @@
 #include <random>
 
 #include "base/text.h"
-#include "cpu/matmul/strassen.h"
-#include "cpu/matmul/winograd.h"
+#include "cpu/matmul/strategies.h"
 #include "ir/primitives.h"
 #include "runtime/executable.h"
 #include "support/guarded.h"

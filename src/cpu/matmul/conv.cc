@@ -1,11 +1,8 @@
 #include "base/memory.h"
 #include "base/text.h"
-#include "cpu/matmul/conv_planar.h"
-#include "cpu/matmul/conv_scatter.h"
-#include "cpu/matmul/conv_sparse.h"
 #include "cpu/matmul/schedule.h"
+#include "cpu/matmul/strategies.h"
 #include "cpu/matmul/windows.h"
-#include "cpu/matmul/winograd.h"
 #include "threads/pool.h"
 
 namespace mind::cpu {

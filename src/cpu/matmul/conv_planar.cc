@@ -1,13 +1,12 @@
 // A window is computed at every pixel of the padded band, as if its rows were one long row, and
 // the windows that wrap around an edge are thrown away.
-#include "cpu/matmul/conv_planar.h"
-
 #include <algorithm>
 #include <cstring>
 
 #include "base/memory.h"
 #include "base/text.h"
 #include "cpu/matmul/schedule.h"
+#include "cpu/matmul/strategies.h"
 #include "cpu/matmul/windows.h"
 #include "threads/pool.h"
 

@@ -1,13 +1,12 @@
 // The image is taken in the order of memory, so each output meets its terms in the order of the
 // filter. Each chain has a plane of sums, with a border wide enough for every tap of every pixel.
-#include "cpu/matmul/conv_scatter.h"
-
 #include <atomic>
 #include <cstring>
 
 #include "base/text.h"
 #include "cpu/dispatch.h"
 #include "cpu/matmul/schedule.h"
+#include "cpu/matmul/strategies.h"
 #include "cpu/simd/sparse_loops.h"
 #include "cpu/work_split.h"
 

@@ -1,5 +1,3 @@
-#include "cpu/matmul/conv_sparse.h"
-
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -9,6 +7,7 @@
 #include "base/text.h"
 #include "cpu/dispatch.h"
 #include "cpu/matmul/schedule.h"
+#include "cpu/matmul/strategies.h"
 #include "cpu/simd/sparse_loops.h"
 #include "threads/pool.h"
 

@@ -1,10 +1,9 @@
-#include "cpu/matmul/dot.h"
-
 #include <array>
 
 #include "base/memory.h"
 #include "base/text.h"
 #include "cpu/matmul/schedule.h"
+#include "cpu/matmul/strategies.h"
 #include "threads/pool.h"
 
 namespace mind::cpu::gemm {

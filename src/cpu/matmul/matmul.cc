@@ -4,10 +4,8 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "cpu/matmul/dot.h"
-#include "cpu/matmul/one_sample.h"
 #include "cpu/matmul/schedule.h"
-#include "cpu/matmul/strassen.h"
+#include "cpu/matmul/strategies.h"
 #include "threads/pool.h"
 
 namespace mind::cpu {

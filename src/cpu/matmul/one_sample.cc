@@ -1,7 +1,6 @@
-#include "cpu/matmul/one_sample.h"
-
 #include "cpu/dispatch.h"
 #include "cpu/matmul/product.h"
+#include "cpu/matmul/strategies.h"
 #include "cpu/simd/short_row.h"
 
 namespace mind::cpu::gemm {

@@ -1,8 +1,6 @@
 // The sums would spend most of what Strassen saves on waiting for memory. So a round multiplies one
 // pair of packed sums while it makes the next pair, a piece after each strip of results, and all
 // that a strip and its pieces touch is prefetched while the strip is multiplied.
-#include "cpu/matmul/strassen.h"
-
 #include <cstring>
 #include <utility>
 
@@ -11,6 +9,7 @@
 #include "cpu/dispatch.h"
 #include "cpu/matmul/schedule.h"
 #include "cpu/matmul/strassen_recipe.h"
+#include "cpu/matmul/strategies.h"
 #include "cpu/simd/strassen_loops.h"
 #include "threads/pool.h"
 

@@ -1,13 +1,12 @@
 // A task takes a block of tiles through all three stages while it is in cache: it transforms their
 // input patches, makes one matrix product for each point, and transforms the results back.
-#include "cpu/matmul/winograd.h"
-
 #include <cstring>
 
 #include "base/memory.h"
 #include "base/text.h"
 #include "cpu/dispatch.h"
 #include "cpu/matmul/schedule.h"
+#include "cpu/matmul/strategies.h"
 #include "cpu/simd/winograd_loops.h"
 #include "threads/pool.h"
 
