@@ -10,12 +10,6 @@ namespace {
 
 using namespace gemm;
 
-// A larger image comes from memory. Prefetching its next band cut the wait for it from 4% of a
-// large conv's time to under 2%.
-constexpr int64_t kCachedImageBytes = 2 << 20;
-// The first few panels prefetch it, and can fetch this much in each step of a tile.
-constexpr int64_t kPrefetchingPanels = 4;
-constexpr int64_t kPrefetchedBytesPerStep = 8;
 // A filter that is not constant is packed up front if each thread has more bands than this.
 constexpr int64_t kBandsToPackFirst = 2;
 
@@ -53,15 +47,6 @@ class Conv final : public Kernel {
     group_filter_bytes_ =
         packed ? packed_bytes(loops, filter.k, filter.n) : products_.group_output_bytes;
     product_ = BlockedProduct(loops, filter, {grid_.cell_rows(), grid_.cell_columns(), {}, packed});
-    const int64_t image_bytes = shapes.image.product() * loops.element_size;
-    const int64_t steps =
-        products_.pixels / loops.tile_rows * filter.k *
-        (std::min(filter.n, kPrefetchingPanels * loops.panel_columns) / loops.panel_columns);
-    if (loops.has_narrow_panels && image_bytes > kCachedImageBytes &&
-        image_bytes < kPrefetchedBytesPerStep * steps) {
-      image_bytes_ = image_bytes;
-      halo_bytes_ = image_bytes / shapes.image.product(0, 2) * (shapes.filter[0] / 2);
-    }
   }
 
   void run(const KernelCall& call) const override {
@@ -98,15 +83,6 @@ class Conv final : public Kernel {
             products_.loops.element_size};
   }
 
-  // The image is read in the order of memory, give or take a row.
-  void ask_for_next_band(const KernelCall& call, Range pixels, Operands& operands) const {
-    const int64_t pixel_bytes = image_bytes_ / products_.pixels;
-    const int64_t offset = pixels.end * pixel_bytes + halo_bytes_;
-    if (offset >= image_bytes_) return;
-    operands.needed_next = call.arguments[0] + offset;
-    operands.needed_next_bytes = std::min(pixels.size() * pixel_bytes, image_bytes_ - offset);
-  }
-
   void compute(const KernelCall& call, const std::byte* filter, const Grid::Cell& cell,
                std::byte* scratch) const {
     const Windows::Band band = windows_.stage(call.arguments[0], cell.rows, scratch);
@@ -116,11 +92,9 @@ class Conv final : public Kernel {
         filter,
         {call.arguments[2] + cell.rows.begin * stride, stride},
         {false, epilogue_.add_bias ? call.arguments[3] : nullptr, epilogue_.relu}};
-    ask_for_next_band(call, cell.rows, group);
     for (int64_t index = 0; index < products_.groups; ++index) {
       product_.run(group, cell.rows.size(), cell.columns, {0, products_.taps},
                    scratch + windows_.scratch_bytes());
-      group.needed_next = nullptr;
       group.left.data += products_.group_input_bytes;
       group.right += group_filter_bytes_;
       group.result.data += products_.group_output_bytes;
@@ -133,8 +107,6 @@ class Conv final : public Kernel {
   PackedWeights packed_;
   int64_t group_filter_bytes_ = 0;
   bool packs_first_ = false;  // A filter that is not constant is packed once for all bands.
-  int64_t image_bytes_ = 0;   // Or 0, if the image is not prefetched.
-  int64_t halo_bytes_ = 0;
   int threads_ = 1;
   Grid grid_;
   Windows windows_;

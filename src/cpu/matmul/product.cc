@@ -329,13 +329,7 @@ void BlockedProduct::run(const Operands& operands, int64_t rows, Range columns, 
         multiply_in_slices(block, scratch);
         continue;
       }
-      if (operands.needed_next && part.end == columns.end) {
-        const auto share = [&](int64_t at) {
-          return operands.needed_next_bytes * (at - steps.begin) / steps.size();
-        };
-        block.needed_next = operands.needed_next + share(chain.begin);
-        block.needed_next_bytes = share(chain.end) - share(chain.begin);
-      } else if (looks_ahead_ && !(last && part.end == columns.end)) {
+      if (looks_ahead_ && !(last && part.end == columns.end)) {
         const int64_t first = last ? steps.begin : chain.end;
         const Range next_chain = {first, std::min(first + kChainLength, steps.end)};
         const Range next =

@@ -35,9 +35,6 @@ struct Operands {
   const std::byte* right;
   StridedRows result;
   Finish finish;
-  // What the next call will read. The last blocks prefetch it, in place of constant weights.
-  const std::byte* needed_next = nullptr;
-  int64_t needed_next_bytes = 0;
 };
 
 class BlockedProduct {
