@@ -22,10 +22,8 @@ Element ElementWriter::constant(Scalar value) {
 }
 
 Element ElementWriter::plain(std::string_view operation, List<Element> operands) {
-  std::vector<std::string> names;
-  for (const Element& operand : operands) names.push_back(operand.name);
   const DType dtype = operands.back().dtype;
-  return {out_.value("$0 $1 : $2", {operation, names, dtype}), dtype};
+  return {out_.value("$0 $1 : $2", {operation, names_of(operands), dtype}), dtype};
 }
 
 Element ElementWriter::compare(std::string_view predicate, const Element& a, const Element& b) {
@@ -234,8 +232,8 @@ Element ElementWriter::saturate(const Element& x, DType to) {
   const Element fits = plain("arith.andi", {compare("olt", low, x), compare("olt", x, high)});
   const Element in_range = select(fits, x, constant(x.dtype, 0));
   Element result = convert(is_unsigned(to) ? "fptoui" : "fptosi", in_range, to);
-  result = plain("arith.select", {compare("ole", x, low), constant(lowest_of(to)), result});
-  return plain("arith.select", {compare("oge", x, high), constant(highest_of(to)), result});
+  result = select(compare("ole", x, low), constant(lowest_of(to)), result);
+  return select(compare("oge", x, high), constant(highest_of(to)), result);
 }
 
 // Truncates to f32 and sets the last bit if that lost anything, so that a later rounding to 16 bits
@@ -269,8 +267,8 @@ Element ElementWriter::round_to_bfloat(const Element& x) {
       plain("arith.andi", {plain("arith.shrui", {bits, places}), constant(kWord, 1)});
   const Element sum =
       plain("arith.addi", {plain("arith.addi", {bits, odd}), constant(kWord, 0x7fff)});
-  const Element rounded = plain(
-      "arith.select", {is_nan(x), constant(kWord, 0x7fc0), plain("arith.shrui", {sum, places})});
+  const Element rounded =
+      select(is_nan(x), constant(kWord, 0x7fc0), plain("arith.shrui", {sum, places}));
   return convert("bitcast", cast(rounded, DType::kU16), DType::kBF16);
 }
 

@@ -141,10 +141,7 @@ Element LoopModule::compute(const Instruction& instruction, const std::vector<El
   const auto& [kind, op, dtype, operand_ids, immediate] = instruction;
   if (kind == Kind::kLiteral) return element_.constant({dtype, immediate});
   std::vector<Element> operands;
-  std::vector<std::string> names;
-  for (const uint16_t id : operands_of(instruction)) {
-    names.push_back(operands.emplace_back(values[id]).name);
-  }
+  for (const uint16_t id : operands_of(instruction)) operands.push_back(values[id]);
   if (op == ScalarOp::kCast) return element_.cast(operands[0], dtype);
   if ((op == ScalarOp::kMin || op == ScalarOp::kMax) && is_float(dtype)) {
     return element_.extreme_of(op, operands[0], operands[1]);
@@ -154,7 +151,7 @@ Element LoopModule::compute(const Instruction& instruction, const std::vector<El
   if (stand_in == nullptr) return write_in_line(out_, op, operands);
   stand_ins_[functions_.symbol(op, dtype, tiles->main).substr(1)] =
       format("ops{[\"$0\"]} filter_result_type = $1", {stand_in, lanes_type(dtype, tiles->main)});
-  return {out_.value("$0 $1 : $2", {stand_in, names, dtype}), dtype};
+  return {out_.value("$0 $1 : $2", {stand_in, names_of(operands), dtype}), dtype};
 }
 
 void LoopModule::add(const cpu::LoopRequest& request) {
@@ -215,14 +212,12 @@ void LoopModule::add(const cpu::LoopRequest& request) {
                     ? compute(instruction, values, tiles)
                     : reinterpret(element_, values[i], instruction.dtype);
   }
-  std::vector<std::string> names;
-  std::vector<std::string> types;
+  std::vector<Element> results;
+  results.reserve(stores.size());
   for (const auto& [value, dtype] : stores) {
-    names.push_back(
-        reinterpret(element_, element_.cast(values[value], dtype), in_memory(dtype)).name);
-    types.push_back(Piece(in_memory(dtype)).text);
+    results.push_back(reinterpret(element_, element_.cast(values[value], dtype), in_memory(dtype)));
   }
-  out_.statement("linalg.yield $0 : $1", {names, types});
+  out_.yield(results);
   out_.close();
   out_.statement("return");
   out_.close();

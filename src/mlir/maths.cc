@@ -149,8 +149,7 @@ bool is_maths_function(ScalarOp op, DType dtype) {
 }
 
 Element write_in_line(Writer& out, ScalarOp op, List<Element> operands) {
-  Trace trace{out, operands[0].dtype, 0, INT_MAX};
-  for (const Element& operand : operands) trace.names.push_back(operand.name);
+  Trace trace{out, operands[0].dtype, 0, INT_MAX, {}, names_of(operands)};
   return {result_of(trace, op), trace.dtype};
 }
 

@@ -135,13 +135,7 @@ Tensors TensorWriter::generic(int rank, bool reduces, List<Access> inputs, List<
 void TensorWriter::yield_elements(FunctionRef<Elements(const Elements&)> body,
                                   const Elements& parameters) {
   std::string location = std::exchange(out.location, {});
-  std::vector<std::string> names;
-  std::vector<std::string> types;
-  for (const Element& result : body(parameters)) {
-    names.push_back(result.name);
-    types.push_back(Piece(result.dtype).text);
-  }
-  out.statement("linalg.yield $0 : $1", {names, types});
+  out.yield(body(parameters));
   out.location = std::move(location);
 }
 

@@ -111,12 +111,6 @@ std::string dense_literal(const Tensor& tensor) {
   return text += '>';
 }
 
-std::vector<std::string> names_of(List<TensorValue> tensors) {
-  std::vector<std::string> names;
-  for (const TensorValue& tensor : tensors) names.push_back(tensor.name);
-  return names;
-}
-
 std::vector<std::string> types_of(List<TensorValue> tensors) {
   std::vector<std::string> types;
   for (const TensorValue& tensor : tensors) types.push_back(Piece(tensor.type).text);
@@ -158,6 +152,12 @@ void Writer::label(std::string_view pattern, List<Piece> pieces) {
 
 void Writer::close(std::string_view pattern, List<Piece> pieces) {
   write_line(--depth_, '}' + format(pattern, pieces), true);
+}
+
+void Writer::yield(List<Element> results) {
+  std::vector<std::string> types;
+  for (const Element& result : results) types.push_back(Piece(result.dtype).text);
+  statement("linalg.yield $0 : $1", {names_of(results), types});
 }
 
 }  // namespace mind::mlir

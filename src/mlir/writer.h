@@ -48,7 +48,13 @@ std::string number_literal(Scalar value);
 // dense<...>, without the type.
 std::string dense_literal(const Tensor& tensor);
 
-std::vector<std::string> names_of(List<TensorValue> tensors);
+// Of elements or of tensors.
+std::vector<std::string> names_of(const auto& values) {
+  std::vector<std::string> names;
+  names.reserve(values.size());
+  for (const auto& value : values) names.push_back(value.name);
+  return names;
+}
 std::vector<std::string> types_of(List<TensorValue> tensors);
 
 class Writer {
@@ -67,6 +73,8 @@ class Writer {
   // A line that belongs to the enclosing operation, such as a block's label or "} else {".
   void label(std::string_view pattern, List<Piece> pieces = {});
   void close(std::string_view pattern = "", List<Piece> pieces = {});
+  // Ends the body of a linalg operation.
+  void yield(List<Element> results);
 
   std::string text;
   std::string location;  // If there is one, it follows each operation.
