@@ -39,10 +39,6 @@ ArrayObject& object_of(nb::handle bunch) { return *reinterpret_cast<ArrayObject*
 
 nb::object blank_bunch() { return checked(package.bunch_type->tp_alloc(package.bunch_type, 0)); }
 
-ArrayView tensor_view(const Tensor& tensor) {
-  return {.data = tensor.data(), .dtype = tensor.dtype(), .layout = Layout::dense(tensor.shape())};
-}
-
 std::span<const std::byte> bytes_of(const ArrayView& dense) {
   return {dense.data, static_cast<size_t>(dense.byte_count())};
 }

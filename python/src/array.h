@@ -37,6 +37,16 @@ inline const ArrayView& bunch_view(nb::handle bunch) {
 // machine's byte order, and of a dtype that mindc has. Strides are left out if it is dense.
 bool read_ndarray(PyObject* object, ArrayView& view);
 
+// A Bunch's own view, or such a NumPy array's, which is read into `spare`. Null for anything else.
+inline const ArrayView* find_view(PyObject* object, ArrayView& spare) {
+  if (is_bunch(object)) return &bunch_view(object);
+  return read_ndarray(object, spare) ? &spare : nullptr;
+}
+
+inline ArrayView tensor_view(const Tensor& tensor) {
+  return {.data = tensor.data(), .dtype = tensor.dtype(), .layout = Layout::dense(tensor.shape())};
+}
+
 // A Bunch or such a NumPy array, with its strides. Anything else is a TypeError: in Python,
 // `flow.asarray` converts it first.
 ArrayView view_of(nb::handle array);

@@ -61,19 +61,14 @@ nb::object to_exception(const Error& error) {
   return nb::borrow(nb::python_error().value());
 }
 
-nb::object to_results(const Answer& answer) {
-  nb::list results;
-  for (const auto& [name, tensor] : answer.outputs) {
-    results.append(copy_to_bunch(
-        {.data = tensor.data(), .dtype = tensor.dtype(), .layout = Layout::dense(tensor.shape())}));
-  }
-  return as_results(results);
-}
-
 nb::object to_outcome(const Answer& answer) {
   if (answer.error) return to_exception(*answer.error);
   try {
-    return to_results(answer);
+    nb::list results;
+    for (const auto& [name, tensor] : answer.outputs) {
+      results.append(copy_to_bunch(tensor_view(tensor)));
+    }
+    return as_results(results);
   } catch (const Error& error) {
     return to_exception(error);
   }

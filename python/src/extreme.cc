@@ -67,8 +67,7 @@ class Extreme {
       nb::list originals;
       for (PyObject* const argument : given) originals.append(nb::handle(argument));
       converted = nb::tuple(call_python(self.attr("_convert"), originals));
-      if (const Port* port =
-              bind_arguments({PySequence_Fast_ITEMS(converted.ptr()), given.size()})) {
+      if (const Port* port = bind_arguments(items_of(converted.ptr()))) {
         fail(Code::kBadInput, "input ", *port->name, " should be ", port->full, ", but is ",
              view_of(nb::object(converted[port - arguments_.data()])).type());
       }
@@ -90,7 +89,7 @@ class Extreme {
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const auto& [name, tensor] = engine_.inputs()[i];
       if (!engine_.is_carried(i)) continue;
-      values[from_text(name)] = copy_to_bunch(bunch_view(from_tensor(tensor)));
+      values[from_text(name)] = copy_to_bunch(tensor_view(tensor));
     }
     return values;
   }
@@ -113,13 +112,8 @@ class Extreme {
 
   // Null unless it is an array that the port takes as it lies.
   const ArrayView* read(PyObject* array, const Port& port) {
-    const ArrayView* view = &ndarray_;
-    if (is_bunch(array)) {
-      view = &bunch_view(array);
-    } else if (!read_ndarray(array, ndarray_)) {
-      return nullptr;
-    }
-    return port.takes(*view) ? view : nullptr;
+    const ArrayView* const view = find_view(array, ndarray_);
+    return view != nullptr && port.takes(*view) ? view : nullptr;
   }
 
   // The first port that does not take its argument, or null.
@@ -155,8 +149,7 @@ class Extreme {
 
   nb::object bind_out(PyObject* out) {
     const std::span<PyObject* const> arrays =
-        PyTuple_Check(out) ? std::span(PySequence_Fast_ITEMS(out), PyTuple_GET_SIZE(out))
-                           : std::span(&out, 1);
+        PyTuple_Check(out) ? items_of(out) : std::span(&out, 1);
     if (arrays.size() != results_.size()) {
       fail(Code::kBadInput, "out has ", arrays.size(), " arrays for ", results_.size(), " outputs");
     }

@@ -83,14 +83,11 @@ bool has_parts(PyObject* container, PyObject* expected, bool keys) {
 }
 
 bool has_elements(PyObject* array, const ArrayView& expected) {
-  ArrayView view;
-  if (is_bunch(array)) {
-    view = bunch_view(array);
-  } else if (!read_ndarray(array, view)) {
-    return false;
-  }
-  return view.dense && view.type() == expected.type() &&
-         (view.byte_count() == 0 || std::memcmp(view.data, expected.data, view.byte_count()) == 0);
+  ArrayView spare;
+  const ArrayView* const view = find_view(array, spare);
+  return view != nullptr && view->dense && view->type() == expected.type() &&
+         (view->byte_count() == 0 ||
+          std::memcmp(view->data, expected.data, view->byte_count()) == 0);
 }
 
 std::vector<size_t> to_indices(nb::handle sequence) {

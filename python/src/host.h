@@ -44,6 +44,11 @@ inline nb::object checked(PyObject* result) {
   return nb::steal(result);
 }
 
+// Of a list or a tuple.
+inline std::span<PyObject* const> items_of(PyObject* sequence) {
+  return {PySequence_Fast_ITEMS(sequence), static_cast<size_t>(Py_SIZE(sequence))};
+}
+
 // `PyObject_Vectorcall`. Python code gives up the lock at any moment, and a daemon thread that does
 // so during shutdown then waits for the process to end.
 PyObject* vectorcall(nb::handle callable, PyObject* const* arguments, size_t count,

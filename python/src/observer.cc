@@ -132,9 +132,9 @@ class Observer {
 
 bool is_plain(PyObject* value, int depth) {
   if (PyTuple_CheckExact(value) || PyList_CheckExact(value)) {
-    const std::span items(PySequence_Fast_ITEMS(value), static_cast<size_t>(Py_SIZE(value)));
-    return depth < 2 &&
-           std::ranges::all_of(items, [&](PyObject* item) { return is_plain(item, depth + 1); });
+    return depth < 2 && std::ranges::all_of(items_of(value), [&](PyObject* item) {
+             return is_plain(item, depth + 1);
+           });
   }
   // Bunch's second base is that of all the package's arrays.
   auto* const array_type =

@@ -25,10 +25,6 @@ enum Tag : uint8_t {
   kKeywords,
 };
 
-std::span<PyObject* const> items_of(PyObject* sequence) {
-  return {PySequence_Fast_ITEMS(sequence), static_cast<size_t>(Py_SIZE(sequence))};
-}
-
 bool starts_with_number(PyObject* item) {
   for (int depth = 0; depth < kMaxDepth; ++depth) {
     if (!(PyList_CheckExact(item) || PyTuple_CheckExact(item)) || Py_SIZE(item) == 0) break;

@@ -15,9 +15,7 @@ bool is_position(PyObject* item) {
 }  // namespace
 
 std::optional<ArrayView> basic_view(const ArrayView& array, PyObject* key, bool& is_element) {
-  const std::span<PyObject* const> items =
-      PyTuple_Check(key) ? std::span(PySequence_Fast_ITEMS(key), PyTuple_GET_SIZE(key))
-                         : std::span(&key, 1);
+  const std::span<PyObject* const> items = PyTuple_Check(key) ? items_of(key) : std::span(&key, 1);
   int64_t named_axes = 0;
   int64_t ellipses = 0;
   for (PyObject* const item : items) {
