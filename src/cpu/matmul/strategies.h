@@ -26,10 +26,10 @@ std::unique_ptr<Kernel> prepare_planar_conv(const ConvSpec& spec, const Target& 
 std::unique_ptr<Kernel> prepare_sparse_conv(const ConvSpec& spec, const Target& target,
                                             const ConstantWeights& weights);
 
-// Behind a max pool, most of a gradient is zero. A call that finds so adds each of the other values
-// to the outputs that it reaches, with the same bits. Any other call goes to `dense`, which is
-// returned as it is if that could never pay. Without it, a training step of LeNet-5 took 14% longer
-// with AVX2 on Zen 5, and one of a wider net of two convs 29% longer.
+// Behind a max pool, most of a gradient is zero. If a call's image is that sparse, this kernel adds
+// each nonzero value to the outputs that it reaches, with the same bits. Other calls go to `dense`,
+// which is returned as it is if scattering could never pay. Without it, a training step of LeNet-5
+// took 14% longer with AVX2 on Zen 5, and one of a wider net of two convs 29% longer.
 std::unique_ptr<Kernel> with_scattering(std::unique_ptr<Kernel> dense, const ConvSpec& spec,
                                         const Target& target);
 
