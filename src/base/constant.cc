@@ -36,6 +36,8 @@ Tensor unpack(const Packed& packed, const TensorType& type) {
 }  // namespace
 
 struct Constant::Store {
+  static inline std::atomic<int64_t> count = 0;
+  const int64_t identity = ++count;
   Mutex mutex;
   std::shared_ptr<std::byte> kept;  // The elements, until there is a `remake`.
   std::function<Tensor()> remake;
@@ -61,6 +63,15 @@ struct Constant::Store {
 Constant::Constant(const Tensor& tensor) : type_(tensor.type()), store_(std::make_shared<Store>()) {
   store_->kept = tensor.storage();
 }
+
+std::optional<Constant> Constant::Weak::lock() const {
+  Constant constant;
+  constant.type_ = type_;
+  constant.store_ = store_.lock();
+  return constant.store_ != nullptr ? std::optional(constant) : std::nullopt;
+}
+
+int64_t Constant::identity() const { return store_ != nullptr ? store_->identity : 0; }
 
 Constant Constant::reshaped(const Shape& shape) const {
   MIND_CHECK(element_count(shape) == type_.shape.product());

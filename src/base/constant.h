@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "base/tensor.h"
@@ -21,14 +22,27 @@ struct Packing {
 // all of those. A large constant is held once: when its plain elements can be made again, as from a
 // packed form, they last only while somebody holds them. Any thread may call any method.
 class Constant {
+  struct Store;
+
  public:
+  // Refers to a constant without keeping it alive.
+  class Weak {
+   public:
+    explicit Weak(const Constant& constant) : type_(constant.type_), store_(constant.store_) {}
+    std::optional<Constant> lock() const;
+
+   private:
+    TensorType type_;
+    std::weak_ptr<Store> store_;
+  };
+
   Constant() = default;
   explicit Constant(const Tensor& tensor);
 
   const TensorType& type() const { return type_; }
   int64_t byte_count() const { return type_.byte_count(); }
-  // The same for copies and reshapes of one constant.
-  const void* identity() const { return store_.get(); }
+  // The same for copies and reshapes of one constant, and never that of another, alive or not.
+  int64_t identity() const;
   Constant reshaped(const Shape& shape) const;
 
   // Makes the elements again, if nobody holds them.
@@ -39,8 +53,6 @@ class Constant {
   void drop_elements(std::function<Tensor()> remake) const;
 
  private:
-  struct Store;
-
   TensorType type_{DType::kF32, {0}};
   std::shared_ptr<Store> store_;
 };

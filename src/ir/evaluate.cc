@@ -5,34 +5,45 @@
 
 namespace mind {
 
+std::optional<Graph> subgraph(const Graph& graph, List<NodeId> outputs,
+                              FunctionRef<bool(const Node&)> admits) {
+  // A map, so that the cost follows what the outputs need and not all that has been staged.
+  std::unordered_map<NodeId, NodeId> copies;
+  std::vector<NodeId> needed;
+  const auto need = [&](List<NodeId> ids) {
+    for (const NodeId id : ids) {
+      if (copies.emplace(id, kNoNode).second) needed.push_back(id);
+    }
+  };
+  need(outputs);
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows.
+  for (size_t next = 0; next < needed.size(); ++next) {
+    if (!admits(graph[needed[next]])) return std::nullopt;
+    need(graph[needed[next]].operands);
+  }
+  std::ranges::sort(needed);
+
+  const auto copies_of = [&](List<NodeId> ids) {
+    std::vector<NodeId> found(ids.size());
+    std::ranges::transform(ids, found.begin(), [&](NodeId id) { return copies[id]; });
+    return found;
+  };
+  Graph result(graph.sites());
+  for (const NodeId id : needed)
+    copies[id] = result.append(graph[id], copies_of(graph[id].operands));
+  result.set_outputs(copies_of(outputs));
+  return result;
+}
+
 std::optional<Tensor> try_evaluate(Value value, Evaluator evaluator, int64_t max_elements) {
-  const Graph& staged = value.builder().graph();
-  const Node& root = staged[value.id()];
+  const Node& root = value.node();
   if (!root.is_constant) return std::nullopt;
   if (root.op == Op::kLiteral) return Tensor::filled({}, root.literal());
   if (root.op == Op::kConstant) return root.payload->constant.tensor();
-
-  // A map, so that the cost follows what the value needs and not all that has been staged.
-  std::unordered_map<NodeId, NodeId> copies{{value.id(), kNoNode}};
-  std::vector<NodeId> needed{value.id()};
-  for (size_t next = 0; next < needed.size(); ++next) {
-    const Node& node = staged[needed[next]];
-    if (node.op != Op::kConstant && node.count() > max_elements) return std::nullopt;
-    for (const NodeId operand : node.operands) {
-      if (copies.emplace(operand, kNoNode).second) needed.push_back(operand);
-    }
-  }
-  std::sort(needed.begin(), needed.end());
-
-  Graph graph(staged.sites());
-  std::vector<NodeId> operands;
-  for (const NodeId id : needed) {
-    operands.clear();
-    for (const NodeId operand : staged[id].operands) operands.push_back(copies[operand]);
-    copies[id] = graph.append(staged[id], operands);
-  }
-  graph.set_outputs({graph.size() - 1});
-  return evaluator(graph)[0];
+  const auto graph = subgraph(value.builder().graph(), {value.id()}, [&](const Node& node) {
+    return node.op == Op::kConstant || node.count() <= max_elements;
+  });
+  return graph ? std::optional(evaluator(*graph)[0]) : std::nullopt;
 }
 
 std::optional<Scalar> uniform_value(const Graph& graph, NodeId id) {

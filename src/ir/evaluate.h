@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/function_ref.h"
 #include "ir/builder.h"
 
 namespace mind {
@@ -9,6 +10,11 @@ namespace mind {
 // Runs a graph that has no parameters. The runtime supplies it, so that what is computed while
 // compiling has the same bits as what is computed later, and front ends still know no back end.
 using Evaluator = std::vector<Tensor> (*)(const Graph& graph);
+
+// What it takes to compute these constant nodes, with them as its outputs. None if `admits`
+// refuses one of its nodes.
+std::optional<Graph> subgraph(const Graph& graph, List<NodeId> outputs,
+                              FunctionRef<bool(const Node&)> admits);
 
 // The value, if it depends on no parameter or region and on no tensor of over `max_elements`.
 std::optional<Tensor> try_evaluate(Value value, Evaluator evaluator,

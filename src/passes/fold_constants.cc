@@ -2,6 +2,7 @@
 #include <unordered_map>
 
 #include "ir/primitives.h"
+#include "passes/folded_weights.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 
@@ -27,23 +28,6 @@ class Frontier {
 
   bool folds(NodeId id) const { return states_[id].folded; }
 
-  // A graph whose outputs are the nodes that fold, in order.
-  Graph computation() const {
-    Graph result(graph_.sites());
-    std::vector<NodeId> copies(graph_.size());
-    std::vector<NodeId> operands;
-    std::vector<NodeId> outputs;
-    for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (!states_[id].computed) continue;
-      operands.clear();
-      for (const NodeId operand : graph_[id].operands) operands.push_back(copies[operand]);
-      copies[id] = result.append(graph_[id], operands);
-      if (folds(id)) outputs.push_back(copies[id]);
-    }
-    result.set_outputs(std::move(outputs));
-    return result;
-  }
-
  private:
   struct State {
     int64_t largest_source = 0;
@@ -54,7 +38,6 @@ class Frontier {
     bool read = false;
     bool read_densely = false;
     bool folded = false;
-    bool computed = false;
   };
 
   void find_foldable(NodeId id) {
@@ -82,12 +65,10 @@ class Frontier {
     const bool worth_it = !is_view(node.op) || (state.read_densely && node.op != Op::kReshape);
     const bool is_weight = state.is_random && state.is_bounded && state.meets_input;
     state.folded = state.read && (state.foldable || is_weight) && !is_leaf(node) && worth_it;
-    state.computed |= state.folded;
     const bool stays = state.read ? !state.folded : !gives_tensor(node.op);
     const bool needs_dense = node.op == Op::kConv || node.op == Op::kGather ||
                              (node.op == Op::kReshape && state.read_densely);
     for (const NodeId operand : node.operands) {
-      states_[operand].computed |= state.computed;
       states_[operand].read |= stays;
       states_[operand].meets_input |=
           stays && (!node.is_constant || (is_view(node.op) && state.meets_input));
@@ -115,27 +96,40 @@ class FoldConstants final : public Rewriter {
   }
 
   // One run computes all of a graph's constants, since each run has a fixed cost.
-  std::unordered_map<NodeId, Tensor> evaluate(const Graph& graph) const {
+  std::unordered_map<NodeId, Constant> evaluate(const Graph& graph) const {
     const Frontier frontier(graph);
-    const Graph computation = frontier.computation();
-    if (computation.outputs().empty()) return {};
+    std::unordered_map<NodeId, Constant> constants;
+    std::vector<NodeId> missing;
+    std::vector<std::optional<Recipe>> recipes;
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      if (!frontier.folds(id)) continue;
+      auto recipe = graph[id].count() > kAlwaysFolded ? recipe_of(graph, id) : std::nullopt;
+      if (const auto known = recipe ? find_folded(*recipe) : std::nullopt) {
+        constants.emplace(id, *known);
+      } else {
+        missing.push_back(id);
+        recipes.push_back(std::move(recipe));
+      }
+    }
+    if (missing.empty()) return constants;
+
     std::vector<Tensor> results;
     try {
-      results = evaluator_(computation);
+      results = evaluator_(subgraph(graph, missing, [](const Node&) { return true; }).value());
     } catch (const Error& error) {
       // Whether that is an error, and whether it is reached at all, is for the run to decide.
-      if (error.code == Code::kIndexOutOfBounds) return {};
+      if (error.code == Code::kIndexOutOfBounds) return constants;
       throw;
     }
-    std::unordered_map<NodeId, Tensor> tensors;
-    for (NodeId id = 0; id < graph.size(); ++id) {
-      if (frontier.folds(id)) tensors.emplace(id, results[tensors.size()]);
+    for (size_t i = 0; i < missing.size(); ++i) {
+      const Constant& constant = constants[missing[i]] = Constant(results[i]);
+      if (auto& recipe = recipes[i]) remember_folded(std::move(*recipe), constant);
     }
-    return tensors;
+    return constants;
   }
 
   Evaluator evaluator_;
-  std::unordered_map<const Graph*, std::unordered_map<NodeId, Tensor>> folded_;
+  std::unordered_map<const Graph*, std::unordered_map<NodeId, Constant>> folded_;
 };
 
 }  // namespace

@@ -8,12 +8,12 @@
 namespace mind::passes {
 namespace {
 
-const void* storage_of(const Node& node) {
-  return node.op == Op::kConstant ? node.payload->constant.identity() : nullptr;
+int64_t storage_of(const Node& node) {
+  return node.op == Op::kConstant ? node.payload->constant.identity() : 0;
 }
 
 uint64_t hash_of(const Node& node) {
-  uint64_t hash = static_cast<uint64_t>(node.op) + reinterpret_cast<uintptr_t>(storage_of(node));
+  uint64_t hash = static_cast<uint64_t>(node.op) + storage_of(node);
   const auto mix = [&](uint64_t word) { hash = (std::rotl(hash, 26) ^ word) * 0x9e3779b97f4a7c15; };
   for (const NodeId operand : node.operands) mix(operand);
   for (const int64_t attr : node.attr_words) mix(attr);
