@@ -13,7 +13,8 @@ namespace {
 // Handing the lock over costs about as much as streaming through a hundredth of this.
 constexpr int64_t kBytesWorthTheGil = 1 << 19;
 
-// Runners above the first size share a budget, so that many cached shapes hold little memory.
+// A device's runner owns its memory. Those above the first size share a budget, so that many cached
+// shapes hold little of it.
 constexpr int64_t kLargeRunnerBytes = 1 << 18;
 constexpr int64_t kMostIdleBytes = int64_t{256} << 20;
 
@@ -112,11 +113,10 @@ void Compiled::study_plan() {
   const bool has_control = last_control >= 0;
   if (!writes_.empty()) run_starts_ = executable_->tiled_run_starts();
   releases_gil_ = has_control || traffic >= kBytesWorthTheGil || executable_->thread_count() > 1;
-  runner_bytes_ = plan.arena_bytes + executable_->scratch_bytes();
-  // A device's runner holds copies of the inputs and the results too.
   if (executable_->device_program() == nullptr) return;
+  device_bytes_ = plan.arena_bytes + executable_->scratch_bytes();
   for (const auto* types : {&executable_->input_types(), &executable_->output_types()}) {
-    for (const TensorType& type : *types) runner_bytes_ += type.byte_count();
+    for (const TensorType& type : *types) device_bytes_ += type.byte_count();
   }
 }
 
@@ -322,7 +322,7 @@ bool Compiled::may_overwrite(size_t output, size_t input) const {
 void Compiled::run(Frame& frame) {
   std::unique_ptr<Runner> runner = take_runner();
   if (runner == nullptr) {
-    runner = std::make_unique<Runner>(executable_);
+    runner = std::make_unique<Runner>(executable_, Runner::Memory::kShared);
     connect_to_interpreter(*runner);
   }
   const auto work = [&] { runner->run(frame.inputs, frame.outputs); };
@@ -356,7 +356,7 @@ nb::object Compiled::build(const Result& result, Frame& frame) const {
 }
 
 std::unique_ptr<Runner> Compiled::take_runner() {
-  if (idle_runner_ != nullptr && runner_bytes_ >= kLargeRunnerBytes) {
+  if (idle_runner_ != nullptr && device_bytes_ >= kLargeRunnerBytes) {
     std::erase(large_idlers(), this);
   }
   return std::move(idle_runner_);
@@ -365,7 +365,7 @@ std::unique_ptr<Runner> Compiled::take_runner() {
 void Compiled::keep_runner(std::unique_ptr<Runner> runner) {
   if (idle_runner_ != nullptr) return;
   idle_runner_ = std::move(runner);
-  if (runner_bytes_ < kLargeRunnerBytes) return;
+  if (device_bytes_ < kLargeRunnerBytes) return;
   large_idlers().push_back(this);
   trim_idle_runners(kMostIdleBytes, this);
 }
@@ -373,9 +373,9 @@ void Compiled::keep_runner(std::unique_ptr<Runner> runner) {
 void Compiled::trim_idle_runners(int64_t most_bytes, const Compiled* spared) {
   std::vector<Compiled*>& idlers = large_idlers();
   int64_t bytes = 0;
-  for (const Compiled* const idler : idlers) bytes += idler->runner_bytes_;
+  for (const Compiled* const idler : idlers) bytes += idler->device_bytes_;
   while (bytes > most_bytes && idlers.front() != spared) {
-    bytes -= idlers.front()->runner_bytes_;
+    bytes -= idlers.front()->device_bytes_;
     idlers.front()->take_runner();
   }
 }

@@ -59,7 +59,10 @@ class Compiled {
   int traverse(visitproc visit, void* arg) const;
 
   // Frees the memory of every large runner that is not running.
-  static void release_idle_runners() { trim_idle_runners(0, nullptr); }
+  static void release_idle_runners() {
+    trim_idle_runners(0, nullptr);
+    WorkingMemory::release_idle();
+  }
 
  private:
   // A leaf of the call, or else a Bunch that the function captured.
@@ -137,7 +140,7 @@ class Compiled {
   bool views_only_dense_ = false;
 
   std::unique_ptr<Runner> idle_runner_;
-  int64_t runner_bytes_ = 0;
+  int64_t device_bytes_ = 0;
 };
 
 }  // namespace mind::python

@@ -13,6 +13,7 @@
 #include "runtime/kernel_table.h"
 #include "runtime/options.h"
 #include "runtime/tiers.h"
+#include "runtime/working_memory.h"
 
 namespace mind {
 
@@ -79,7 +80,13 @@ class Executable {
 // The memory to run an executable in, for one thread at a time.
 class Runner {
  public:
-  explicit Runner(std::shared_ptr<const Executable> executable);
+  // Runners that wait in a cache share their working memory, and their runs may allocate it.
+  enum class Memory : uint8_t { kOwn, kShared };
+
+  explicit Runner(std::shared_ptr<const Executable> executable, Memory memory = Memory::kOwn);
+  Runner(Runner&&) = default;
+  Runner& operator=(Runner&&) = default;
+  ~Runner();
 
   const Executable& executable() const { return *executable_; }
 
@@ -102,9 +109,13 @@ class Runner {
 
  private:
   void adopt(const KernelTable& kernels);
+  WorkingMemory::Size memory_size() const;
+  void bind_memory(WorkingMemory::Size size);
   void bind_constants();
   void list_calls();
   List<const void*> with_canonical_bools(List<const void*> inputs);
+  void run_in_shared_memory(List<const void*> inputs, List<void*> outputs);
+  void run_in_bound_memory(List<const void*> inputs, List<void*> outputs);
   void run_on_host(size_t& step, List<const void*> inputs, List<void*> outputs);
   void run_observed(size_t& step);
   void run_on_device(List<const void*> inputs, List<void*> outputs);
@@ -133,8 +144,9 @@ class Runner {
   bool flushes_subnormals_;
   bool has_bool_inputs_ = false;
   bool is_in_final_tier_ = false;
+  bool borrows_memory_ = false;
   std::unique_ptr<DeviceRunner> device_;  // It takes the place of the memory here.
-  AlignedBytes scratch_;
+  std::byte* scratch_ = nullptr;
   std::vector<std::byte*> arguments_;
   std::vector<Binding> input_bindings_;
   std::vector<Binding> output_bindings_;
@@ -142,8 +154,9 @@ class Runner {
 
   std::shared_ptr<const Executable> executable_;
   const KernelTable* kernels_ = nullptr;
-  AlignedBytes arena_;
-  int64_t scratch_bytes_ = 0;
+  bool may_share_memory_;
+  std::shared_ptr<WorkingMemory> memory_;
+  std::byte* arena_ = nullptr;  // Where the arguments point.
   bool has_large_steps_ = false;
 
   // Each has room for a copy, which is touched only if the caller's bytes are not all 0 or 1.

@@ -15,6 +15,8 @@ namespace mind {
 namespace {
 
 constexpr size_t kMostListedSteps = 64;
+// A run in less memory may be short enough to notice a loan.
+constexpr int64_t kLeastSharedBytes = 64 << 10;
 // A step on fewer elements takes a few milliseconds at most, so many can run between two checks.
 constexpr int64_t kLargeStepElements = 1 << 17;
 constexpr int kSmallStepsBetweenChecks = 64;
@@ -129,11 +131,12 @@ void observe_run(const std::shared_ptr<const Executable>& executable, const Kern
 
 }  // namespace
 
-Runner::Runner(std::shared_ptr<const Executable> executable)
+Runner::Runner(std::shared_ptr<const Executable> executable, Memory memory)
     : input_count_(executable->input_types().size()),
       output_count_(executable->output_types().size()),
       flushes_subnormals_(executable->target().fast_math),
       executable_(std::move(executable)),
+      may_share_memory_(memory == Memory::kShared),
       has_large_steps_(has_large_step(executable_->graph())) {
   for (uint32_t i = 0; i < input_count_; ++i) {
     const TensorType& type = executable_->input_types()[i];
@@ -149,26 +152,35 @@ Runner::Runner(std::shared_ptr<const Executable> executable)
     return;
   }
   const plan::Plan& plan = executable_->plan();
-  arena_ = allocate_aligned(plan.arena_bytes);
   arguments_.resize(plan.arguments.size());
   for (uint32_t i = 0; i < arguments_.size(); ++i) {
     const auto [id, offset] = plan.arguments[i];
     const plan::Buffer& buffer = plan.buffers[id];
-    switch (buffer.kind) {
-      using enum plan::Buffer::Kind;
-      case kArena: arguments_[i] = arena_.get() + buffer.offset + offset; break;
-      case kConstant: break;
-      case kInput: input_bindings_.push_back({i, buffer.index, offset}); break;
-      case kOutput: output_bindings_.push_back({i, buffer.index, offset}); break;
-    }
+    if (buffer.kind == plan::Buffer::Kind::kInput)
+      input_bindings_.push_back({i, buffer.index, offset});
+    if (buffer.kind == plan::Buffer::Kind::kOutput)
+      output_bindings_.push_back({i, buffer.index, offset});
   }
   adopt(executable_->kernels());
 }
 
+Runner::~Runner() {
+  if (borrows_memory_ && memory_ != nullptr) memory_->forget(memory_size());
+}
+
+WorkingMemory::Size Runner::memory_size() const {
+  return {executable_->plan().arena_bytes, kernels_->scratch_bytes()};
+}
+
 void Runner::adopt(const KernelTable& kernels) {
-  if (kernels.scratch_bytes() > scratch_bytes_) {
-    scratch_ = allocate_aligned(kernels.scratch_bytes());
-    scratch_bytes_ = kernels.scratch_bytes();
+  const WorkingMemory::Size size{executable_->plan().arena_bytes, kernels.scratch_bytes()};
+  if (may_share_memory_ && !borrows_memory_ && size.total() >= kLeastSharedBytes) {
+    borrows_memory_ = true;
+    memory_ = nullptr;
+  }
+  if (!borrows_memory_) {
+    if (memory_ == nullptr) memory_ = std::make_shared<WorkingMemory>();
+    bind_memory(size);
   }
   if (kernels.thread_count() > 1) threads::reserve(kernels.thread_count());
   calls_.reserve(std::min(executable_->plan().steps.size(), kMostListedSteps));
@@ -176,6 +188,18 @@ void Runner::adopt(const KernelTable& kernels) {
   bind_constants();
   is_in_final_tier_ = kernels.tier() == executable_->final_tier();
   list_calls();
+}
+
+void Runner::bind_memory(WorkingMemory::Size size) {
+  memory_->reserve(size);
+  scratch_ = memory_->scratch();
+  if (std::exchange(arena_, memory_->arena()) == memory_->arena()) return;
+  const plan::Plan& plan = executable_->plan();
+  for (size_t i = 0; i < arguments_.size(); ++i) {
+    const auto [id, offset] = plan.arguments[i];
+    const plan::Buffer& buffer = plan.buffers[id];
+    if (buffer.kind == plan::Buffer::Kind::kArena) arguments_[i] = arena_ + buffer.offset + offset;
+  }
 }
 
 // Each tier holds the constants that its own kernels read.
@@ -216,19 +240,8 @@ void Runner::promote() {
   return checked_inputs_;
 }
 
-void Runner::run(List<const void*> inputs, List<void*> outputs) {
-  MIND_CHECK(inputs.size() == input_count_ && outputs.size() == output_count_);
-  if (has_bool_inputs_) [[unlikely]] {
-    inputs = with_canonical_bools(inputs);
-  }
-  if (device_ != nullptr) [[unlikely]] {
-    return run_on_device(inputs, outputs);
-  }
-  if (!is_in_final_tier_) {
-    if (const KernelTable& kernels = executable_->kernels_for_call(); &kernels != kernels_) {
-      adopt(kernels);
-    }
-  }
+[[gnu::always_inline]] inline void Runner::run_in_bound_memory(List<const void*> inputs,
+                                                               List<void*> outputs) {
   const auto bind = [&](const Binding& binding, const void* tensor) {
     std::byte* const address = static_cast<std::byte*>(const_cast<void*>(tensor)) + binding.offset;
     // Callers often pass the same buffers again, and a needless store would delay the first kernel.
@@ -245,7 +258,7 @@ void Runner::run(List<const void*> inputs, List<void*> outputs) {
     }
     // Made once: the compiler builds it in a vector register, where it would queue behind the
     // previous kernel's arithmetic.
-    cpu::KernelCall memory{nullptr, scratch_.get()};
+    cpu::KernelCall memory{nullptr, scratch_};
     for (const ListedKernel& call : calls_) {
       step = call.step;
       memory.arguments = arguments_.data() + call.first_argument;
@@ -257,11 +270,33 @@ void Runner::run(List<const void*> inputs, List<void*> outputs) {
   }
 }
 
+void Runner::run(List<const void*> inputs, List<void*> outputs) {
+  MIND_CHECK(inputs.size() == input_count_ && outputs.size() == output_count_);
+  if (has_bool_inputs_) [[unlikely]] {
+    inputs = with_canonical_bools(inputs);
+  }
+  if (device_ != nullptr) [[unlikely]] {
+    return run_on_device(inputs, outputs);
+  }
+  if (!is_in_final_tier_) {
+    if (const KernelTable& kernels = executable_->kernels_for_call(); &kernels != kernels_) {
+      adopt(kernels);
+    }
+  }
+  borrows_memory_ ? run_in_shared_memory(inputs, outputs) : run_in_bound_memory(inputs, outputs);
+}
+
+[[gnu::noinline]] void Runner::run_in_shared_memory(List<const void*> inputs, List<void*> outputs) {
+  const WorkingMemory::Loan loan(memory_);
+  bind_memory(memory_size());
+  run_in_bound_memory(inputs, outputs);
+}
+
 [[gnu::noinline]] void Runner::run_on_host(size_t& step, List<const void*> inputs,
                                            List<void*> outputs) {
   const auto run = [&] {
     if (observed_threads.load(std::memory_order_relaxed) != 0) return run_observed(step);
-    run_steps(step, Host<false>{arguments_.data(), scratch_.get()});
+    run_steps(step, Host<false>{arguments_.data(), scratch_});
   };
   if (!on_poll) return run();
   // An update in place, such as an optimiser's, is never left half done.
@@ -274,7 +309,7 @@ void Runner::run(List<const void*> inputs, List<void*> outputs) {
 
 [[gnu::noinline]] void Runner::run_observed(size_t& step) {
   observe_run(executable_, *kernels_, [&](RunObserver* observer) {
-    run_steps(step, Host<true>{arguments_.data(), scratch_.get(), observer});
+    run_steps(step, Host<true>{arguments_.data(), scratch_, observer});
   });
 }
 

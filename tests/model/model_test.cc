@@ -31,6 +31,31 @@ Model reopen(const std::string& bytes) {
   return Model::deserialize(*kept, kept);
 }
 
+TEST(Model, ThreadsShareFoldedWeightsAndWorkingMemory) {
+  const Model model = Model::from_text(R"(fn main(x: Tensor<f32, [n, 64]>) -> f32 {
+    let w = abs(sign(random_normal([64, 128], seed=1)));
+    max((x @ w) @ transpose(x @ w))
+  })");
+  const auto ones = [](int64_t rows) { return filled(rows * 64, 1).reshaped({rows, 64}); };
+  const auto weight_for = [&](int64_t rows) {
+    return model.specialize({ones(rows)})->executable->plan().constants.at(0).identity();
+  };
+  EXPECT_EQ(weight_for(2), weight_for(3));
+
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (int64_t rows = 100; rows < 200; rows += 5) {
+        Runner runner(model.specialize({ones(rows)})->executable, Runner::Memory::kShared);
+        for (int call = 0; call < 3; ++call) {
+          ASSERT_EQ(runner.run({ones(rows)})[0].at(0).as<int64_t>(), 64 * 64 * 128);
+          if (call == 1) WorkingMemory::release_idle();
+        }
+      }
+    });
+  }
+}
+
 TEST(Model, ManyShapesOnManyThreadsShareABoundedCache) {
   const Model model = Model::from_text(kOpenShapes);
   std::vector<std::jthread> threads(4);

@@ -7,9 +7,12 @@ from fault_tools import faults, python, unsanitized
 pytestmark = unsanitized
 
 # Each call has another shape than the last, and every cache keeps turning over.
-MEASURE = """
+MEASURE = '''
 import ctypes, gc, resource, sys
-model = mindc.compile("fn main(x: Tensor<f32, [a, b, c, d]>) { sum(relu(x * 2.0 + 1.0)) }")
+np.save("w.npy", np.eye(128, dtype="f4") / 2)
+model = mindc.compile("""fn main(x: Tensor<f32, [a, b, c, d]>) {
+    max((zeros([1, 128]) + sum(relu(x * 2.0 + 1.0))) @ (load("w.npy") * 2.0))
+}""")
 function = lambda x: flow.relu(x * 2 + 1).sum()
 ones = np.ones(1 << 16, np.float32)
 call = eval(sys.argv[1])
@@ -29,7 +32,7 @@ count = int(sys.argv[2])
 warm = min(count, 20_000)
 calls(0, warm)
 calls(warm, warm + count)
-"""
+'''
 
 
 @pytest.mark.parametrize(
@@ -37,9 +40,9 @@ calls(warm, warm + count)
     ["model", "flow.kernel(function)", "function", "mindc.NeuralNet(model).predict"],
     ids=["model", "kernel", "eager", "engine"],
 )
-def test_memory_is_flat(call):
+def test_memory_is_flat(call, tmp_path):
     count = 1_000_000 if FULL else 1500
-    printed = python(MEASURE, call, count, env=faults()).stdout
+    printed = python(MEASURE, call, count, env=faults(), cwd=tmp_path).stdout
     blocks, peak, later_blocks, later_peak = map(int, printed.split())
     # One block lost in each call would be found, even in the quick run.
     assert later_blocks - blocks < 1000
