@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "engines/samples.h"
-
 namespace mind::engines {
 namespace {
 

@@ -2,8 +2,7 @@
 
 #include <optional>
 
-#include "engines/turn.h"
-#include "model/model.h"
+#include "engines/samples.h"
 
 namespace mind::engines {
 

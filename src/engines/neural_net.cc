@@ -16,17 +16,16 @@ bool NeuralNet::is_one_sample(List<Tensor> arguments) const {
 }
 
 std::vector<NamedTensor> NeuralNet::predict_one(List<Tensor> arguments) {
-  const Turns::Turn turn(turns_, poll_);
-  if (!single_) single_.emplace(model_, List<Tensor>(), 0, poll_);
+  Spares<ExtremeEngine>::Loan single(singles_, model_, List<Tensor>(), 0, poll_);
   std::vector<NamedTensor> results;
   std::vector<const void*> inputs;
   std::vector<void*> outputs;
   for (const Tensor& argument : arguments) inputs.push_back(argument.data());
-  for (const auto& [name, buffer] : single_->outputs()) {
+  for (const auto& [name, buffer] : single->outputs()) {
     results.push_back({name, Tensor(buffer.type())});
     outputs.push_back(results.back().tensor.data());
   }
-  single_->run(inputs.data(), outputs.data());
+  single->run(inputs.data(), outputs.data());
   return results;
 }
 

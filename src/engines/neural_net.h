@@ -26,8 +26,7 @@ class NeuralNet {
   Poll poll_;
   std::atomic<Scores> scores_;
   std::atomic<bool> knows_scores_;
-  Turns turns_;
-  std::optional<ExtremeEngine> single_;
+  Spares<ExtremeEngine> singles_;
 };
 
 }  // namespace mind::engines

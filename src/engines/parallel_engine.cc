@@ -8,28 +8,32 @@
 namespace mind::engines {
 
 PreparedBatch::PreparedBatch(BatchPlan plan, int threads, Poll poll)
-    : plan_(std::move(plan)), poll_(std::move(poll)) {
-  const int64_t slices = plan_.slice_count + (plan_.rest ? 1 : 0);
-  workspaces_.resize(std::min<int64_t>(threads, slices));
-  for (Workspace& workspace : workspaces_) {
-    workspace.runner.emplace(plan_.slice).promote();
-    workspace.inputs.resize(plan_.input_steps.size());
-    workspace.outputs.resize(plan_.output_steps.size());
-  }
-  if (plan_.rest) rest_runner_.emplace(plan_.rest).promote();
-  threads::reserve(static_cast<int>(workspaces_.size()));
+    : plan_(std::move(plan)), poll_(std::move(poll)), threads_(threads) {
+  const Spares<Team>::Loan first(teams_, plan_, threads_);
 }
 
-void PreparedBatch::run_slice(int64_t slice, Workspace& workspace, List<Tensor> arguments,
-                              List<void*> outputs) {
+PreparedBatch::Team::Team(const BatchPlan& plan, int threads)
+    : workspaces(std::min<int64_t>(threads, plan.slice_count + (plan.rest ? 1 : 0))) {
+  for (Workspace& workspace : workspaces) {
+    workspace.runner.emplace(plan.slice, Runner::Memory::kShared).promote();
+    workspace.inputs.resize(plan.input_steps.size());
+    workspace.outputs.resize(plan.output_steps.size());
+  }
+  if (plan.rest) rest_runner.emplace(plan.rest, Runner::Memory::kShared).promote();
+  threads::reserve(static_cast<int>(workspaces.size()));
+}
+
+void PreparedBatch::Team::run_slice(const BatchPlan& plan, int64_t slice, int worker,
+                                    List<Tensor> arguments, List<void*> outputs) {
+  Workspace& workspace = workspaces[worker];
   for (size_t i = 0; i < arguments.size(); ++i) {
-    workspace.inputs[i] = arguments[i].data() + slice * plan_.input_steps[i];
+    workspace.inputs[i] = arguments[i].data() + slice * plan.input_steps[i];
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
-    workspace.outputs[i] = static_cast<std::byte*>(outputs[i]) + slice * plan_.output_steps[i];
+    workspace.outputs[i] = static_cast<std::byte*>(outputs[i]) + slice * plan.output_steps[i];
   }
   try {
-    Runner& runner = slice < plan_.slice_count ? *workspace.runner : *rest_runner_;
+    Runner& runner = slice < plan.slice_count ? *workspace.runner : *rest_runner;
     runner.run(workspace.inputs, workspace.outputs);
   } catch (const std::exception&) {
     if (workspace.failure && workspace.failed_slice < slice) return;
@@ -41,18 +45,18 @@ void PreparedBatch::run_slice(int64_t slice, Workspace& workspace, List<Tensor> 
 void PreparedBatch::run(List<Tensor> arguments, List<void*> outputs) {
   MIND_CHECK(arguments.size() == plan_.input_steps.size());
   MIND_CHECK(outputs.size() == plan_.output_steps.size());
-  const Turns::Turn turn(turns_, poll_);
-  for (Workspace& workspace : workspaces_) workspace.failure = nullptr;
+  Spares<Team>::Loan team(teams_, plan_, threads_);
+  for (Workspace& workspace : team->workspaces) workspace.failure = nullptr;
   const auto run_slices = [&] {
-    threads::parallel_for(static_cast<int>(workspaces_.size()),
+    threads::parallel_for(static_cast<int>(team->workspaces.size()),
                           plan_.slice_count + (plan_.rest ? 1 : 0), [&](int64_t slice, int worker) {
-                            run_slice(slice, workspaces_[worker], arguments, outputs);
+                            team->run_slice(plan_, slice, worker, arguments, outputs);
                           });
   };
   poll_ ? threads::run_interruptibly(poll_, run_slices) : run_slices();
   std::exception_ptr first;
   int64_t first_slice = INT64_MAX;
-  for (const Workspace& workspace : workspaces_) {
+  for (const Workspace& workspace : team->workspaces) {
     if (!workspace.failure || workspace.failed_slice > first_slice) continue;
     first = workspace.failure;
     first_slice = workspace.failed_slice;

@@ -3,11 +3,11 @@
 #include "base/fork.h"
 #include "engines/batch_plan.h"
 #include "engines/samples.h"
-#include "engines/turn.h"
+#include "engines/spares.h"
 
 namespace mind::engines {
 
-// A plan with the memory to run it in. Calls from several threads take turns.
+// A plan with the memory to run it in. Several threads may run it at once.
 class PreparedBatch {
  public:
   PreparedBatch(BatchPlan plan, int threads, Poll poll);
@@ -19,7 +19,8 @@ class PreparedBatch {
   void run(List<Tensor> arguments, List<void*> outputs);
 
  private:
-  // Two cache lines apart, because some CPUs fetch them in pairs.
+  // What one worker needs in one call. They are two cache lines apart, because some CPUs fetch
+  // lines in pairs.
   struct alignas(128) Workspace {
     std::optional<Runner> runner;
     std::vector<const void*> inputs;
@@ -27,14 +28,19 @@ class PreparedBatch {
     int64_t failed_slice = 0;
     std::exception_ptr failure;
   };
-
-  void run_slice(int64_t slice, Workspace& workspace, List<Tensor> arguments, List<void*> outputs);
+  // All that one call needs.
+  struct Team {
+    Team(const BatchPlan& plan, int threads);
+    void run_slice(const BatchPlan& plan, int64_t slice, int worker, List<Tensor> arguments,
+                   List<void*> outputs);
+    std::vector<Workspace> workspaces;
+    std::optional<Runner> rest_runner;
+  };
 
   BatchPlan plan_;
   Poll poll_;
-  Turns turns_;
-  std::vector<Workspace> workspaces_;
-  std::optional<Runner> rest_runner_;
+  int threads_;
+  Spares<Team> teams_;
 };
 
 // Large batches, as slices that each go through all the layers on one thread of the process's

@@ -2,11 +2,15 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <list>
 
 #include "model/model.h"
 
 namespace mind::engines {
+
+// An engine calls it now and then during a long call. It may throw to stop the call.
+using Poll = std::function<void()>;
 
 // A sample may leave out a leading axis of length 1, and its results then leave that out too.
 // Puts the axis back, and says whether any argument lacked it.

@@ -60,26 +60,24 @@ assert (np.asarray(calls[-1](-stack)) == -1).all()
 """)
 
 
-def test_ctrl_c_stops_a_caller_that_waits_for_its_turn():
+def test_a_caller_does_not_wait_for_another():
     run("""
 for call in mindc.NeuralNet(model).predict, mindc.ParallelInferenceEngine(model).infer_batch:
     threading.Thread(target=call, args=(endless,), daemon=True).start()
     time.sleep(0.1)
-    interrupt(lambda: call(brief))
+    assert call(brief).tolist() == brief.tolist()
 """)
 
 
-def test_a_handler_that_calls_the_interrupted_engine_is_refused():
-    stderr = run(
-        """
+def test_a_handler_may_call_the_interrupted_engine():
+    run("""
 net = mindc.NeuralNet(model)
-signal.signal(signal.SIGINT, lambda *_: net.predict(brief))
-press_ctrl_c()
-net.predict(endless)
-""",
-        status=1,
-    ).stderr
-    assert "in use by the call that this one has interrupted" in stderr
+def handle(*_):
+    assert net.predict(brief).tolist() == brief.tolist()
+    raise KeyboardInterrupt
+signal.signal(signal.SIGINT, handle)
+interrupt(lambda: net.predict(endless))
+""")
 
 
 @pytest.mark.parametrize("threads", [1, 2])
