@@ -4,10 +4,12 @@
 namespace mind {
 namespace {
 
-template <class Attrs>
+template <class Attrs, bool kPassesGradient = true>
 struct Unchanged : Attrs {
   TensorType type(const Typing& t) const { return t.operand(0); }
-  void gradient(const Adjoint& adjoint) const { adjoint.give(0, adjoint.g); }
+  void gradient(const Adjoint& adjoint) const {
+    if (kPassesGradient) adjoint.give(0, adjoint.g);
+  }
   Value batch(const BatchedNode& rows) const { return rows.emit(Attrs{}); }
   int row_axis(const RowsInOperand& rows) const { return rows.axis; }
 };
@@ -19,9 +21,7 @@ struct Definition<attrs::Identity> : Unchanged<attrs::Identity> {};
 template struct Rules<attrs::Identity>;
 
 template <>
-struct Definition<attrs::StopGradient> : Unchanged<attrs::StopGradient> {
-  void gradient(const Adjoint& /*adjoint*/) const {}
-};
+struct Definition<attrs::StopGradient> : Unchanged<attrs::StopGradient, false> {};
 template struct Rules<attrs::StopGradient>;
 
 template <>
