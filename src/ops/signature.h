@@ -48,9 +48,9 @@ enum class Yields : uint8_t {
 inline constexpr std::string_view kYieldsNames[] = {"tensor", "elements", "view", "total",
                                                     "indices"};
 
-// These are never defined. Reaching one while a row compiles makes its name the error.
-void signature_does_not_match_its_function();
-void signature_has_an_unknown_word();
+// These are not constexpr, so reaching one while a row compiles makes its name the error.
+inline void signature_does_not_match_its_function() {}
+inline void signature_has_an_unknown_word() {}
 
 // Removes the text up to the separator from `text`, and the separator too.
 constexpr std::string_view take_until(std::string_view& text, char separator) {
@@ -103,7 +103,7 @@ struct Signature {
   static constexpr size_t position_in(std::span<const std::string_view> words,
                                       std::string_view word) {
     const auto position = static_cast<size_t>(std::ranges::find(words, word) - words.begin());
-    if (std::is_constant_evaluated() && position == words.size()) signature_has_an_unknown_word();
+    if (position == words.size()) signature_has_an_unknown_word();
     return position;
   }
 
