@@ -24,10 +24,11 @@ Shapes = Sequence[tuple[int, ...]]
 def library() -> Any:
     wide = ["-mprefer-vector-width=512"] if "avx512f" in Path("/proc/cpuinfo").read_text() else []
     archives = ["-Wl,--start-group", *ROOT.glob("build/libmind_*.a"), "-Wl,--end-group"]
+    archives += ["-lz", "-l:libmbedcrypto.a", "-lm"]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "tiers.so"
         compiler = ["g++", "-std=c++20", "-shared", "-fPIC", *LOOP_FLAGS, *wide]
-        files = [f"-I{ROOT / 'src'}", ROOT / "bench/tiers.cc", *archives, "-lz", "-lm", "-o", path]
+        files = [f"-I{ROOT / 'src'}", ROOT / "bench/tiers.cc", *archives, "-o", path]
         subprocess.run([*compiler, *map(str, files)], check=True)
         loaded = ctypes.CDLL(str(path))
     loaded.compile_model.restype = ctypes.c_void_p
