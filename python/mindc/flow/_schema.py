@@ -29,6 +29,12 @@ class Schema:
     def starts_with_operand(self) -> bool:
         return self._parameters.split(",", 1)[0].endswith((": operand", ": float"))
 
+    @functools.cached_property
+    def has_only_operands(self) -> bool:
+        return all(
+            each.type in ("operand", "float") and not each.default for each in self.parameters
+        )
+
     def takes(self, kind: str) -> bool:
         return f": {kind}" in self._parameters
 

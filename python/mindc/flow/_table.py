@@ -25,7 +25,7 @@ from mindc.flow._operands import (
 )
 from mindc.flow._random import random_key
 from mindc.flow._schema import SCHEMAS, Parameter, Schema
-from mindc.flow._trace import Traced, emit_several
+from mindc.flow._trace import Traced, emit, emit_several
 from mindc.flow._traced_number import as_operand
 
 _WORDS = {"none": None, "true": True, "false": False}
@@ -125,6 +125,9 @@ def _in_one_dtype(values: list[Any], need_floats: bool) -> list[Traced]:
 
 
 def _stage(schema: Schema, /, *args: Any, **kwargs: Any) -> Any:
+    # Most ops in a trace are such calls, and need no binding.
+    if schema.has_only_operands and len(args) == len(schema.parameters) and not kwargs:
+        return emit(schema.name, *_in_one_dtype([*args], schema.takes("float")))
     pairs = list(zip(schema.parameters, _bound(schema, args, kwargs), strict=True))
     meeting = {
         position: value
