@@ -217,7 +217,7 @@ class Mutator {
       const std::string_view word = ops::take_until(rest, ' ');
       add(word.substr(0, word.find_first_of("|?")), word.ends_with('?'));
     }
-    if (builtin.parameters.empty()) {
+    if (builtin.parameters.empty() && builtin.op != nullptr) {
       const ops::Signature signature(builtin.op->signature);
       for (const ops::Parameter& each : signature.all()) add(each.name(), !each.fallback.empty());
     }
