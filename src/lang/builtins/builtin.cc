@@ -1,12 +1,14 @@
 #include "lang/builtins/builtin.h"
 
+#include <unordered_map>
+
 #include "lang/builtins/op_call.h"
 
 namespace mind::lang {
 namespace {
 
 constexpr std::string_view kWithPrecedence =
-    " Custom Tensor abs add all any arange argmax argmin argsort assert assert_eq astype atan "
+    "Custom Tensor abs add all any arange argmax argmin argsort assert assert_eq astype atan "
     "attention avgpool2d backward batch_norm broadcast_to cast ceil clamp clip clone compile_error "
     "concat concatenate contiguous conv2d cos cross_entropy cumsum detach div dot dropout dtype "
     "enumerate erf exp expand_dims expm1 eye fast_exp flatten flip floor floor_div fma full "
@@ -50,22 +52,49 @@ std::vector<Builtin> collect_builtins() {
   return all;
 }
 
-const std::vector<Builtin>& builtins() {
+struct Table {
+  Table() {
+    by_name.reserve(rows.size());
+    for (const Builtin& row : rows) by_name.try_emplace(row.name, &row);
+    for (std::string_view names = kWithPrecedence; !names.empty();) {
+      by_name.at(ops::take_until(names, ' ')).has_precedence = true;
+    }
+  }
+
+  struct Entry {
+    explicit Entry(const Builtin* builtin) : row(builtin) {}
+    const Builtin* row;
+    bool has_precedence = false;
+  };
+  const std::vector<Builtin> rows = collect_builtins();
+  std::unordered_map<std::string_view, Entry> by_name;
+};
+
+const Table& table() {
   // Never destroyed, since another thread may still be compiling as the process exits.
-  static const auto* const kAll = new std::vector(collect_builtins());
-  return *kAll;
+  static const auto* const kTable = new Table;
+  return *kTable;
+}
+
+const Table::Entry* find_entry(std::string_view name) {
+  const auto found = table().by_name.find(name);
+  return found == table().by_name.end() ? nullptr : &found->second;
 }
 
 }  // namespace
 
-const Builtin* find_builtin(std::string_view name) { return find_in(builtins(), name); }
+const Builtin* find_builtin(std::string_view name) {
+  const Table::Entry* entry = find_entry(name);
+  return entry != nullptr ? entry->row : nullptr;
+}
 
 void for_each_builtin(FunctionRef<void(const Builtin&)> visit) {
-  for (const Builtin& builtin : builtins()) visit(builtin);
+  for (const Builtin& builtin : table().rows) visit(builtin);
 }
 
 bool has_precedence(std::string_view builtin_name) {
-  return kWithPrecedence.find(cat(' ', builtin_name, ' ')) != std::string_view::npos;
+  const Table::Entry* entry = find_entry(builtin_name);
+  return entry != nullptr && entry->has_precedence;
 }
 
 }  // namespace mind::lang
