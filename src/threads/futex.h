@@ -6,18 +6,16 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cerrno>
 #include <ctime>
 
 #include "threads/interrupt.h"
 
 namespace mind::threads {
 
-// It may return early. False after a signal, or after one poll period if the waiter `polls`.
-inline bool wait_while(std::atomic<int>& word, int value, bool polls) {
+// It may return early, and does after a signal, or after one poll period if the waiter `polls`.
+inline void wait_while(std::atomic<int>& word, int value, bool polls) {
   const timespec period{.tv_nsec = std::chrono::nanoseconds(kPollPeriod).count()};
-  return syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, polls ? &period : nullptr) == 0 ||
-         errno == EAGAIN;
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, polls ? &period : nullptr);
 }
 
 inline void wake_one(std::atomic<int>& word) { syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1); }
