@@ -8,27 +8,38 @@ set_source_files_properties(src/cli/standalone.cc PROPERTIES
 # Every built executable carries this code, and it runs once.
 file(GLOB run_once CONFIGURE_DEPENDS
   src/cli/*.cc src/io/*.cc src/model/*.cc src/onnx/*.cc src/onnx/operators/*.cc src/profile/*.cc
-  src/verify/*.cc)
+  src/verify/*.cc src/cuda/*.cc src/mlir/*.cc)
+set(seldom_run base/symbols engines/batch_plan ir/extent_evaluator ir/measure ir/ports ir/printer
+  ir/replay ir/verifier lang/loader lang/module lang/report lang/stage/inputs lang/stage/state
+  lang/builtins/printed_line ops/einsum ops/images ops/recurrent ops/resize ops/selection
+  passes/block_attention passes/hidden_scores passes/score_blocks passes/score_branches plan/printer
+  runtime/executable_cache runtime/segments transforms/grad_control transforms/rows
+  transforms/vmap_control)
+list(TRANSFORM seldom_run REPLACE .+ src/\\0.cc)
+list(APPEND run_once ${seldom_run})
 # These run for each call, shape or element.
-set(hot recorder model signature node_view stager layout csv csv_rows csv_numbers number_text
+set(hot recorder signature node_view stager layout csv csv_rows csv_numbers number_text
   elements checksum json_text)
 list(JOIN hot | hot)
 list(FILTER run_once EXCLUDE REGEX "/(${hot})\\.cc$")
 set_property(SOURCE ${run_once} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 add_executable(mindc src/programs/mindc.cc)
-add_executable(mind_runner src/programs/runner.cc)
-add_executable(mind_cuda_runner src/programs/cuda_runner.cc)
-cmake_path(SET runner_build_folder NORMALIZE ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${runner_from_bin})
-set_target_properties(mind_runner PROPERTIES OUTPUT_NAME runner)
-# Executables for the CPU do not carry the CUDA back end.
-set_target_properties(mind_cuda_runner PROPERTIES OUTPUT_NAME runner-cuda)
-target_link_libraries(mind_cuda_runner PRIVATE mind_cuda)
 target_link_libraries(mindc PRIVATE mind_cuda)
-set(runners mind_runner mind_cuda_runner)
+cmake_path(SET runner_build_folder NORMALIZE ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${runner_from_bin})
+# An executable carries the CUDA back end and the front ends only if its model needs them.
+add_executable(mind_runner src/programs/runner.cc src/programs/no_front_ends.cc)
+add_executable(mind_runner-cuda src/programs/cuda_runner.cc src/programs/no_front_ends.cc)
+add_executable(mind_runner-source src/programs/runner.cc)
+add_executable(mind_runner-cuda-source src/programs/cuda_runner.cc)
+target_link_libraries(mind_runner-cuda PRIVATE mind_cuda)
+target_link_libraries(mind_runner-cuda-source PRIVATE mind_cuda)
+set(runners mind_runner mind_runner-cuda mind_runner-source mind_runner-cuda-source)
 foreach(runner IN LISTS runners)
   add_dependencies(mindc ${runner})
-  set_target_properties(${runner} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${runner_build_folder})
+  string(REPLACE mind_ "" name ${runner})
+  set_target_properties(${runner} PROPERTIES
+    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${runner_build_folder})
   target_link_options(${runner} PRIVATE $<$<CONFIG:Release,MinSizeRel>:-s>
     LINKER:-T,${PROJECT_SOURCE_DIR}/cmake/model_segment.ld)
 endforeach()

@@ -10,6 +10,44 @@
 namespace mind {
 inline namespace v1 {
 
+// A model's state and the calls that carry it on, for one thread at a time.
+class Session {
+ public:
+  explicit Session(const Model& model, int threads = 1)
+      : session_(detail::create<mind_session_free>(mind_session_create, model.handle(), threads)) {}
+
+  // Every extent from 1 to `most`, on this open axis or else on the last one.
+  void prepare(int64_t most, const char* axis = nullptr) {
+    detail::check(mind_session_prepare(handle(), axis, most));
+  }
+
+  Result run(const Views& inputs) { return detail::call(mind_session_run, handle(), inputs); }
+  // For a model with one output, into an array or a vector that has room for it. It gives the
+  // number of elements, and allocates nothing for a prepared block of up to four inputs.
+  template <class Output>
+  size_t run_into(const Views& inputs, Output&& to) {
+    const detail::Arguments given(inputs);
+    void* const target = std::data(to);
+    size_t bytes = std::size(to) * sizeof *std::data(to);
+    detail::check(mind_session_run_into(handle(), given.data(), given.size(), &target, &bytes, 1));
+    return bytes / sizeof *std::data(to);
+  }
+
+  void reset() noexcept { mind_session_reset(handle()); }
+  Result state() const {
+    return Result(detail::create<mind_result_free>(mind_session_state, handle()).release());
+  }
+  void set_state(const std::string& name, const View& value) {
+    const mind_tensor tensor = value.c_tensor();
+    detail::check(mind_session_set_state(handle(), name.c_str(), &tensor));
+  }
+
+  mind_session* handle() const noexcept { return session_.get(); }
+
+ private:
+  detail::Owner<mind_session, mind_session_free> session_;
+};
+
 // One sample at the lowest latency, for one thread at a time.
 class ExtremeEngine {
  public:

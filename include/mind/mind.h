@@ -80,6 +80,14 @@ MIND_API mind_status mind_model_compile_with_roots(const char* text, const char*
                                                    mind_model** model);
 // The same model under fast math, which gives up the same bits. It has to be freed too.
 MIND_API mind_status mind_model_with_fast_math(const mind_model* model, mind_model** fast);
+// Likewise, with one extent for the open axis of this name.
+MIND_API mind_status mind_model_with_extent(const mind_model* model, const char* axis,
+                                            int64_t extent, mind_model** fixed);
+// Likewise, an ONNX model with these inputs as its state. Output i gives input i its next value. A
+// `*` stands for the same text in both names.
+MIND_API mind_status mind_model_with_state(const mind_model* model, const char* const* inputs,
+                                           const char* const* outputs, size_t count,
+                                           mind_model** stateful);
 MIND_API void mind_model_free(mind_model* model);
 // With no data, and -1 for an open extent. NULL past the last.
 MIND_API const mind_tensor* mind_model_input(const mind_model* model, size_t index);
@@ -94,6 +102,32 @@ MIND_API const char* mind_result_error(const mind_result* result);
 // NULL past the last.
 MIND_API const mind_tensor* mind_result_output(const mind_result* result, size_t index);
 MIND_API void mind_result_free(mind_result* result);
+
+// A session: a model's state and the calls that carry it on, for one thread at a time.
+
+typedef struct mind_session mind_session;
+
+// `threads` 0 stands for MIND_THREADS, or else all the CPUs that the process may use.
+MIND_API mind_status mind_session_create(const mind_model* model, int threads,
+                                         mind_session** session);
+MIND_API void mind_session_free(mind_session* session);
+// Prepares every extent from 1 to `most` on an open axis, or on the last one if `axis` is NULL. The
+// other open extents are 1. With `threads` 1, `mind_session_run_into` then allocates nothing for
+// them.
+MIND_API mind_status mind_session_prepare(mind_session* session, const char* axis, int64_t most);
+MIND_API mind_status mind_session_run(mind_session* session, const mind_tensor* inputs,
+                                      size_t count, mind_result** result);
+// Into the caller's memory, which overlaps no input. Each of `output_bytes` gives the room at that
+// address, and receives the size of the output.
+MIND_API mind_status mind_session_run_into(mind_session* session, const mind_tensor* inputs,
+                                           size_t count, void* const* outputs, size_t* output_bytes,
+                                           size_t output_count);
+// Gives the state its initial values.
+MIND_API void mind_session_reset(mind_session* session);
+// A copy of each state, by name; and the way to put one back.
+MIND_API mind_status mind_session_state(const mind_session* session, mind_result** result);
+MIND_API mind_status mind_session_set_state(mind_session* session, const char* name,
+                                            const mind_tensor* value);
 
 // The extreme engine: fixed shapes and the lowest latency, for one thread at a time. With `threads`
 // 1, a run, infer or reset that succeeds allocates nothing, takes no lock and makes no system call,
@@ -113,7 +147,8 @@ MIND_API void* mind_extreme_input_buffer(mind_extreme* engine, size_t index);
 // From now on, each call that succeeds copies that output to the buffer of that input.
 MIND_API mind_status mind_extreme_carry(mind_extreme* engine, const char* input,
                                         const char* output);
-// Gives the carried inputs what they held when they were first carried.
+// Gives the carried inputs what they held when they were first carried, and the state that the
+// model declares its initial values.
 MIND_API void mind_extreme_reset(mind_extreme* engine);
 // One address for each input and output. NULL, as an address or as a whole list, stands for the
 // engine's own buffer. An output may overlap an input.

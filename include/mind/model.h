@@ -179,6 +179,23 @@ class Model {
     return Model(detail::create<mind_model_free>(mind_model_with_fast_math, handle()));
   }
 
+  // With one extent for the open axis of this name.
+  Model with_extent(const std::string& axis, int64_t extent) const {
+    return Model(
+        detail::create<mind_model_free>(mind_model_with_extent, handle(), axis.c_str(), extent));
+  }
+  // An ONNX model with some inputs as its state, each beside the output that updates it.
+  Model with_state(const std::vector<std::pair<std::string, std::string>>& pairs) const {
+    std::vector<const char*> from;
+    std::vector<const char*> to;
+    for (const auto& [input, output] : pairs) {
+      from.push_back(input.c_str());
+      to.push_back(output.c_str());
+    }
+    return Model(detail::create<mind_model_free>(mind_model_with_state, handle(), from.data(),
+                                                 to.data(), pairs.size()));
+  }
+
   // With no data, and -1 for an open extent.
   std::vector<View> inputs() const {
     std::vector<View> views;

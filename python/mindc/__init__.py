@@ -4,7 +4,7 @@ from mindc import _core, flow, nn
 from mindc._actors import ActorStatistics, InferenceActorSystem
 from mindc._engines import Classification, ExtremeEngine, NeuralNet, ParallelInferenceEngine
 from mindc._errors import CompileError, Error, MailboxFullError, ShutdownError, TracingError
-from mindc._model import Input, Model, compile, load
+from mindc._model import Input, Model, Session, compile, load
 from mindc._profile import BenchmarkResult, MemoryProfiler, Profiler, benchmark
 
 __version__: str = _core.version
@@ -24,6 +24,7 @@ __all__ = [
     "NeuralNet",
     "ParallelInferenceEngine",
     "Profiler",
+    "Session",
     "ShutdownError",
     "TracingError",
     "benchmark",

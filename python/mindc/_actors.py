@@ -12,7 +12,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from mindc import _core
-from mindc._engines import ModelSource, arrays_for, open_model, thread_count
+from mindc._engines import ModelSource, open_model
+from mindc._model import arrays_for, thread_count
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

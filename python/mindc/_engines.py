@@ -4,13 +4,10 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from mindc import _core
-from mindc._model import Model, _convert, load
+from mindc._model import Model, _convert, arrays_for, load, thread_count
 from mindc.flow._array import Bunch
 from mindc.flow._kernel import Kernel
-from mindc.flow._options import check_thread_count
 
 ModelSource = Model | Kernel | str | os.PathLike[str]
 
@@ -29,22 +26,7 @@ def open_model(source: ModelSource, example: Any) -> Model:
         return load(source)
     if example is None:
         raise TypeError("an engine needs example= to know the shapes of a kernel's arguments")
-    return Model(source._export(_as_arguments(example), {}), source.options)
-
-
-def arrays_for(model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Bunch]:
-    """One array for each input, from arguments as the model's own call takes them."""
-    is_plain = len(args) == len(model.inputs) and not kwargs
-    if not is_plain or not all(isinstance(value, np.ndarray | Bunch) for value in args):
-        args = model._match(args, kwargs)
-    return [_convert(spec, value) for spec, value in zip(model.inputs, args, strict=True)]
-
-
-def thread_count(model: Model, asked: int | None) -> int:
-    if asked is None:
-        return model.options.num_threads or _core.get_num_threads()
-    check_thread_count(asked)
-    return asked
+    return source.export(*_as_arguments(example))
 
 
 class ExtremeEngine(_core.Extreme):

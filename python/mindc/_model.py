@@ -5,7 +5,7 @@ import functools
 import operator
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -17,12 +17,13 @@ from mindc.flow import _tree
 from mindc.flow._array import Array, Bunch, to_bunch
 from mindc.flow._dtypes import DType, integer_range, is_float
 from mindc.flow._operands import beside, tensor
-from mindc.flow._options import OptionArguments, Options
+from mindc.flow._options import OptionArguments, Options, check_thread_count
 from mindc.flow._staged import Kind, Template
 from mindc.flow._trace import Traced, current_trace, is_tracing
 from mindc.flow._traced_number import TracedNumber
 
-Shapes = Mapping[str, Sequence[int]]
+# For an input, each axis's extent, name or None. For the name of an axis, its extent.
+Shapes = Mapping[str, Sequence[int | str | None] | int]
 PathLike = str | os.PathLike[str]
 
 _MOST_VARIANTS = 8  # Of a model, each for one set of optional inputs.
@@ -43,7 +44,8 @@ class _Request(NamedTuple):
 
     options: Options
     entry: str
-    shapes: dict[str, Sequence[int]]
+    shapes: dict[str, Sequence[int | str | None]]
+    state: dict[str, str]
     roots: list[str]
 
 
@@ -67,6 +69,10 @@ class Model(_core.Function):
         self.options = options
         self.inputs = tuple(Input(*fields) for fields in model.inputs())
         self.optional_inputs = tuple(Input(*fields) for fields in model.optional_inputs())
+        self.states = tuple(Input(*fields) for fields in model.states())
+        # Then each call goes through the model's own cache.
+        self._depends_on_data = any(spec.decides_shapes for spec in self.inputs)
+        self._on_threads = functools.lru_cache(1)(lambda _: model.with_options(options))
         self._names = [spec.name for spec in self.inputs]
         self._optional_names = {spec.name for spec in self.optional_inputs}
         self._with_inputs = functools.lru_cache(_MOST_VARIANTS)(
@@ -93,14 +99,30 @@ class Model(_core.Function):
         level = None if mlir_opt is None else operator.index(mlir_opt)
         self._model.build(os.fsdecode(path), RUNNER, level)
 
+    def session(
+        self, *, max_block: int | None = None, axis: str = "", num_threads: int | None = None
+    ) -> "Session":
+        """A caller's own copy of the model's state, which each of its calls carries on.
+
+        max_block: prepares calls with up to this extent on the open axis named `axis`, which by
+            default is the last, and with 1 on the other open axes.
+        """
+        most = None if max_block is None else operator.index(max_block)
+        return Session(
+            self, _core.Session(self._model, thread_count(self, num_threads), most, axis)
+        )
+
+    def _running(self) -> _core.Model:
+        return self._on_threads(_core.get_num_threads())
+
     def _compile(self, /, *args: Any, **kwargs: Any) -> _core.Compiled | None:
-        if any(spec.decides_shapes for spec in self.inputs) or self._optional_in(args, kwargs):
+        if self._depends_on_data or self._optional_in(args, kwargs):
             return None
         leaves, structure = _tree.flatten((args, kwargs), _tree.is_number_list)
         slots = self._match(*_tree.unflatten(structure, map(_Slot, range(len(leaves)))))
         if not all(isinstance(slot, _Slot) for slot in slots):
             return None
-        types: list[object] = []
+        arrays = []
         guards = []
         for spec, (position,) in zip(self.inputs, slots, strict=True):
             leaf = leaves[position]
@@ -108,8 +130,17 @@ class Model(_core.Function):
                 leaf = _convert(spec, leaf)
                 if not is_float(spec.dtype):
                     guards.append((position, *integer_range(spec.dtype)))
-            types.append((to_bunch(leaf).dtype, leaf.shape))
-        return self._bind(types, [slot.position for slot in slots], guards)
+            arrays.append(to_bunch(leaf))
+        executable, names = self._running().specialize(arrays)
+        if executable.depends_on_data:
+            self._depends_on_data = True
+            return None
+        outputs: list[Template] = [(Kind.OUTPUT, index, ()) for index in range(len(names))]
+        result: Template = (Kind.TUPLE if outputs else Kind.CONSTANT, None, outputs)
+        sources = [slot.position for slot in slots]
+        return _core.Compiled(
+            executable, sources, (), guards, outputs[0] if len(outputs) == 1 else result, None
+        )
 
     def _call_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
         if given := self._optional_in(args, kwargs):
@@ -118,13 +149,7 @@ class Model(_core.Function):
         if is_tracing():
             return self._stage([_staged(spec, value) for spec, value in values])
         arrays = [_convert(spec, value) for spec, value in values]
-        if not any(spec.decides_shapes for spec in self.inputs):
-            return self(*arrays)
-        types = [
-            array if spec.decides_shapes else (array.dtype, array.shape)
-            for spec, array in zip(self.inputs, arrays, strict=True)
-        ]
-        return self._bind(types, range(len(arrays)), [])(*arrays)
+        return self._running().run(arrays) if self._depends_on_data else self(*arrays)
 
     def _optional_in(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
         """The optional inputs that a call names."""
@@ -133,19 +158,13 @@ class Model(_core.Function):
         whole = args[0] if len(args) == 1 and isinstance(args[0], Mapping) else ()
         return sorted(self._optional_names.intersection([*whole, *kwargs]))
 
-    def _bind(
-        self, types: Sequence[object], sources: Sequence[int], guards: list[tuple[int, int, int]]
-    ) -> _core.Compiled:
-        executable, names = self._model.specialize(self.options, types)
-        outputs: list[Template] = [(Kind.OUTPUT, index, ()) for index in range(len(names))]
-        result: Template = (Kind.TUPLE if outputs else Kind.CONSTANT, None, outputs)
-        return _core.Compiled(
-            executable, sources, (), guards, outputs[0] if len(outputs) == 1 else result, None
-        )
-
     def _stage(self, values: list[Traced]) -> Any:
         trace = current_trace()
-        results = trace.wrap(self._model.stage(trace.here(), trace.nodes(values)))
+        nodes = self._model.stage(trace.here(), trace.nodes(values), False)
+        if nodes is None:
+            trace.reveal_arguments()
+            nodes = self._model.stage(trace.here(), trace.nodes(values), True)
+        results = trace.wrap(nodes or ())
         return results[0] if len(results) == 1 else tuple(results) or None
 
     def _match(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
@@ -195,6 +214,45 @@ class Model(_core.Function):
         return InputError(f"{what}; the model's inputs are: {', '.join(self._names) or 'none'}")
 
 
+class Session:
+    """Calls a model as the model itself is called, and keeps its state. It is for one thread."""
+
+    def __init__(self, model: Model, session: _core.Session) -> None:
+        self.model = model
+        self._session = session
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._session.run(arrays_for(self.model, args, kwargs))
+
+    def reset(self) -> None:
+        """Gives the state its first values again."""
+        self._session.reset()
+
+    def state_dict(self) -> dict[str, Bunch]:
+        """A copy of the state."""
+        return self._session.state()
+
+    def load_state_dict(self, values: Mapping[str, Any]) -> None:
+        """Replaces the states that it names."""
+        for name, value in values.items():
+            self._session.set_state(name, to_bunch(value))
+
+
+def arrays_for(model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Bunch]:
+    """One array for each input, from arguments as the model's own call takes them."""
+    is_plain = len(args) == len(model.inputs) and not kwargs
+    if not is_plain or not all(isinstance(value, np.ndarray | Bunch) for value in args):
+        args = model._match(args, kwargs)
+    return [_convert(spec, value) for spec, value in zip(model.inputs, args, strict=True)]
+
+
+def thread_count(model: Model, asked: int | None) -> int:
+    if asked is None:
+        return model.options.num_threads or _core.get_num_threads()
+    check_thread_count(asked)
+    return asked
+
+
 def _unpickle(stored: bytes, options: Options) -> Model:
     model = _core.Model.deserialize(stored, options)
     if model.has_older_numerics():
@@ -240,12 +298,14 @@ def _staged(spec: Input, value: Any) -> Traced:
 def _request(
     func: str | None,
     shapes: Shapes | None,
+    state: Mapping[str, str] | None,
     root: PathLike | Sequence[PathLike],
     options: OptionArguments,
 ) -> _Request:
     roots = [root] if isinstance(root, str | os.PathLike) else root
     folders = [os.fsdecode(folder) for folder in roots]
-    return _Request(Options(**options), func or "", dict(shapes or {}), folders)
+    listed = {name: x if isinstance(x, Iterable) else [x] for name, x in (shapes or {}).items()}
+    return _Request(Options(**options), func or "", listed, dict(state or {}), folders)
 
 
 def _opened(opener: Any, source: str | bytes, request: _Request) -> Model:
@@ -263,15 +323,17 @@ def load(
     *,
     func: str | None = None,
     shapes: Shapes | None = None,
+    state: Mapping[str, str] | None = None,
     root: PathLike | Sequence[PathLike] = (),
     **options: Unpack[OptionArguments],
 ) -> Model:
     """Reads a .mind or ONNX file, or the bytes of an ONNX model.
 
-    `func` names the entry function, and `shapes` fixes inputs. A program may load and import from
-    its own folder, the working folder, and the folder or folders in `root`.
+    `func` names the entry function, and `shapes` fixes or names the inputs' axes. `state` maps
+    inputs of an ONNX model to the outputs that give their next values, with `*` for any text. A
+    program may load and import from its own folder, the working folder, and those in `root`.
     """
-    request = _request(func, shapes, root, options)
+    request = _request(func, shapes, state, root, options)
     if isinstance(path, bytearray | memoryview) or (
         isinstance(path, bytes) and (path.startswith(_ONNX_FIRST_BYTE) or b"\0" in path)
     ):
@@ -290,4 +352,4 @@ def compile(
     """Like `load`, for the text of a .mind program."""
     if not isinstance(source, str):
         raise TypeError(f"compile takes the text of a program, not a {type(source).__name__}")
-    return _opened(_core.Model.from_text, source, _request(func, shapes, root, options))
+    return _opened(_core.Model.from_text, source, _request(func, shapes, None, root, options))

@@ -59,7 +59,7 @@ bool read_ndarray(PyObject* object, ArrayView& view) {
   view.writable = PyArray_ISWRITEABLE(array);
   view.dense = PyArray_IS_C_CONTIGUOUS(array);
   while (!view.layout.shape.empty()) view.layout.shape.pop_back();
-  view.layout.shape.append({PyArray_DIMS(array), static_cast<size_t>(rank)});
+  view.layout.shape.append(std::span<const int64_t>(PyArray_DIMS(array), rank));
   if (view.dense) return true;
   view.layout.strides = view.layout.shape;
   for (int axis = 0; axis < rank; ++axis) {
@@ -85,12 +85,11 @@ nb::object new_bunch(const TensorType& type) {
   ArrayView& view = object_of(bunch).view;
   view.dtype = type.dtype;
   view.writable = view.dense = true;
-  view.layout.shape.append(type.shape);
-  view.layout.strides.append(type.shape);
+  for (const Dim extent : type.shape) view.layout.shape.push_back(extent.word());
+  view.layout.strides.append(view.layout.shape);
   int64_t count = 1;
-  for (int axis = type.shape.size(); axis-- > 0; count *= type.shape[axis]) {
+  for (int axis = type.shape.size(); axis-- > 0; count *= view.layout.shape[axis])
     view.layout.strides[axis] = count;
-  }
   view.data = pool::take(count * size_of(type.dtype));
   return bunch;
 }
@@ -141,6 +140,23 @@ Tensor borrow_tensor(nb::handle array) {
     owner.dec_ref();
   };
   return {view.type(), std::shared_ptr<std::byte>(view.data, release)};
+}
+
+std::vector<Tensor> borrow_tensors(nb::handle arrays) {
+  std::vector<Tensor> tensors;
+  for (const nb::handle array : arrays) tensors.push_back(borrow_tensor(array));
+  return tensors;
+}
+
+nb::object as_results(const nb::list& arrays) {
+  if (arrays.size() == 1) return arrays[0];
+  return arrays.empty() ? nb::none() : nb::object(nb::tuple(arrays));
+}
+
+nb::object as_results(List<NamedTensor> tensors) {
+  nb::list arrays;
+  for (const NamedTensor& named : tensors) arrays.append(from_tensor(named.tensor));
+  return as_results(arrays);
 }
 
 Tensor copy_to_tensor(nb::handle array) {

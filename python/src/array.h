@@ -62,9 +62,14 @@ void copy_elements(const ArrayView& from, const ArrayView& to);
 
 // Shares a dense array's elements, and copies any other's. Any thread may drop the tensor.
 Tensor borrow_tensor(nb::handle array);
+std::vector<Tensor> borrow_tensors(nb::handle arrays);
 Tensor copy_to_tensor(nb::handle array);
 // Shares the elements.
 nb::object from_tensor(const Tensor& tensor);
+
+// As a model's call gives them: one array, a tuple of several, or None.
+nb::object as_results(const nb::list& arrays);
+nb::object as_results(List<NamedTensor> tensors);
 
 // The view that integers, slices, None and an ellipsis select. Empty if the key holds anything
 // else. `is_element` is set if the key is one integer for each axis.

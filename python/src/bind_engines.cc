@@ -4,24 +4,13 @@
 #include "bindings.h"
 #include "engines/actor_system.h"
 #include "engines/neural_net.h"
+#include "engines/session.h"
 #include "threads/affinity.h"
 
 namespace mind::python {
 namespace {
 
 using namespace engines;
-
-std::vector<Tensor> borrow_all(nb::handle arrays) {
-  std::vector<Tensor> tensors;
-  for (const nb::handle array : arrays) tensors.push_back(borrow_tensor(array));
-  return tensors;
-}
-
-// As a model's call gives them: one array, a tuple of several, or None.
-nb::object as_results(const nb::list& arrays) {
-  if (arrays.size() == 1) return arrays[0];
-  return arrays.empty() ? nb::none() : nb::object(nb::tuple(arrays));
-}
 
 std::shared_ptr<PreparedBatch> prepare(ParallelInferenceEngine& engine, List<Tensor> arguments) {
   std::shared_ptr<PreparedBatch> batch;
@@ -30,8 +19,13 @@ std::shared_ptr<PreparedBatch> prepare(ParallelInferenceEngine& engine, List<Ten
 }
 
 nb::object infer_batch(ParallelInferenceEngine& engine, nb::handle arrays) {
-  const std::vector<Tensor> arguments = borrow_all(arrays);
+  const std::vector<Tensor> arguments = borrow_tensors(arrays);
   const std::shared_ptr<PreparedBatch> batch = prepare(engine, arguments);
+  if (batch->plan().depends_on_data()) {
+    std::vector<NamedTensor> outputs;
+    without_gil([&] { outputs = engine.infer_batch(arguments); });
+    return as_results(outputs);
+  }
   nb::list results;
   std::vector<void*> outputs;
   for (const TensorType& type : batch->plan().output_types) {
@@ -44,13 +38,53 @@ nb::object infer_batch(ParallelInferenceEngine& engine, nb::handle arrays) {
 }
 
 nb::object predict(NeuralNet& net, nb::handle arrays, bool classifies) {
-  const std::vector<Tensor> arguments = borrow_all(arrays);
+  const std::vector<Tensor> arguments = borrow_tensors(arrays);
   std::vector<NamedTensor> outputs;
   without_gil([&] { outputs = classifies ? net.classify(arguments) : net.predict(arguments); });
-  nb::list results;
-  for (const NamedTensor& output : outputs) results.append(from_tensor(output.tensor));
-  return as_results(results);
+  return as_results(outputs);
 }
+
+class SessionHandle {
+ public:
+  SessionHandle(const Model& model, int threads, nb::handle most, nb::handle axis)
+      : session_(model, threads, run_signal_handlers) {
+    session_.on_print = print_in_python;
+    if (most.is_none()) return;
+    const auto count = nb::cast<int64_t>(most);
+    const std::string name = to_text(axis);
+    without_gil([&] { session_.prepare_blocks(count, name); });
+  }
+
+  nb::object run(nb::handle arrays) {
+    const Turn turn(busy_, "session");
+    const std::vector<Tensor> arguments = borrow_tensors(arrays);
+    std::vector<NamedTensor> outputs;
+    without_gil([&] { outputs = session_.run(arguments); });
+    return as_results(outputs);
+  }
+
+  void reset() {
+    const Turn turn(busy_, "session");
+    session_.reset();
+  }
+
+  nb::dict state() {
+    const Turn turn(busy_, "session");
+    nb::dict values;
+    for (const auto& [name, tensor] : session_.state())
+      values[from_text(name)] = from_tensor(tensor);
+    return values;
+  }
+
+  void set_state(nb::handle name, nb::handle array) {
+    const Turn turn(busy_, "session");
+    session_.set_state(to_text(name), borrow_tensor(array));
+  }
+
+ private:
+  Session session_;
+  bool busy_ = false;
+};
 
 nb::object to_exception(const Error& error) {
   try {
@@ -86,7 +120,7 @@ class Actors {
   // Only the last try of a request counts as a rejection.
   bool submit(int64_t ticket, nb::handle arrays, double timeout, bool is_last_try) {
     Request request = InferenceActorSystem::make_request(
-        borrow_all(arrays), [&tray = *tray_, ticket](Answer& answer) {
+        borrow_tensors(arrays), [&tray = *tray_, ticket](Answer& answer) {
           std::unique_lock lock(tray.mutex);
           tray.changed.wait(lock, [&] { return tray.answers.size() < kMostAnswers; });
           tray.answers.emplace_back(ticket, std::move(answer));
@@ -166,7 +200,7 @@ void bind_engines(nb::module_& module) {
       .def_prop_ro("thread_count", &ParallelInferenceEngine::thread_count)
       .def("infer_batch", infer_batch)
       .def("explain", [](ParallelInferenceEngine& engine, nb::handle arrays) {
-        return from_text(prepare(engine, borrow_all(arrays))->plan().explanation);
+        return from_text(prepare(engine, borrow_tensors(arrays))->plan().explanation);
       });
   nb::class_<NeuralNet>(module, "Net")
       .def("__init__",
@@ -174,6 +208,13 @@ void bind_engines(nb::module_& module) {
              new (self) NeuralNet(model, threads, static_cast<Scores>(scores), run_signal_handlers);
            })
       .def("predict", predict);
+  nb::class_<SessionHandle>(module, "Session")
+      .def(nb::init<const Model&, int, nb::handle, nb::handle>(), nb::arg(), nb::arg(),
+           nb::arg().none(), nb::arg())
+      .def("run", &SessionHandle::run)
+      .def("reset", &SessionHandle::reset)
+      .def("state", &SessionHandle::state)
+      .def("set_state", &SessionHandle::set_state);
   nb::class_<Actors>(module, "Actors")
       .def(nb::init<const Model&, int64_t, int64_t, int64_t, double>())
       .def_prop_ro("worker_count", &Actors::worker_count)

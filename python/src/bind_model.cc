@@ -1,3 +1,4 @@
+#include <map>
 #include "base/version.h"
 #include "bindings.h"
 #include "cli/shared_library.h"
@@ -6,8 +7,11 @@
 #include "io/safetensors.h"
 #include "io/tensor_file.h"
 #include "ir/evaluate.h"
+#include "ir/measure.h"
+#include "ir/replay.h"
 #include "mlir/prebuild.h"
 #include "model/model.h"
+#include "model/signature.h"
 #include "staging.h"
 
 namespace mind::python {
@@ -32,13 +36,29 @@ CompileOptions options_for(const Model& model, nb::handle options) {
   return result;
 }
 
+// Each is a number, a name or None.
+std::vector<Dimension> to_dimensions(nb::handle shape) {
+  std::vector<Dimension> dimensions;
+  for (const nb::handle item : shape) {
+    Dimension& dimension = dimensions.emplace_back();
+    if (nb::isinstance<nb::str>(item)) {
+      dimension.symbol = to_text(item);
+    } else if (!item.is_none()) {
+      dimension.extent = element_count({to_extent(item)});
+    }
+  }
+  return dimensions;
+}
+
 // `request` is a `_Request`.
 ModelOptions to_model_options(nb::handle request) {
   ModelOptions result{to_options(request.attr("options")), to_text(request.attr("entry"))};
   result.compile.check_divisions = true;
   for (const auto [name, shape] : nb::dict(request.attr("shapes"))) {
-    result.shapes.emplace_back(to_text(name), to_dims(shape));
+    result.shapes.emplace_back(to_text(name), to_dimensions(shape));
   }
+  for (const auto [input, output] : nb::dict(request.attr("state")))
+    result.state.emplace_back(to_text(input), to_text(output));
   result.roots = to_names(request.attr("roots"));
   return result;
 }
@@ -95,33 +115,67 @@ nb::list describe_inputs(const std::vector<InputSpec>& specs) {
   return inputs;
 }
 
-// Each argument is an array, or a pair of dtype and shape where the elements do not matter.
-nb::tuple specialize(const Model& model, nb::handle options, nb::handle arguments) {
-  std::vector<Tensor> tensors;
-  for (const nb::handle argument : arguments) {
-    tensors.push_back(
-        PyTuple_Check(argument.ptr())
-            ? Tensor({to_dtype(nb::object(argument[0])), to_dims(nb::object(argument[1]))}, nullptr)
-            : copy_to_tensor(argument));
-  }
-  const CompileOptions wanted = options_for(model, options);
-  const Model used = wanted.threads == model.options().threads ? model : model.with_options(wanted);
+nb::tuple specialize(const Model& model, nb::handle arrays) {
+  const std::vector<Tensor> arguments = borrow_tensors(arrays);
   std::shared_ptr<const Specialization> result;
-  without_gil([&] { result = used.specialize(tensors); });
+  without_gil([&] { result = model.specialize(arguments); });
   return nb::make_tuple(ExecutableHandle{result->executable}, from_names(result->output_names));
 }
 
-nb::object stage(const Model& model, Builder& builder, nb::handle nodes) {
+nb::object run(const Model& model, nb::handle arrays) {
+  const std::vector<Tensor> arguments = borrow_tensors(arrays);
+  std::vector<NamedTensor> outputs;
+  without_gil([&] { outputs = model.run(arguments, {print_in_python, run_signal_handlers}); });
+  return as_results(outputs);
+}
+
+// The model is staged on symbols of its own, since it may add some. Without `has_data`, it gives
+// None if some of its shapes depend on data.
+nb::object stage(const Model& model, Builder& builder, nb::handle nodes, bool has_data) {
   const Values arguments = to_values(builder, nodes);
+  const auto symbols = std::make_shared<Symbols>();
+  std::map<int64_t, Dim> own_extents;
   std::vector<Tensor> tensors;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    std::optional<Tensor> known;
-    if (i < model.inputs().size() && model.inputs()[i].decides_shapes) {
-      known = try_evaluate(arguments[i], evaluate_constants);
+  for (const Value argument : arguments) {
+    TensorType type = argument.type();
+    for (Dim& extent : type.shape) {
+      if (is_pinned(extent)) {
+        extent = low_bound(extent);
+        continue;
+      }
+      const auto [own, is_new] = own_extents.try_emplace(extent.word());
+      if (is_new)
+        own->second = symbols->add_symbol(cat(extent), knowledge_of(extent), hint_of(extent),
+                                          std::max<int64_t>(low_bound(extent), 0));
+      extent = own->second;
     }
-    tensors.push_back(known.value_or(Tensor(arguments[i].type(), nullptr)));
+    const bool decides =
+        tensors.size() < model.inputs().size() && model.inputs()[tensors.size()].decides_shapes;
+    const std::optional<Tensor> known = decides    ? try_evaluate(argument, evaluate_constants)
+                                        : has_data ? present_value(argument)
+                                                   : std::nullopt;
+    tensors.emplace_back(type, known ? known->storage() : nullptr);
   }
-  return from_values(builder.inline_graph(*model.stage(tensors).graph, arguments));
+  GraphPtr graph;
+  try {
+    graph = model.stage(tensors).graph;
+  } catch (const Error& error) {
+    if (has_data || error.code != Code::kNotConstant) throw;
+  }
+  if (graph == nullptr || (graph->has_measures() && !has_data)) return nb::none();
+  return from_values(replay(builder, *graph, arguments));
+}
+
+// `states` has the name and the first value of each of the graph's last parameters.
+Model from_graph(const GraphHandle& graph, nb::handle inputs, nb::handle outputs,
+                 nb::handle options, const nb::dict& states) {
+  std::vector<StateSpec> specs;
+  for (const auto [name, array] : states) {
+    const Tensor initial = copy_to_tensor(array);
+    specs.push_back({input_of_type(to_text(name), initial.type()), Constant(initial)});
+  }
+  return Model::from_program({graph.graph, to_names(outputs)}, to_names(inputs),
+                             to_options(options), specs);
 }
 
 void build(const Model& model, nb::handle path, nb::handle runner, nb::handle mlir_opt) {
@@ -211,12 +265,7 @@ void bind_model(nb::module_& module) {
                   [](nb::handle text, nb::handle request) {
                     return Model::from_text(to_text(text), to_model_options(request));
                   })
-      .def_static(
-          "from_graph",
-          [](const GraphHandle& graph, nb::handle inputs, nb::handle outputs, nb::handle options) {
-            return Model::from_program({graph.graph, to_names(outputs)}, to_names(inputs),
-                                       to_options(options));
-          })
+      .def_static("from_graph", from_graph)
       .def_static("deserialize", deserialize)
       .def("serialize", serialize)
       .def("inputs", [](const Model& model) { return describe_inputs(model.inputs()); })
@@ -227,7 +276,19 @@ void bind_model(nb::module_& module) {
       .def("output_names", [](const Model& model) { return from_names(model.output_names()); })
       .def("has_older_numerics",
            [](const Model& model) { return model.numerics_version() != kNumericsVersion; })
+      .def("with_options",
+           [](const Model& model, nb::handle options) {
+             const CompileOptions wanted = options_for(model, options);
+             return wanted.threads == model.options().threads ? model : model.with_options(wanted);
+           })
+      .def("states",
+           [](const Model& model) {
+             std::vector<InputSpec> specs;
+             for (const StateSpec& state : model.states()) specs.push_back(state.input);
+             return describe_inputs(specs);
+           })
       .def("specialize", specialize)
+      .def("run", run)
       .def("stage", stage)
       .def("build", build, nb::arg(), nb::arg(), nb::arg().none() = nb::none());
 }

@@ -26,10 +26,12 @@ Scalar to_number(nb::handle number) {
   return Scalar::of(DType::kF64, value);
 }
 
-int64_t to_integer(nb::handle number) { return to_dims(nb::make_tuple(number))[0]; }
+Argument to_number_or_extent(nb::handle number) {
+  return is_open_extent(number) ? Argument(to_extent(number)) : to_number(number);
+}
 
-std::optional<int64_t> to_bound(const nb::object& bound) {
-  return bound.is_none() ? std::nullopt : std::optional(to_integer(bound));
+std::optional<Dim> to_bound(const nb::object& bound) {
+  return bound.is_none() ? std::nullopt : std::optional(to_extent(bound));
 }
 
 Value to_tensor(Builder& builder, nb::handle given) {
@@ -45,7 +47,7 @@ Argument to_argument(Builder& builder, std::string_view op, const Parameter& par
     case Type::kOperand:
     case Type::kFloat:
     case Type::kScalar:
-      if (!nb::isinstance<NodeHandle>(given)) return to_number(given);
+      if (!nb::isinstance<NodeHandle>(given)) return to_number_or_extent(given);
       [[fallthrough]];
     case Type::kTensor:
     case Type::kData:
@@ -53,12 +55,12 @@ Argument to_argument(Builder& builder, std::string_view op, const Parameter& par
     case Type::kBools:
     case Type::kSeed: return to_tensor(builder, given);
     case Type::kTensors: return to_values(builder, given);
-    case Type::kNumber: return to_number(given);
+    case Type::kNumber: return to_number_or_extent(given);
     case Type::kInt:
-    case Type::kExtent: return Scalar::of(DType::kI64, to_integer(given));
+    case Type::kExtent: return to_extent(given);
     case Type::kInts:
     case Type::kExtents:
-    case Type::kShape: return to_dims(given);
+    case Type::kShape: return to_shape(given);
     case Type::kBool: return Scalar::of(DType::kBool, nb::cast<bool>(given));
     case Type::kDType: return to_dtype(given);
     case Type::kText: return to_text(given);
@@ -66,7 +68,7 @@ Argument to_argument(Builder& builder, std::string_view op, const Parameter& par
     case Type::kPadding: break;
   }
   if (nb::isinstance<nb::str>(given)) return named_padding(op, to_text(given));
-  return Amounts{Padding::kAsGiven, to_dims(nb::object(given[0])), to_dims(nb::object(given[1])),
+  return Amounts{Padding::kAsGiven, to_shape(nb::object(given[0])), to_shape(nb::object(given[1])),
                  nb::cast<bool>(given[2])};
 }
 
@@ -108,7 +110,7 @@ std::vector<Index> to_subscript(Builder& builder, nb::handle items) {
     } else if (nb::isinstance<NodeHandle>(item)) {
       indices.emplace_back(to_value(builder, item));
     } else {
-      indices.emplace_back(to_integer(item));
+      indices.emplace_back(to_extent(item));
     }
   }
   return indices;

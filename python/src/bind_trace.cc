@@ -3,8 +3,10 @@
 #include "bindings.h"
 #include "ir/evaluate.h"
 #include "ir/printer.h"
+#include "ir/replay.h"
 #include "ops/control.h"
 #include "plan/view.h"
+#include "runtime/executable_cache.h"
 #include "staging.h"
 #include "transforms/dependence.h"
 #include "transforms/grad.h"
@@ -24,7 +26,10 @@ class Closure {
   Values operator()(List<Value> arguments = {}, bool keep_effects = true) const {
     Values all(arguments.begin(), arguments.end());
     all.insert(all.end(), captures_.begin(), captures_.end());
-    return builder_.inline_graph(*graph_, all, keep_effects);
+    const bool has_own_symbols =
+        graph_->symbols() != nullptr && graph_->symbols() != builder_.symbols;
+    return has_own_symbols ? replay(builder_, *graph_, all)
+                           : builder_.inline_graph(*graph_, all, keep_effects);
   }
 
  private:
@@ -42,7 +47,7 @@ nb::object cond(Builder& builder, nb::handle condition, nb::handle taken, nb::ha
                                Closure(builder, otherwise)));
 }
 
-nb::object scan(Builder& builder, nb::handle closure, int64_t length, nb::handle carried,
+nb::object scan(Builder& builder, nb::handle closure, nb::handle length, nb::handle carried,
                 nb::handle inputs, bool reverse) {
   const Closure step(builder, closure);
   const auto body = [&](List<Value> state, List<Value> rows) {
@@ -53,7 +58,7 @@ nb::object scan(Builder& builder, nb::handle closure, int64_t length, nb::handle
     const auto first_output = results.begin() + std::ssize(state);
     return ops::Scanned{{results.begin(), first_output}, {first_output, results.end()}};
   };
-  ops::Scanned all = ops::scan(builder, length, to_values(builder, carried),
+  ops::Scanned all = ops::scan(builder, to_extent(length), to_values(builder, carried),
                                to_values(builder, inputs), body, reverse);
   all.carried.insert(all.carried.end(), all.outputs.begin(), all.outputs.end());
   return from_values(all.carried);
@@ -94,6 +99,10 @@ std::optional<std::vector<Node>> views_between(Value base, Value view) {
 bool shares_memory(Builder& builder, nb::handle node, nb::handle base, bool only_dense) {
   const auto chain = views_between(to_value(builder, base), to_value(builder, node));
   if (!chain) return false;
+  // A model that is being built cannot be traced again, so ordinary extents decide for 0 and 1 too.
+  std::optional<Symbols::Unguarded> unguarded;
+  const Dim count = to_value(builder, base).count() + to_value(builder, node).count();
+  if (knowledge_of(count) != Knowledge::kGiven) unguarded.emplace(*count.expression()->table);
   std::optional view = plan::View::dense(0, to_value(builder, base).type());
   for (const Node& step : *chain) {
     view = plan::derive_view(step, *view);
@@ -129,6 +138,26 @@ size_t count_nodes(const Graph& graph, int depth) {
   return count;
 }
 
+nb::object shape_of(const NodeHandle& node) {
+  if (node.type.shape.is_fixed()) return from_dims(node.type.shape);
+  nb::list extents;
+  for (const Dim extent : node.type.shape) extents.append(from_extent(extent));
+  return nb::tuple(extents);
+}
+
+// A trace and those inside it share their symbols.
+void make_builder(Builder* self, const Builder* outer) {
+  outer != nullptr ? new (self) Builder(outer->graph().sites()) : new (self) Builder;
+  self->symbols = outer != nullptr ? outer->symbols : std::make_shared<Symbols>();
+  self->evaluator = evaluate_constants;
+}
+
+nb::object add_symbol(Builder& builder, nb::handle name, int64_t hint, bool is_given) {
+  return from_extent(builder.symbols->add_symbol(to_text(name),
+                                                 is_given ? Knowledge::kGiven : Knowledge::kOpen,
+                                                 hint, is_given ? kLeastSymbolic : 0));
+}
+
 SiteId add_site(Builder& builder, nb::handle file, nb::handle function, uint32_t line,
                 SiteId caller) {
   SiteTable& sites = builder.sites();
@@ -152,7 +181,8 @@ Values to_values(Builder& builder, nb::handle nodes) {
 }
 
 nb::object from_value(Value value) {
-  return nb::cast(NodeHandle{&value.builder(), value.id(), value.type()});
+  return nb::cast(NodeHandle{&value.builder(), value.id(), value.type(),
+                             value.node().is_symbolic ? value.builder().symbols : nullptr});
 }
 
 nb::object from_values(List<Value> values) {
@@ -164,19 +194,28 @@ nb::object from_values(List<Value> values) {
 void bind_trace(nb::module_& module) {
   nb::class_<NodeHandle>(module, "Node")
       .def_prop_ro("dtype", [](const NodeHandle& node) { return from_dtype(node.type.dtype); })
-      .def_prop_ro("shape", [](const NodeHandle& node) { return from_dims(node.type.shape); });
-  nb::class_<GraphHandle>(module, "Graph").def("__str__", [](const GraphHandle& self) {
-    return from_text(cat(*self.graph));
-  });
+      .def_prop_ro("shape", shape_of)
+      .def_prop_ro("ndim", [](const NodeHandle& node) { return node.type.shape.size(); });
+  nb::class_<GraphHandle>(module, "Graph")
+      .def_prop_ro("depends_on_data",
+                   [](const GraphHandle& self) { return self.graph->has_measures(); })
+      .def("__str__", [](const GraphHandle& self) { return from_text(cat(*self.graph)); });
   nb::class_<Builder>(module, "Builder")
-      .def(nb::init<>())
-      .def("__init__",
-           [](Builder* self, const Builder& outer) { new (self) Builder(outer.graph().sites()); })
+      .def("__init__", make_builder, nb::arg().none() = nb::none())
+      .def("add_symbol", add_symbol)
+      .def("set_argument",
+           [](Builder& self, nb::handle param, nb::handle array) {
+             self.set_argument(to_value(self, param), borrow_tensor(array));
+           })
+      .def("extent",
+           [](Builder& self, nb::handle value, nb::handle dtype) {
+             return from_value(prim::extent(self, to_extent(value), to_dtype(dtype)));
+           })
       .def_rw("site", &Builder::site)
       .def("add_site", add_site)
       .def("param",
            [](Builder& self, nb::handle dtype, nb::handle shape) {
-             return from_value(self.param({to_dtype(dtype), to_dims(shape)}));
+             return from_value(self.param({to_dtype(dtype), to_shape(shape)}));
            })
       .def("constant",
            [](Builder& self, nb::handle array) {

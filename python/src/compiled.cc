@@ -33,6 +33,33 @@ struct Extent {
   bool overlaps(const Extent& other) const { return first < other.last && other.first < last; }
 };
 
+ArrayView writable(const ArrayView& target) {
+  if (target.writable) return target;
+  throw_error(Code::kImmutable, cat("cannot write to a read-only array, ", target.type()),
+              "copy it first");
+}
+
+bool reads_parameter(const Graph& graph, size_t position) {
+  const NodeId param = graph.params()[position];
+  for (NodeId id = param + 1; id < graph.size(); ++id) {
+    if (std::ranges::count(graph[id].operands, param) != 0) return true;
+  }
+  return std::ranges::count(graph.outputs(), param) != 0;
+}
+
+// A failed check or an interrupt must leave the caller's arrays as they were, so a plan works in
+// place only if it has no branch, loop or check after its first write.
+std::shared_ptr<const Executable> compile_in_place(const GraphPtr& graph, CompileOptions options) {
+  auto executable = std::make_shared<const Executable>(graph, options);
+  const auto& steps = executable->plan().steps;
+  for (size_t step = executable->plan().first_overwrite; step < steps.size(); ++step) {
+    if (executable->kernel(step) != nullptr) continue;
+    options.in_place.clear();
+    return std::make_shared<const Executable>(graph, options);
+  }
+  return executable;
+}
+
 // From its lowest element to its highest, whatever lies between.
 Extent bounds_of(const ArrayView& array) {
   if (array.dense) return {array.data, array.byte_count()};
@@ -71,7 +98,32 @@ Compiled::Compiled(const ExecutableHandle& executable, nb::handle inputs, nb::ha
   if (view_graph != nullptr) find_view_chain(view_graph->graph);
 }
 
-Compiled::~Compiled() { take_runner(); }
+Compiled::Compiled(const Compiled& model, std::shared_ptr<const Executable> executable)
+    : executable_(std::move(executable)),
+      inputs_(model.inputs_),
+      writes_(model.writes_),
+      guards_(model.guards_),
+      result_(model.result_),
+      on_overlap_(model.on_overlap_),
+      captures_are_checked_(model.captures_are_checked_) {
+  study_plan();
+}
+
+std::shared_ptr<const Executable> Compiled::executable_for(const Frame& frame) const {
+  std::vector<TensorType> types = executable_->input_types();
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (!types[i].shape.empty())
+      types[i].shape = view_of(inputs_[i].source.object(frame)).layout.shape;
+  }
+  // Tracing again gives any error its place in the user's code.
+  try {
+    return executable_->rebound(types);
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+Compiled::~Compiled() { take_idle_runner(); }
 
 Compiled::Source Compiled::parse_source(nb::handle source) {
   if (is_bunch(source.ptr())) return {.captured = nb::borrow(source)};
@@ -88,30 +140,27 @@ Compiled::Result Compiled::parse_result(nb::handle result) {
 }
 
 void Compiled::study_plan() {
-  constexpr int64_t kUntouched = -2;
   const plan::Plan& plan = executable_->plan();
-  only_writer_.assign(executable_->output_types().size(), kUntouched);
-  int64_t last_control = -1;
+  bool has_control = executable_->segments() != nullptr;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    inputs_[i].is_read = has_control;
+    inputs_[i].bytes = executable_->input_types()[i].byte_count();
+  }
   int64_t traffic = 0;
-  for (int64_t step = 0; step < std::ssize(plan.steps); ++step) {
-    if (executable_->kernel(step) == nullptr) last_control = step;
+  for (size_t step = 0; step < plan.steps.size(); ++step) {
+    has_control |= executable_->kernel(step) == nullptr;
     for (const plan::Argument& argument : plan.arguments_of(plan.steps[step])) {
       const plan::Buffer& buffer = plan.buffers[argument.buffer];
       traffic = std::min(traffic + buffer.bytes, kBytesWorthTheGil);
-      if (buffer.kind == plan::Buffer::Kind::kInput) {
-        inputs_[buffer.index].bytes = buffer.bytes;
-        inputs_[buffer.index].last_read = step;
-      } else if (buffer.kind == plan::Buffer::Kind::kOutput) {
-        int64_t& writer = only_writer_[buffer.index];
-        writer = writer == kUntouched ? step : -1;
-      }
+      if (buffer.kind == plan::Buffer::Kind::kInput) inputs_[buffer.index].is_read = true;
     }
   }
-  // Only the steps after the last jump are sure to run once, and in their order.
-  std::ranges::replace_if(
-      only_writer_, [&](int64_t step) { return step < last_control; }, -1);
-  const bool has_control = last_control >= 0;
-  if (!writes_.empty()) run_starts_ = executable_->tiled_run_starts();
+  const auto is_only_written = [&](plan::InPlace pair) {
+    return !reads_parameter(executable_->graph(), pair.input);
+  };
+  may_have_aliases_ = std::ranges::any_of(executable_->in_place(), is_only_written);
+  for (const plan::InPlace pair : executable_->in_place())
+    inputs_[pair.input].is_read = !is_only_written(pair);
   releases_gil_ = has_control || traffic >= kBytesWorthTheGil || executable_->thread_count() > 1;
   if (executable_->device_program() == nullptr) return;
   device_bytes_ = plan.arena_bytes + executable_->scratch_bytes();
@@ -144,7 +193,8 @@ void Compiled::check(std::span<const Leaf> leaves) const {
     is_number ? MIND_CHECK(type.shape.empty()) : check_array(source, type);
   }
   const auto written = std::span(executable_->output_types()).last(writes_.size());
-  for (size_t i = 0; i < writes_.size(); ++i) check_array(writes_[i], written[i]);
+  for (size_t i = 0; i < writes_.size() && executable_->segments() == nullptr; ++i)
+    check_array(writes_[i], written[i]);
   for (const Guard& guard : guards_) MIND_CHECK(guard.leaf < leaves.size());
 }
 
@@ -153,7 +203,6 @@ void Compiled::forbid_overlaps(nb::handle uses, nb::object on_overlap) {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     inputs_[i].first_write = nb::cast<int64_t>(uses[i][0]);
     inputs_[i].last_use = nb::cast<int64_t>(uses[i][1]);
-    inputs_[i].whole_bytes = executable_->input_types()[i].byte_count();
   }
   on_overlap_ = std::move(on_overlap);
 }
@@ -164,7 +213,7 @@ void Compiled::report_overlaps(const Frame& frame) {
     if (source.captured) return bounds_of(bunch_view(source.captured));
     const Leaf& leaf = frame.signature.leaves[source.leaf];
     if (!leaf.dense) return bounds_of(view_of(leaf.object));
-    return Extent(leaf.data, leaf.data == nullptr ? 0 : inputs_[input].whole_bytes);
+    return Extent(leaf.data, leaf.data == nullptr ? 0 : inputs_[input].bytes);
   };
   const auto compare = [&](size_t written, size_t other) {
     if (inputs_[other].last_use > inputs_[written].first_write &&
@@ -195,7 +244,11 @@ int Compiled::Result::traverse(visitproc visit, void* arg) const {
   return 0;
 }
 
-int Compiled::traverse(visitproc visit, void* arg) const { return result_.traverse(visit, arg); }
+int Compiled::traverse(visitproc visit, void* arg) const {
+  if (const int status = with_aliases_ != nullptr ? with_aliases_->traverse(visit, arg) : 0)
+    return status;
+  return result_.traverse(visit, arg);
+}
 
 nb::object Compiled::call(Frame& frame) {
   if (view_graph_ != nullptr) {
@@ -203,13 +256,48 @@ nb::object Compiled::call(Frame& frame) {
   }
   if (on_overlap_) report_overlaps(frame);
   bind_inputs(frame);
+  if (!may_have_aliases_) return call_bound(frame);
+  CompileOptions options = executable_->options();
+  options.in_place = pairs_with_aliases(frame);
+  if (std::ranges::equal(options.in_place, executable_->in_place())) return call_bound(frame);
+  if (with_aliases_ == nullptr ||
+      with_aliases_->executable_->options().in_place != options.in_place) {
+    with_aliases_ =
+        std::make_shared<Compiled>(*this, compile_in_place(executable_->fixed_graph(), options));
+  }
+  return std::shared_ptr(with_aliases_)->call_bound(frame);
+}
+
+// A target that nothing reads under its own name may be another input, whose place it then takes.
+std::vector<plan::InPlace> Compiled::pairs_with_aliases(const Frame& frame) const {
+  std::vector<plan::InPlace> pairs(executable_->in_place().begin(), executable_->in_place().end());
+  const std::vector<TensorType>& types = executable_->input_types();
+  for (plan::InPlace& pair : pairs) {
+    if (inputs_[pair.input].is_read) continue;
+    const ArrayView target = view_of(inputs_[pair.input].source.object(frame));
+    for (uint32_t other = 0; other < inputs_.size(); ++other) {
+      if (frame.inputs[other] != target.data || types[other] != types[pair.input] ||
+          std::ranges::count(pairs, other, &plan::InPlace::input) != 0)
+        continue;
+      pair.input = other;
+      break;
+    }
+  }
+  return pairs;
+}
+
+nb::object Compiled::call_bound(Frame& frame) {
   const std::vector<TensorType>& types = executable_->output_types();
   const size_t returned = types.size() - writes_.size();
-  for (size_t i = 0; i < returned; ++i) {
-    frame.outputs.push_back(bunch_view(frame.results.emplace_back(new_bunch(types[i]))).data);
+  if (executable_->segments() != nullptr) [[unlikely]] {
+    run_segments(frame);
+  } else {
+    for (size_t i = 0; i < returned; ++i) {
+      frame.outputs.push_back(bunch_view(frame.results.emplace_back(new_bunch(types[i]))).data);
+    }
+    if (!writes_.empty()) bind_writes(frame);
+    run(frame);
   }
-  if (!writes_.empty()) bind_writes(frame);
-  run(frame);
   for (size_t i = 0; i < writes_.size(); ++i) {
     const nb::object& written = frame.results[returned + i];
     if (written) copy_elements(bunch_view(written), view_of(writes_[i].object(frame)));
@@ -222,7 +310,7 @@ nb::object Compiled::try_view(const Frame& frame) const {
   PyObject* const base = inputs_[0].source.object(frame);
   if (!is_bunch(base) && Py_TYPE(base) != package.ndarray_type) return {};
   ArrayView array = view_of(base);
-  plan::View view{.dtype = array.dtype, .layout = array.layout};
+  plan::View view{.dtype = array.dtype, .layout = {array.layout.shape, array.layout.strides}};
   for (const NodeId id : view_chain_) {
     const Node& node = (*view_graph_)[id];
     const auto derived = plan::derive_view(node, view);
@@ -232,7 +320,7 @@ nb::object Compiled::try_view(const Frame& frame) const {
   }
   if (views_only_dense_ && !view.layout.is_dense()) return {};
   array.data += view.offset * size_of(view.dtype);
-  array.layout = view.layout;
+  array.layout = {view.layout.shape, view.layout.strides};
   return share_bunch(array, base);
 }
 
@@ -248,7 +336,7 @@ void Compiled::bind_inputs(Frame& frame) const {
       leaf = frame.signature.leaves[source.leaf];
     }
     const void* data = leaf.data;
-    if (inputs_[i].last_read < 0) {
+    if (!inputs_[i].is_read) {
       data = frame.numbers.data();
     } else if (leaf.kind != Leaf::Kind::kArray) {
       const DefaultFloatMode float_mode;
@@ -271,16 +359,14 @@ void Compiled::bind_writes(Frame& frame) const {
   const size_t first = frame.outputs.size();
   const std::vector<TensorType>& types = executable_->output_types();
   for (size_t output = first; output < types.size(); ++output) {
-    const ArrayView target = view_of(writes_[output - first].object(frame));
-    if (!target.writable) {
-      throw_error(Code::kImmutable, cat("cannot write to a read-only array, ", target.type()),
-                  "copy it first");
-    }
+    const ArrayView target = writable(view_of(writes_[output - first].object(frame)));
+    const auto pairs = executable_->in_place();
+    const auto pair = std::ranges::find(pairs, output, &plan::InPlace::output);
     const Extent extent(target.data, target.byte_count());
-    bool direct = target.dense && target.type() == types[output];
+    bool direct = target.dense && pair != pairs.end();
     for (size_t input = 0; direct && input < inputs_.size(); ++input) {
-      if (!extent.overlaps({frame.inputs[input], inputs_[input].bytes})) continue;
-      direct = frame.inputs[input] == target.data && may_overwrite(output, input);
+      direct = input == pair->input || !inputs_[input].is_read ||
+               !extent.overlaps({frame.inputs[input], inputs_[input].bytes});
     }
     for (size_t other = first; direct && other < output; ++other) {
       direct = !extent.overlaps({frame.outputs[other], types[other].byte_count()});
@@ -288,43 +374,28 @@ void Compiled::bind_writes(Frame& frame) const {
     const nb::object& copy =
         frame.results.emplace_back(direct ? nb::object() : new_bunch(types[output]));
     frame.outputs.push_back(direct ? target.data : bunch_view(copy).data);
+    if (pair == pairs.end()) continue;
+    if (!direct && inputs_[pair->input].is_read) copy_elements(target, bunch_view(copy));
+    frame.inputs[pair->input] = frame.outputs.back();
   }
 }
 
-// Whether the two may start at one address. A map reads each position before it writes there.
-bool Compiled::may_overwrite(size_t output, size_t input) const {
-  const int64_t writer = only_writer_[output];
-  if (writer < 0 || inputs_[input].last_read > writer) return false;
-  const plan::Plan& plan = executable_->plan();
-  for (auto step = static_cast<int64_t>(run_starts_[writer]); step < writer; ++step) {
-    for (const plan::Argument& argument : plan.arguments_of(plan.steps[step])) {
-      const plan::Buffer& buffer = plan.buffers[argument.buffer];
-      if (buffer.kind == plan::Buffer::Kind::kInput && buffer.index == input) return false;
-    }
+void Compiled::run_segments(Frame& frame) {
+  for (const Source& write : writes_) writable(view_of(write.object(frame)));
+  std::vector<Tensor> inputs;
+  for (const TensorType& type : executable_->input_types()) {
+    auto* const data = static_cast<std::byte*>(const_cast<void*>(frame.inputs[inputs.size()]));
+    inputs.emplace_back(type, std::shared_ptr<std::byte>(std::shared_ptr<void>(), data));
   }
-  if (inputs_[input].last_read < writer) return true;
-  const auto* const map = std::get_if<MapSpec>(&plan.steps[writer].action);
-  const TensorType& type = executable_->output_types()[output];
-  if (map == nullptr || map->count != type.shape.product()) return false;
-  const auto arguments = plan.arguments_of(plan.steps[writer]);
-  for (size_t i = 0; i < map->inputs.size(); ++i) {
-    const plan::Buffer& buffer = plan.buffers[arguments[i].buffer];
-    if (buffer.kind != plan::Buffer::Kind::kInput || buffer.index != input) continue;
-    const MapSpec::Input& read = map->inputs[i];
-    if (arguments[i].byte_offset != 0 || size_of(read.dtype) != size_of(type.dtype) ||
-        !read.layout.is_dense()) {
-      return false;
-    }
-  }
-  return true;
+  std::unique_ptr<Runner> runner = take_runner();
+  std::vector<Tensor> outputs;
+  without_gil([&] { outputs = runner->run(inputs); });
+  keep_runner(std::move(runner));
+  for (const Tensor& output : outputs) frame.results.push_back(from_tensor(output));
 }
 
 void Compiled::run(Frame& frame) {
   std::unique_ptr<Runner> runner = take_runner();
-  if (runner == nullptr) {
-    runner = std::make_unique<Runner>(executable_, Runner::Memory::kShared);
-    connect_to_interpreter(*runner);
-  }
   const auto work = [&] { runner->run(frame.inputs, frame.outputs); };
   releases_gil_ ? without_gil(work) : work();
   keep_runner(std::move(runner));
@@ -355,11 +426,17 @@ nb::object Compiled::build(const Result& result, Frame& frame) const {
   return result.kind == kCall ? result.payload(items) : items;
 }
 
-std::unique_ptr<Runner> Compiled::take_runner() {
-  if (idle_runner_ != nullptr && device_bytes_ >= kLargeRunnerBytes) {
+std::unique_ptr<Runner> Compiled::take_idle_runner() {
+  if (idle_runner_ != nullptr && device_bytes_ >= kLargeRunnerBytes)
     std::erase(large_idlers(), this);
-  }
   return std::move(idle_runner_);
+}
+
+std::unique_ptr<Runner> Compiled::take_runner() {
+  if (idle_runner_ != nullptr) return take_idle_runner();
+  auto runner = std::make_unique<Runner>(executable_, Runner::Memory::kShared);
+  connect_to_interpreter(*runner);
+  return runner;
 }
 
 void Compiled::keep_runner(std::unique_ptr<Runner> runner) {
@@ -376,17 +453,24 @@ void Compiled::trim_idle_runners(int64_t most_bytes, const Compiled* spared) {
   for (const Compiled* const idler : idlers) bytes += idler->device_bytes_;
   while (bytes > most_bytes && idlers.front() != spared) {
     bytes -= idlers.front()->device_bytes_;
-    idlers.front()->take_runner();
+    idlers.front()->take_idle_runner();
   }
 }
 
 void bind_compiled(nb::module_& module) {
   nb::class_<ExecutableHandle>(module, "Executable")
       .def("__init__",
-           [](ExecutableHandle* self, const GraphHandle& graph, nb::handle options) {
-             new (self)
-                 ExecutableHandle{std::make_shared<Executable>(graph.graph, to_options(options))};
+           [](ExecutableHandle* self, const GraphHandle& graph, nb::handle options,
+              nb::handle written) {
+             CompileOptions own = to_options(options);
+             auto output = static_cast<uint32_t>(graph.graph->outputs().size() - nb::len(written));
+             for (const nb::handle input : written)
+               own.in_place.push_back({nb::cast<uint32_t>(input), output++});
+             new (self) ExecutableHandle{compile_in_place(graph.graph, own)};
            })
+      .def_prop_ro(
+          "depends_on_data",
+          [](const ExecutableHandle& self) { return self.executable->segments() != nullptr; })
       .def_prop_ro("tier", [](const ExecutableHandle& self) { return self.executable->tier(); })
       .def("plan",
            [](const ExecutableHandle& self) { return from_text(self.executable->describe()); })

@@ -33,10 +33,16 @@ class Compiled {
   Compiled(const ExecutableHandle& executable, nb::handle inputs, nb::handle writes,
            nb::handle guards, nb::handle result, const GraphHandle* view_graph);
   ~Compiled();
+  // The same calls on another executable of the same graph.
+  Compiled(const Compiled& model, std::shared_ptr<const Executable> executable);
   Compiled(const Compiled&) = delete;
   Compiled& operator=(const Compiled&) = delete;
 
   const std::shared_ptr<const Executable>& executable() const { return executable_; }
+
+  // Whether its graph may hold for other shapes, and the executable for the leaves' if it does.
+  bool is_symbolic() const { return executable_->graph().symbols() != nullptr; }
+  std::shared_ptr<const Executable> executable_for(const Frame& frame) const;
 
   // Whether the numbers among the leaves are ones that it was traced for.
   bool accepts(std::span<const Leaf> leaves) const {
@@ -77,10 +83,9 @@ class Compiled {
   struct Input {
     Source source;
     int64_t bytes = 0;
-    int64_t last_read = -1;  // The last step that reads it, if any does.
+    bool is_read = false;
     int64_t first_write = 0;
     int64_t last_use = 0;
-    int64_t whole_bytes = 0;  // Even if no step reads it.
   };
   struct Guard {
     size_t leaf;
@@ -115,10 +120,13 @@ class Compiled {
   void report_overlaps(const Frame& frame);
   void bind_inputs(Frame& frame) const;
   void bind_writes(Frame& frame) const;
-  bool may_overwrite(size_t output, size_t input) const;
+  std::vector<plan::InPlace> pairs_with_aliases(const Frame& frame) const;
+  nb::object call_bound(Frame& frame);
   void run(Frame& frame);
+  void run_segments(Frame& frame);
   nb::object build(const Result& result, Frame& frame) const;
 
+  std::unique_ptr<Runner> take_idle_runner();
   std::unique_ptr<Runner> take_runner();
   void keep_runner(std::unique_ptr<Runner> runner);
   static void trim_idle_runners(int64_t most_bytes, const Compiled* spared);
@@ -128,8 +136,9 @@ class Compiled {
   std::vector<Source> writes_;  // Where the last outputs go.
   std::vector<Guard> guards_;
   Result result_;
-  std::vector<int64_t> only_writer_;  // For each output, the one step that touches it, or -1.
-  std::vector<size_t> run_starts_;    // For each step, the first that may be interleaved with it.
+  // For calls such as `add(a, b, out=a)`, where a target is also another input.
+  std::shared_ptr<Compiled> with_aliases_;
+  bool may_have_aliases_ = false;
   bool releases_gil_ = false;
 
   nb::object on_overlap_;

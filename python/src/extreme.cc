@@ -32,6 +32,8 @@ struct Port {
   const std::string* name;
   TensorType full;
   TensorType bare;
+  Dims full_extents = full.shape;
+  Dims bare_extents = bare.shape;
 
   Port(size_t position, const NamedTensor& own)
       : index(position),
@@ -41,18 +43,17 @@ struct Port {
 
   bool takes(const ArrayView& view) const {
     return view.dense && view.dtype == full.dtype &&
-           (view.layout.shape == full.shape || view.layout.shape == bare.shape);
+           (view.layout.shape == full_extents || view.layout.shape == bare_extents);
   }
 };
 
 class Extreme {
  public:
   Extreme(const Model& model, nb::handle examples, const nb::dict& state, int threads)
-      : engine_(model, copy_all(examples), threads, run_signal_handlers),
+      : engine_(model, copy_all(examples), threads, run_signal_handlers, {}, print_in_python),
         inputs_(engine_.inputs().size()),
         outputs_(engine_.outputs().size()),
-        releases_gil_(runs_for_long(engine_.runner().executable().plan())) {
-    connect_to_interpreter(engine_.runner());
+        releases_gil_(runs_for_long(engine_.session().executable().plan())) {
     for (const auto [input, output] : state) engine_.carry(to_text(input), to_text(output));
     for (size_t i = 0; i < inputs_.size(); ++i) {
       if (!engine_.is_carried(i)) arguments_.emplace_back(i, engine_.inputs()[i]);
@@ -61,7 +62,7 @@ class Extreme {
   }
 
   nb::object infer(nb::handle self, std::span<PyObject* const> given, PyObject* out) {
-    const Turn turn(*this);
+    const Turn turn(busy_, "ExtremeEngine");
     nb::object converted;
     if (bind_arguments(given) != nullptr) {
       nb::list originals;
@@ -79,37 +80,24 @@ class Extreme {
   }
 
   void reset() {
-    const Turn turn(*this);
+    const Turn turn(busy_, "ExtremeEngine");
     engine_.reset();
   }
 
   nb::dict state() {
-    const Turn turn(*this);
+    const Turn turn(busy_, "ExtremeEngine");
     nb::dict values;
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const auto& [name, tensor] = engine_.inputs()[i];
       if (!engine_.is_carried(i)) continue;
       values[from_text(name)] = copy_to_bunch(tensor_view(tensor));
     }
+    for (const auto& [name, tensor] : engine_.session().state())
+      values[from_text(name)] = from_tensor(tensor);
     return values;
   }
 
  private:
-  class Turn {
-   public:
-    explicit Turn(Extreme& engine) : busy_(engine.busy_) {
-      if (busy_) {
-        throw_error(Code::kInterrupted, "this ExtremeEngine is in use by another call",
-                    "give each thread an engine of its own");
-      }
-      busy_ = true;
-    }
-    ~Turn() { busy_ = false; }
-
-   private:
-    bool& busy_;
-  };
-
   // Null unless it is an array that the port takes as it lies.
   const ArrayView* read(PyObject* array, const Port& port) {
     const ArrayView* const view = find_view(array, ndarray_);
@@ -201,8 +189,9 @@ PyType_Slot slots[] = {{Py_tp_methods, methods}, {}};
 void bind_extreme(nb::module_& module) {
   nb::class_<Extreme>(module, "Extreme", nb::type_slots(slots))
       .def(nb::init<const Model&, nb::handle, const nb::dict&, int>())
-      .def("reset", &Extreme::reset, "Gives the carried inputs their first values again.")
-      .def_prop_ro("state", &Extreme::state, "A copy of each carried input.");
+      .def("reset", &Extreme::reset, "Gives the state its first values again.")
+      .def_prop_ro("state", &Extreme::state,
+                   "A copy of each carried input, and of the model's own state.");
 }
 
 }  // namespace mind::python

@@ -11,6 +11,8 @@
 #include "compiled.h"
 #include "guards.h"
 #include "observer.h"
+#include "runtime/executable_cache.h"
+#include "runtime/segments.h"
 
 namespace mind::python {
 namespace {
@@ -20,6 +22,9 @@ constexpr size_t kMostEntries = 128;
 // Raised to make every cache start afresh.
 int64_t current_epoch = 0;
 
+// Those graphs whose guards the data of this thread's call has failed.
+thread_local std::vector<const Segments*> rejected;
+
 class Cache {
  public:
   struct Entry {
@@ -28,7 +33,9 @@ class Cache {
     nb::object owner;
     Compiled* compiled;
     nb::object guards_owner;
-    Guards* guards;  // Null if it read nothing from outside.
+    Guards* guards;           // Null if it read nothing from outside.
+    bool is_rebound = false;  // It only binds the graph of another entry.
+    int64_t bytes = compiled->executable()->memory_bytes();
   };
   using Entries = std::vector<std::unique_ptr<Entry>>;
 
@@ -43,12 +50,38 @@ class Cache {
     const size_t leaf_count = signature.leaves.size();
     for (size_t i = 0; i < entries().size(); ++i) {
       const Entry& entry = *entries_[i];
-      if (!same_key(entry.key, signature.key)) continue;
+      if (!same_key(entry.key, signature.key) || is_rejected(entry)) continue;
       nb::object owner = entry.owner;
       compiled = entry.compiled;
       const bool is_plain = entry.guards == nullptr || entry.guards->hold_at_a_glance();
       if ((is_plain || guards_hold(entry, signature)) && compiled->accepts(signature.leaves)) {
         move_to_front(i, compiled);
+        return owner;
+      }
+      signature.leaves.resize(leaf_count);
+    }
+    return {};
+  }
+
+  // The same for a new shape, if an entry's graph holds for it.
+  nb::object rebind(Frame& frame, Compiled*& compiled) {
+    Signature& signature = frame.signature;
+    const size_t leaf_count = signature.leaves.size();
+    for (size_t i = 0; i < entries().size(); ++i) {
+      if (entries_[i]->is_rebound || !entries_[i]->compiled->is_symbolic() ||
+          is_rejected(*entries_[i]) || !signature.differs_only_in_extents(entries_[i]->key))
+        continue;
+      Entry entry = *entries_[i];
+      const bool holds = (entry.guards == nullptr || guards_hold(entry, signature)) &&
+                         entry.compiled->accepts(signature.leaves);
+      if (auto executable = holds ? entry.compiled->executable_for(frame) : nullptr) {
+        move_to_front(i, entry.compiled);
+        nb::object owner = nb::inst_alloc(nb::type<Compiled>());
+        compiled =
+            new (nb::inst_ptr<Compiled>(owner)) Compiled(*entry.compiled, std::move(executable));
+        nb::inst_mark_ready(owner);
+        insert(std::make_unique<Entry>(Entry{signature.key, entry.named, owner, compiled,
+                                             entry.guards_owner, entry.guards, true}));
         return owner;
       }
       signature.leaves.resize(leaf_count);
@@ -72,10 +105,7 @@ class Cache {
         entry->named.push_back(object);
       }
     }
-    entries().insert(entries().begin(), std::move(entry));
-    if (entries_.size() <= kMostEntries) return;
-    const std::unique_ptr<Entry> evicted = std::move(entries_.back());
-    entries_.pop_back();
+    insert(std::move(entry));
   }
 
   int traverse(visitproc visit, void* arg) const {
@@ -96,6 +126,29 @@ class Cache {
   Signature::Rules rules;
 
  private:
+  static bool is_rejected(const Entry& entry) {
+    const Segments* const segments = entry.compiled->executable()->segments();
+    return segments != nullptr && std::ranges::count(rejected, segments) != 0;
+  }
+
+  // The two latest of each kind stay, whatever their size.
+  void insert(std::unique_ptr<Entry> entry) {
+    entries().insert(entries().begin(), std::move(entry));
+    struct Room {
+      int64_t bytes;
+      size_t count = 0;
+    } rooms[] = {{kMostCompiledBytes}, {kMostBoundBytes}};
+    Entries evicted;
+    for (std::unique_ptr<Entry>& kept : entries_) {
+      Room& room = rooms[kept->is_rebound ? 1 : 0];
+      room.bytes -= kept->bytes;
+      ++room.count;
+      if (room.count > 2 && (room.count > kMostEntries || room.bytes < 0))
+        evicted.push_back(std::move(kept));
+    }
+    std::erase(entries_, nullptr);
+  }
+
   [[gnu::noinline]] static bool guards_hold(const Entry& entry, Signature& signature) {
     const nb::object owner = entry.guards_owner;  // The entry may be evicted meanwhile.
     return entry.guards->hold(signature);
@@ -155,8 +208,31 @@ struct Arguments {
 
 PyObject* call(PyObject* self, PyObject* const* items, size_t flagged_count, PyObject* keywords);
 
+// If the data fails a guard, nothing has changed yet, and the call starts again without that graph.
+[[gnu::noinline]] nb::object call_on_data(PyObject* self, const Arguments& arguments,
+                                          Compiled& compiled, Frame& frame) {
+  try {
+    return compiled.call(frame);
+  } catch (const UnmetGuard&) {
+    if (rejected.size() > 2 * kMostEntries) throw;
+  }
+  rejected.push_back(compiled.executable()->segments());
+  PyObject* const result = call(self, arguments.items, arguments.count, arguments.keywords);
+  rejected.pop_back();
+  return checked(result);
+}
+
+nb::object run(PyObject* self, const Arguments& arguments, Compiled& compiled, Frame& frame) {
+  return compiled.executable()->segments() == nullptr
+             ? compiled.call(frame)
+             : call_on_data(self, arguments, compiled, frame);
+}
+
 [[gnu::cold]] nb::object compile_and_call(PyObject* self, const Arguments& arguments,
                                           Frame& frame) {
+  Compiled* bound = nullptr;
+  if (const nb::object owner = cache_of(self).rebind(frame, bound))
+    return run(self, arguments, *bound, frame);
   const nb::object made = arguments.pass_to(self, "_compile");
   if (made.is_none()) return arguments.pass_to(self, "_call_slowly");
   // Another thread's trace had stand-ins in the places that the guards look at.
@@ -194,7 +270,8 @@ PyObject* call(PyObject* self, PyObject* const* items, size_t flagged_count, PyO
         Compiled* compiled = nullptr;
         // Another thread may evict the entry while this one runs.
         const nb::object owner = cache_of(self).find((*frame).signature, compiled);
-        return owner ? compiled->call(*frame) : compile_and_call(self, arguments, *frame);
+        return owner ? run(self, arguments, *compiled, *frame)
+                     : compile_and_call(self, arguments, *frame);
       }
     }
     const Unobserved pause(is_tracing() && cache_of(self).rules.static_lists,

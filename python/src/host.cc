@@ -103,10 +103,12 @@ void run_signal_handlers() {
   });
 }
 
+void print_in_python(std::string_view line) {
+  with_gil([&] { call_python(nb::module_::import_("builtins").attr("print"), from_text(line)); });
+}
+
 void connect_to_interpreter(Runner& runner) {
-  runner.on_print = [](std::string_view line) {
-    with_gil([&] { call_python(nb::module_::import_("builtins").attr("print"), from_text(line)); });
-  };
+  runner.on_print = print_in_python;
   runner.on_poll = run_signal_handlers;
 }
 

@@ -65,6 +65,24 @@ void without_gil(FunctionRef<void()> work);
 // With or without the interpreter's lock. It throws what a handler raises, as for Ctrl-C.
 void run_signal_handlers();
 
+// To sys.stdout, with or without the interpreter's lock.
+void print_in_python(std::string_view line);
+
+// Keeps a second call out of an object that serves one at a time.
+class Turn {
+ public:
+  Turn(bool& busy, std::string_view kind) : busy_(busy) {
+    if (busy_)
+      throw_error(Code::kInterrupted, cat("this ", kind, " is in use by another call"),
+                  "give each thread one of its own");
+    busy_ = true;
+  }
+  ~Turn() { busy_ = false; }
+
+ private:
+  bool& busy_;
+};
+
 // Sends the runner's printed lines to sys.stdout, and lets Ctrl-C stop it.
 void connect_to_interpreter(Runner& runner);
 

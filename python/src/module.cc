@@ -9,6 +9,7 @@ NB_MODULE(_core, module) {
   bind_host(module);
   bind_array(module);
   bind_trace(module);
+  bind_extents(module);
   bind_ops(module);
   bind_compiled(module);
   bind_function(module);

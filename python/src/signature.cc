@@ -77,6 +77,17 @@ bool Signature::add_leaf(PyObject* item, std::span<const int64_t> expected) {
   return fits;
 }
 
+bool Signature::differs_only_in_extents(std::span<const int64_t> other) const {
+  if (other.size() != key.size()) return false;
+  size_t first = 0;
+  for (const Leaf& leaf : leaves) {
+    if (leaf.kind != Leaf::Kind::kArray) continue;
+    if (!std::equal(&key[first], &key[leaf.key_place - 1] + 1, &other[first])) return false;
+    first = leaf.key_place + leaf.rank;
+  }
+  return same_key(std::span(key).subspan(first), other.subspan(first));
+}
+
 void Signature::clear() {
   key.clear();
   leaves.clear();
@@ -162,16 +173,22 @@ bool Signature::add_static(PyObject* item, int depth) {
 }
 
 void Signature::add_array(PyObject* array, const ArrayView& view, int64_t tag) {
-  const Shape& shape = view.layout.shape;
+  const Dims& shape = view.layout.shape;
   key.push_back(tag | static_cast<int>(view.dtype) << 4 | shape.size() << 12);
+  leaves.emplace_back() = {Leaf::Kind::kArray,
+                           view.dense,
+                           static_cast<uint8_t>(shape.size()),
+                           static_cast<uint32_t>(key.size()),
+                           array,
+                           view.data,
+                           !is_bunch(array)};
   for (const int64_t extent : shape) key.push_back(extent);
-  leaves.emplace_back() = {Leaf::Kind::kArray, view.dense, array, view.data, !is_bunch(array)};
   held.push_back(nb::borrow(array));
 }
 
 void Signature::add_number(PyObject* number, Leaf::Kind kind, int64_t bits, int64_t tag) {
   key.push_back(tag);
-  leaves.emplace_back() = {kind, true, number, nullptr, bits};
+  leaves.emplace_back() = {kind, true, 0, 0, number, nullptr, bits};
   held.push_back(nb::borrow(number));
 }
 

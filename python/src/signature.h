@@ -12,6 +12,8 @@ struct Leaf {
   enum class Kind : uint8_t { kArray, kFloat, kInteger };
   Kind kind;
   bool dense;
+  uint8_t rank;
+  uint32_t key_place;  // Where its extents are in the key.
   PyObject* object;
   std::byte* data;  // Of an array.
   int64_t bits;     // Of a number. For an array, whether it is NumPy's.
@@ -38,6 +40,7 @@ class Signature {
   bool read(PyObject* const* arguments, size_t count, PyObject* keywords, Rules rules);
   // Adds an array or a number, but not to the key. False unless its own key is the expected one.
   bool add_leaf(PyObject* item, std::span<const int64_t> expected);
+  bool differs_only_in_extents(std::span<const int64_t> other) const;
   void clear();
 
   std::vector<int64_t> key;

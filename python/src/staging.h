@@ -11,7 +11,14 @@ struct NodeHandle {
   const Builder* builder;
   NodeId id;
   TensorType type;
+  std::shared_ptr<Symbols> symbols;  // Keeps the type's extents alive.
 };
+
+// An integer, or a traced number, which stays symbolic if it is an open extent.
+Dim to_extent(nb::handle number);
+Shape to_shape(nb::handle sequence);
+bool is_open_extent(nb::handle number);
+nb::object from_extent(Dim extent);
 
 // None gives a null value.
 Value to_value(Builder& builder, nb::handle node);

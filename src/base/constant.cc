@@ -53,6 +53,17 @@ struct Constant::Store {
     return nullptr;
   }
 
+  // Packs a large weight without holding it twice, if nobody else is reading it.
+  bool give_up_elements_to(const Packed& form, std::function<Tensor()>& way_back) {
+    if (form.packing.pack_and_release == nullptr) return false;
+    const std::lock_guard lock(mutex);
+    if (kept.use_count() != 1) return false;
+    form.packing.pack_and_release(kept.get(), form.bytes.get());
+    remake.swap(way_back);
+    kept = nullptr;
+    return true;
+  }
+
   void add(const std::shared_ptr<const Packed>& form) {
     const std::lock_guard lock(mutex);
     std::erase_if(forms, [](const auto& known) { return known.expired(); });
@@ -102,20 +113,26 @@ void Constant::drop_elements(std::function<Tensor()> remake) const {
   store_->lent = dropped = std::move(store_->kept);
 }
 
+std::shared_ptr<const std::byte> Constant::find_packed(const std::vector<int64_t>& recipe) const {
+  const auto known = store_->find(recipe);
+  return {known, known != nullptr ? known->bytes.get() : nullptr};
+}
+
 std::shared_ptr<const std::byte> Constant::packed(Packing packing) const {
-  if (const auto known = store_->find(packing.recipe)) return {known, known->bytes.get()};
-  AlignedBytes bytes = allocate_aligned(packing.bytes);
-  packing.pack(tensor().data(), bytes.get());
+  if (auto known = find_packed(packing.recipe)) return known;
   const int size = size_of(type_.dtype);
   const bool unpacks = packing.is_reversible && size >= 4 && type_.shape.product() < UINT32_MAX;
-  if (!unpacks) packing.pack = nullptr;
-  const auto form = std::make_shared<const Packed>(Packed{std::move(packing), std::move(bytes)});
-  store_->add(form);
-  if (unpacks) {
-    drop_elements([form, size, type = type_] {
-      return size == 4 ? unpack<uint32_t>(*form, type) : unpack<uint64_t>(*form, type);
-    });
+  AlignedBytes bytes = allocate_aligned(packing.bytes);
+  const auto form = std::make_shared<Packed>(Packed{std::move(packing), std::move(bytes)});
+  std::function<Tensor()> remake = [form, size, type = type_] {
+    return size == 4 ? unpack<uint32_t>(*form, type) : unpack<uint64_t>(*form, type);
+  };
+  if (!unpacks || !store_->give_up_elements_to(*form, remake)) {
+    form->packing.pack(tensor().data(), form->bytes.get());
+    if (unpacks) drop_elements(std::move(remake));
   }
+  if (!unpacks) form->packing.pack = nullptr;
+  store_->add(form);
   return {form, form->bytes.get()};
 }
 

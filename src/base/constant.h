@@ -16,6 +16,8 @@ struct Packing {
   // `pack` copies every element and pads with zeros, whatever their bits. It must then be safe to
   // call for as long as the constant lives.
   bool is_reversible = false;
+  // If set, it does the same, and gives the elements' pages back as it goes.
+  std::function<void(const std::byte* elements, std::byte* packed)> pack_and_release;
 };
 
 // A tensor that never changes, with the packed forms that kernels have made of it. Copies share
@@ -49,6 +51,8 @@ class Constant {
   Tensor tensor() const;
   // While the result lives, the same recipe gives it again.
   std::shared_ptr<const std::byte> packed(Packing packing) const;
+  // Null unless it has been made already.
+  std::shared_ptr<const std::byte> find_packed(const std::vector<int64_t>& recipe) const;
   // `remake` gives the same elements from memory that is kept anyway, and does not hold this.
   void drop_elements(std::function<Tensor()> remake) const;
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include "base/dim.h"
 
 namespace mind {
 
@@ -12,9 +12,9 @@ struct WindowAxis {
   int64_t pad_after = 0;
 
   // The number of places at which `taps` taps fit along `extent` elements; it may be 0.
-  constexpr int64_t positions(int64_t extent, int64_t taps) const {
-    const int64_t room = extent + pad_before + pad_after - ((taps - 1) * dilation + 1);
-    return room < 0 ? 0 : room / stride + 1;
+  Dim positions(Dim extent, int64_t taps) const {
+    const Dim room = extent + pad_before + pad_after - ((taps - 1) * dilation + 1);
+    return max_of(floor_quotient(room, stride) + 1, 0);
   }
   bool operator==(const WindowAxis&) const = default;
 };

@@ -18,6 +18,11 @@ Scalar highest_of(DType dtype) {
   return Scalar::of(dtype, std::numeric_limits<double>::infinity());
 }
 
+bool must_fit(Dim extent, DType dtype) {
+  const int64_t most = dtype == DType::kU64 ? INT64_MAX : highest_of(dtype).as<int64_t>();
+  return must_be_in(extent, lowest_of(dtype).as<int64_t>(), most);
+}
+
 void append_text(std::string& out, Scalar scalar) {
   if (scalar.dtype == DType::kBool) {
     out += scalar.bits != 0 ? "true" : "false";

@@ -5,6 +5,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "base/dim.h"
 #include "base/dtype.h"
 
 namespace mind {
@@ -75,6 +76,9 @@ struct Scalar {
 // The identities of max and min: the infinities, or an integer's limits.
 Scalar lowest_of(DType dtype);
 Scalar highest_of(DType dtype);
+
+// Whether an integer dtype holds the extent, as a requirement: see dim.h.
+bool must_fit(Dim extent, DType dtype);
 
 void append_text(std::string& out, Scalar scalar);
 

@@ -11,7 +11,8 @@
 
 namespace mind {
 
-// A dense row-major array. Copies share the elements.
+// A dense row-major array. Copies share the elements. Only one that stands in for an argument while
+// a graph is staged has symbolic extents.
 class Tensor {
  public:
   Tensor() = default;
@@ -33,6 +34,8 @@ class Tensor {
   const TensorType& type() const { return type_; }
   DType dtype() const { return type_.dtype; }
   const Shape& shape() const { return type_.shape; }
+  // The shape's numbers where they lie, for C.
+  const int64_t* extents() const { return reinterpret_cast<const int64_t*>(type_.shape.data()); }
   int64_t count() const { return type_.shape.product(); }
   int64_t byte_count() const { return type_.byte_count(); }
 

@@ -29,12 +29,6 @@ Engine& engine_of(Engine* engine) {
   return *required(engine, "the engine");
 }
 
-std::unique_ptr<mind_result> result_of(std::vector<NamedTensor> outputs) {
-  auto result = std::make_unique<mind_result>();
-  result->take({std::move(outputs)});
-  return result;
-}
-
 }  // namespace
 
 mind_status mind_extreme_create(const mind_model* model, const mind_tensor* examples, size_t count,

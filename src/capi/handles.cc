@@ -60,7 +60,7 @@ Tensor borrow_one(const mind_tensor& tensor, size_t index, Elements elements) {
   if (tensor.rank < 0 || tensor.rank > kMaxRank) refuse("has the impossible rank ", tensor.rank);
   if (tensor.rank > 0 && tensor.shape == nullptr) refuse("has no shape");
   const TensorType type{static_cast<DType>(tensor.dtype),
-                        Shape(std::span(tensor.shape, tensor.rank))};
+                        Dims(std::span(tensor.shape, tensor.rank))};
   const bool needs_data = element_count(type.shape) > 0 && elements == Elements::kRequired;
   if (needs_data && tensor.data == nullptr) refuse("has no data");
   if (reinterpret_cast<uintptr_t>(tensor.data) % size_of(type.dtype) != 0) {
@@ -98,13 +98,16 @@ mind_status record_current_error() noexcept {
   }
 }
 
+void borrow_into(std::vector<Tensor>& list, const mind_tensor* tensors, size_t count,
+                 Elements elements) {
+  list.clear();
+  for (size_t i = 0; i < count; ++i)
+    list.push_back(borrow_one(required(tensors, "the list of tensors")[i], i, elements));
+}
+
 std::vector<Tensor> borrow(const mind_tensor* tensors, size_t count, Elements elements) {
   std::vector<Tensor> borrowed;
-  // NOLINTBEGIN(performance-inefficient-vector-operation): a null list is reported first.
-  for (size_t i = 0; i < count; ++i) {
-    borrowed.push_back(borrow_one(required(tensors, "the list of tensors")[i], i, elements));
-  }
-  // NOLINTEND(performance-inefficient-vector-operation)
+  borrow_into(borrowed, tensors, count, elements);
   return borrowed;
 }
 
@@ -113,7 +116,7 @@ std::vector<mind_tensor> describe(const std::vector<NamedTensor>& tensors) {
   described.reserve(tensors.size());
   for (const auto& [name, tensor] : tensors) {
     described.push_back({static_cast<mind_dtype>(tensor.dtype()), tensor.shape().size(),
-                         tensor.shape().data(), tensor.data(), name.c_str()});
+                         tensor.extents(), tensor.data(), name.c_str()});
   }
   return described;
 }
@@ -125,7 +128,7 @@ using namespace mind::capi;
 
 mind_model::mind_model(Model loaded) : model(std::move(loaded)), shapes(model.inputs().size()) {
   for (const InputSpec& input : model.inputs()) {
-    Shape& shape = shapes[inputs.size()];
+    Dims& shape = shapes[inputs.size()];
     for (const Dimension& dimension : input.shape) shape.push_back(dimension.extent);
     inputs.push_back({static_cast<mind_dtype>(input.dtype), shape.size(), shape.data(), nullptr,
                       input.name.c_str()});
@@ -164,6 +167,29 @@ mind_status mind_model_compile_with_roots(const char* text, const char* entry,
   return create(model, [&] {
     return std::make_unique<mind_model>(
         Model::from_text(required(text, "the text"), options_for(entry, roots, root_count)));
+  });
+}
+
+mind_status mind_model_with_extent(const mind_model* model, const char* axis, int64_t extent,
+                                   mind_model** fixed) {
+  return create(fixed, [&] {
+    element_count({extent});
+    return std::make_unique<mind_model>(
+        required(model, "the model")
+            ->model.with_shape(required(axis, "the axis's name"), {{extent}}));
+  });
+}
+
+mind_status mind_model_with_state(const mind_model* model, const char* const* inputs,
+                                  const char* const* outputs, size_t count, mind_model** stateful) {
+  return create(stateful, [&] {
+    std::vector<StatePair> pairs;
+    while (pairs.size() < count) {
+      pairs.emplace_back(
+          required(required(inputs, "the list of inputs")[pairs.size()], "an input's name"),
+          required(required(outputs, "the list of outputs")[pairs.size()], "an output's name"));
+    }
+    return std::make_unique<mind_model>(required(model, "the model")->model.with_state(pairs));
   });
 }
 

@@ -12,7 +12,7 @@ struct mind_model {
   mind_model& operator=(const mind_model&) = delete;
 
   mind::Model model;
-  std::vector<mind::Shape> shapes;
+  std::vector<mind::Dims> shapes;
   std::vector<mind_tensor> inputs;
 };
 
@@ -69,6 +69,16 @@ enum class Elements : uint8_t { kRequired, kOptional };
 // They share the caller's memory.
 std::vector<Tensor> borrow(const mind_tensor* tensors, size_t count,
                            Elements elements = Elements::kRequired);
+
+// The same, in a list whose memory is used again.
+void borrow_into(std::vector<Tensor>& list, const mind_tensor* tensors, size_t count,
+                 Elements elements);
+
+inline std::unique_ptr<mind_result> result_of(std::vector<NamedTensor> outputs) {
+  auto result = std::make_unique<mind_result>();
+  result->take({std::move(outputs)});
+  return result;
+}
 
 // They point into `tensors`.
 std::vector<mind_tensor> describe(const std::vector<NamedTensor>& tensors);

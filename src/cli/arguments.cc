@@ -46,18 +46,36 @@ std::string overview() {
          "\nmindc COMMAND --help lists a command's options, and mindc --version the version.\n";
 }
 
-std::pair<std::string, Shape> parse_shape(const std::string& text) {
+// A number fixes an axis. `_` leaves it open, and a name also calls it that.
+Dimension parse_axis(const std::string& text) {
+  const auto starts_name = [](char letter) {
+    return letter == '_' || ((letter | 32) >= 'a' && (letter | 32) <= 'z');
+  };
+  if (text == "_" || text == "?") return {};
+  if (!text.empty() && starts_name(text[0])) return {-1, text};
+  return {parse_count("--shape", text, 0, kMaxElements)};
+}
+
+StatePair parse_state_pair(const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos)
+    throw UsageError(cat("--state takes INPUT=OUTPUT, not ", quote(text)));
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+std::pair<std::string, std::vector<Dimension>> parse_shape(const std::string& text) {
   const size_t equals = text.rfind('=');
   if (equals == 0 || equals == std::string::npos) {
     throw UsageError(cat("--shape takes NAME=EXTENTS, such as x=1,64, not ", quote(text)));
   }
   std::string extents = text.substr(equals + 1);
   std::erase_if(extents, [](char letter) { return letter == '[' || letter == ']'; });
-  Shape shape;
+  std::vector<Dimension> shape;
   for (size_t start = 0; !extents.empty() && start <= extents.size();) {
     const size_t end = std::min(extents.find(',', start), extents.size());
     start = std::min(extents.find_first_not_of(' ', start), end);
-    shape.push_back(parse_count("--shape", extents.substr(start, end - start), 0, kMaxElements));
+    if (shape.size() == kMaxRank) fail_rank_limit();
+    shape.push_back(parse_axis(extents.substr(start, end - start)));
     start = end + 1;
   }
   return {text.substr(0, equals), shape};
@@ -126,7 +144,13 @@ class Parser {
   }
 
   void add_shape_option() {
-    options_.add_list("--shape", "NAME=EXTENTS", "Fixes an input's shape, as in x=1,64", shapes_);
+    options_.add_list("--shape", "NAME=EXTENTS", "Fixes axes, as in x=1,64 or x=1,_ or batch=1",
+                      shapes_);
+  }
+
+  void add_state_option() {
+    options_.add_list("--state", "INPUT=OUTPUT",
+                      "Keeps an ONNX input as state, which that output updates", states_);
   }
 
   void add_json_option() { options_.add_flag("--json", "Print JSON", &result_.json); }
@@ -192,6 +216,8 @@ class Parser {
     for (const std::string& text : shapes_) {
       result_.model_options.shapes.push_back(parse_shape(text));
     }
+    for (const std::string& text : states_)
+      result_.model_options.state.push_back(parse_state_pair(text));
     return result_;
   }
 
@@ -281,6 +307,7 @@ class Parser {
   int mlir_opt_ = -1;
   int threads_ = 0;
   std::vector<std::string> shapes_;
+  std::vector<std::string> states_;
 };
 
 }  // namespace
@@ -306,6 +333,7 @@ Arguments parse_mindc_arguments(int argc, const char* const* argv) {
     parser.add_model();
     chosen.command == Command::kVerify ? parser.add_verify_options() : parser.add_build_options();
     parser.add_shape_option();
+    parser.add_state_option();
   }
   if (chosen.command == Command::kRun) parser.add_run_options();
   Arguments arguments = parser.parse(std::span(argv + (is_named ? 2 : 1), argv + argc));

@@ -30,6 +30,8 @@ std::function<void()> silent_run(Runner& runner, List<Tensor> inputs, List<Named
   for (const Tensor& input : inputs) sources.push_back(input.data());
   for (const NamedTensor& result : results) targets.push_back(result.tensor.data());
   runner.on_print = [](std::string_view /*line*/) {};
+  if (runner.executable().segments() != nullptr)
+    return [&runner, all = std::vector(inputs.begin(), inputs.end())] { runner.run(all); };
   return [&runner, sources, targets] { runner.run(sources, targets); };
 }
 

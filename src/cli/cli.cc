@@ -33,6 +33,8 @@ void check_text_output(const std::string& path, Emit emit) {
 
 std::string text_of(const Model& model, const Specialization& specialization, Emit emit) {
   const Executable& executable = *specialization.executable;
+  if (emit == Emit::kDot || emit == Emit::kCuda || emit == Emit::kMlir)
+    executable.expect_fixed_shapes("this text");
   switch (emit) {
     case Emit::kIr: return cat(executable.graph());
     case Emit::kDot: return profile::dot_graph(executable);
@@ -69,9 +71,6 @@ void prebuild_for_any_inputs(Session& session) {
 
 void build(Session& session, const std::string& runner) {
   const Arguments& arguments = session.arguments;
-  if (!arguments.model_options.shapes.empty() && is_executable_file(arguments.model)) {
-    throw UsageError("--shape needs a source file to build from, and this is a built executable");
-  }
   const bool is_library = arguments.emit == Emit::kShared ||
                           (arguments.emit == Emit::kDefault && names_library(arguments.output));
   const std::string name = default_output(arguments.model);

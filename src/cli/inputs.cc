@@ -73,9 +73,8 @@ class Binder {
     return names;
   }
 
-  std::vector<Tensor> finish(const ModelOptions& options, Missing missing) {
-    const std::vector<std::optional<Shape>> shapes = known_shapes(options);
-    const std::map<std::string, int64_t> symbols = bound_symbols(shapes);
+  std::vector<Tensor> finish(Missing missing) {
+    const std::map<std::string, int64_t> symbols = bound_symbols();
     std::vector<Tensor> tensors;
     std::vector<InputSpec> made_up;
     for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -90,8 +89,7 @@ class Binder {
                     cat("run with --input ", input.name, "=FILE, or a literal in place of FILE"));
       }
       const int64_t open_extent = missing == Missing::kRandomRows ? 9 : 1;
-      const TensorType type{input.dtype,
-                            shapes[i] ? *shapes[i] : guess_shape(input, symbols, open_extent)};
+      const TensorType type{input.dtype, guess_shape(input, symbols, open_extent)};
       element_count(type.shape);
       if (missing == Missing::kRandom) made_up.push_back(input);
       tensors.push_back(missing != Missing::kPlaceholder ? random_tensor(type, i)
@@ -126,7 +124,7 @@ class Binder {
   }
 
   io::TensorFile open_for(const InputSpec& input, const std::string& path) const {
-    io::ReadOptions options{.text_shape = pattern_with(input, bound_symbols(known_shapes({})))};
+    io::ReadOptions options{.text_shape = pattern_with(input, bound_symbols())};
     // A choice for this input goes over one for every input.
     for (const std::string& scope : {std::string(), input.name}) {
       for (const TableChoice& choice : table_choices_) {
@@ -208,37 +206,20 @@ class Binder {
     return std::ranges::count_if(inputs_, has_it) == 1;
   }
 
-  std::vector<std::optional<Shape>> known_shapes(const ModelOptions& options) const {
-    std::vector<std::optional<Shape>> shapes(inputs_.size());
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      if (values_[i]) shapes[i] = values_[i]->shape();
-    }
-    for (const auto& [name, shape] : options.shapes) {
-      const std::optional<size_t> index = index_of(name);
-      if (!index) fail_unknown(name);
-      if (shapes[*index].value_or(shape) != shape) {
-        fail(Code::kBadInput, "input `", name, "` has shape ", *shapes[*index],
-             ", but --shape says ", shape);
-      }
-      shapes[*index] = shape;
-    }
-    return shapes;
-  }
-
-  std::map<std::string, int64_t> bound_symbols(List<std::optional<Shape>> shapes) const {
+  std::map<std::string, int64_t> bound_symbols() const {
     std::map<std::string, int64_t> symbols;
     for (size_t i = 0; i < inputs_.size(); ++i) {
-      if (!shapes[i] || shapes[i]->size() != std::ssize(inputs_[i].shape)) continue;
-      for (int axis = 0; axis < shapes[i]->size(); ++axis) {
+      if (!values_[i] || values_[i]->shape().size() != std::ssize(inputs_[i].shape)) continue;
+      for (int axis = 0; axis < values_[i]->shape().size(); ++axis) {
         const std::string& symbol = inputs_[i].shape[axis].symbol;
-        if (!symbol.empty()) symbols.emplace(symbol, (*shapes[i])[axis]);
+        if (!symbol.empty()) symbols.emplace(symbol, values_[i]->shape()[axis]);
       }
     }
     return symbols;
   }
 
-  static Shape pattern_with(const InputSpec& input, const std::map<std::string, int64_t>& symbols) {
-    Shape shape = pattern_of(input);
+  static Dims pattern_with(const InputSpec& input, const std::map<std::string, int64_t>& symbols) {
+    Dims shape = pattern_of(input);
     for (int axis = 0; axis < shape.size(); ++axis) {
       const auto bound = symbols.find(input.shape[axis].symbol);
       if (shape[axis] < 0 && bound != symbols.end()) shape[axis] = bound->second;
@@ -246,9 +227,9 @@ class Binder {
     return shape;
   }
 
-  Shape guess_shape(const InputSpec& input, const std::map<std::string, int64_t>& symbols,
-                    int64_t open_extent) const {
-    Shape shape = pattern_with(input, symbols);
+  Dims guess_shape(const InputSpec& input, const std::map<std::string, int64_t>& symbols,
+                   int64_t open_extent) const {
+    Dims shape = pattern_with(input, symbols);
     const bool is_guessed = std::ranges::count(shape, -1) > 0;
     std::ranges::replace(shape, -1, open_extent);
     if (is_guessed) {
@@ -272,7 +253,7 @@ std::vector<Tensor> gather_inputs(Model& model, const Arguments& arguments, Miss
   Binder binder(model, arguments.table_choices, reporter);
   binder.bind(arguments.inputs);
   model = model.with_inputs(binder.given_optional_inputs());
-  return binder.finish(arguments.model_options, missing);
+  return binder.finish(missing);
 }
 
 }  // namespace mind::cli

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <set>
 
 #include "cli/session.h"
 #include "cpu/prebuilt_loops.h"
 #include "io/json_text.h"
 #include "model/signature.h"
+#include "passes/rewriter.h"
 
 namespace mind::cli {
 namespace {
@@ -17,40 +19,60 @@ struct Summary {
     std::pair<int64_t, int64_t> total;
     for (const TensorType& weight : outline->weights) {
       if (weight.shape.empty()) continue;
-      total.first += weight.shape.product();
-      total.second += weight.byte_count();
+      total.first += weight.shape.product().word();
+      total.second += weight.byte_count().word();
     }
     return total;
   }
 };
 
-Summary summarize(const Specialization& specialization) {
+Outline outline_of(List<std::string> names, List<TensorType> types, const Graph& graph) {
   Outline outline;
-  for (const TensorType& type : specialization.executable->output_types()) {
-    const InputSpec output = fixed_input(specialization.output_names[outline.outputs.size()], type);
+  for (const TensorType& type : types) {
+    const InputSpec output = input_of_type(names[outline.outputs.size()], type);
     outline.outputs.push_back({output.name, output.dtype, output.shape});
   }
-  for (const Constant& constant : specialization.executable->plan().constants) {
-    outline.weights.push_back(constant.type());
-  }
-  return {std::move(outline), specialization.executable};
+  std::set<int64_t> seen;
+  passes::any_node(graph, [&](const Graph& /*owner*/, const Node& node) {
+    if (node.op == Op::kConstant && seen.insert(node.payload->constant.identity()).second)
+      outline.weights.push_back(*node.type);
+    return false;
+  });
+  return outline;
 }
 
-// A model may well not compile for extents that we guessed, so a file's own account is preferred.
+Summary summarize(const Specialization& specialization) {
+  const Executable& executable = *specialization.executable;
+  return {outline_of(specialization.output_names, executable.output_types(), executable.graph()),
+          executable.segments() == nullptr ? specialization.executable : nullptr};
+}
+
+// With open axes the outputs are shown in terms of them. A file's own names for those are
+// preferred, unless --shape has changed them.
 Summary summarize(Session& session) {
   const Model& model = session.model;
-  const bool needs_values = std::ranges::any_of(model.inputs(), &InputSpec::decides_shapes);
-  const bool is_guess =
-      !model.has_fixed_shapes() && (session.arguments.model_options.shapes.empty() || needs_values);
-  if (std::optional<Outline> stated = is_guess ? model.outline() : std::nullopt)
+  std::optional<Outline> stated = model.outline();
+  if (!model.has_fixed_shapes() && stated && session.arguments.model_options.shapes.empty())
     return {std::move(stated)};
   try {
-    return summarize(*session.specialize(session.inputs(Missing::kPlaceholder)));
+    if (model.has_fixed_shapes()) return summarize(*session.specialize(model.placeholders()));
+    const auto [graph, names] = model.stage_open();
+    std::vector<TensorType> types;
+    for (const NodeId id : graph->outputs()) types.push_back(*(*graph)[id].type);
+    return {outline_of(names, types, *graph)};
   } catch (const Error& error) {
-    if (!is_guess || error.code == Code::kBackendUnavailable) throw;
-    session.reporter.notice(cat("only the inputs are shown: ", error.what()));
-    return {};
+    if ((model.has_fixed_shapes() && error.code != Code::kNotConstant) ||
+        error.code == Code::kBackendUnavailable)
+      throw;
+    if (!stated) session.reporter.notice(cat("only the inputs are shown: ", error.what()));
+    return {std::move(stated)};
   }
+}
+
+std::vector<InputSpec> state_of(const Model& model) {
+  std::vector<InputSpec> specs;
+  for (const StateSpec& state : model.states()) specs.push_back(state.input);
+  return specs;
 }
 
 io::Json tensor_as_json(const Outline::Output& tensor) {
@@ -103,6 +125,7 @@ std::string as_json(const Model& model, const Summary& summary) {
   const CompileOptions& options = model.options();
   io::Json report = {{"inputs", inputs_as_json(model.inputs())},
                      {"optional_inputs", inputs_as_json(model.optional_inputs())},
+                     {"state", inputs_as_json(state_of(model))},
                      {"numerics_version", model.numerics_version()},
                      {"opt_level", options.opt_level},
                      {"checks_indices", true},
@@ -134,6 +157,8 @@ std::string as_text(const Model& model, const Summary& summary) {
   for (const InputSpec& input : model.optional_inputs()) {
     text += labelled("optional", cat(input.name, ": ", input));
   }
+  for (const InputSpec& state : state_of(model))
+    text += labelled("state", cat(state.name, ": ", state));
   if (summary.outline) {
     for (const auto& output : summary.outline->outputs)
       text += labelled("output", output_as_text(output));

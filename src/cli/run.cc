@@ -12,8 +12,9 @@ namespace {
 std::string as_json(List<NamedTensor> results, bool fast_math) {
   std::string text = R"({"outputs":[)";
   for (const auto& [name, tensor] : results) {
-    text += cat(text.ends_with('[') ? "" : ",", R"({"name":)", io::json_text(name), R"(,"dtype":")",
-                tensor.dtype(), R"(","shape":)", io::json_text(tensor.shape()), R"(,"values":[)");
+    text +=
+        cat(text.ends_with('[') ? "" : ",", R"({"name":)", io::json_text(name), R"(,"dtype":")",
+            tensor.dtype(), R"(","shape":)", io::json_text(Dims(tensor.shape())), R"(,"values":[)");
     for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
       if (i > 0) text += ',';
       io::append_json(text, tensor.at(i));
@@ -48,7 +49,9 @@ void run(Session& session) {
   // Before the run, which may take hours.
   profiling.check_outputs();
   if (!arguments.save.empty()) {
-    io::check_writable(arguments.save, executable->output_types());
+    std::vector<TensorType> types = executable->output_types();
+    for (TensorType& type : types) std::ranges::transform(type.shape, type.shape.begin(), hint_of);
+    io::check_writable(arguments.save, types);
     io::check_output(arguments.save);
   }
 

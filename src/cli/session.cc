@@ -1,5 +1,6 @@
 #include "cli/session.h"
 
+#include <algorithm>
 #include "base/version.h"
 #include "cli/benchmark.h"
 #include "cli/standalone.h"
@@ -27,7 +28,13 @@ Session adopt_model(const Model& built, const Arguments& arguments, const Report
   const bool builds = arguments.command == Command::kBuild;
   options.profile = built.options().profile || (builds && asked.profile);
   options.trace_alloc = built.options().trace_alloc || (builds && asked.trace_alloc);
-  return {arguments, reporter, built.with_options(options), {.keep_graphs = arguments.dump_passes}};
+  Model model = built.with_options(options);
+  for (const auto& [name, shape] : arguments.model_options.shapes) {
+    if (std::ranges::count(model.optional_inputs(), name, &InputSpec::name) != 0)
+      model = model.with_inputs({name});
+    model = model.with_shape(name, shape);
+  }
+  return {arguments, reporter, model, {.keep_graphs = arguments.dump_passes}};
 }
 
 namespace {
@@ -53,8 +60,10 @@ Session open_built(const Arguments& arguments, const Reporter& reporter) {
 
 Session open_session(const Arguments& arguments, const Reporter& reporter) {
   const bool is_built = is_executable_file(arguments.model);
-  if (is_built && !arguments.model_options.entry.empty()) {
-    throw UsageError("--func needs a source file, and this is a built executable");
+  if (is_built &&
+      !(arguments.model_options.entry.empty() && arguments.model_options.state.empty())) {
+    throw UsageError(cat(arguments.model_options.entry.empty() ? "--state" : "--func",
+                         " needs a source file, and this is a built executable"));
   }
   const Stopwatch stopwatch;
   PassLog log{.keep_graphs = arguments.dump_passes};

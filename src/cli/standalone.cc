@@ -71,12 +71,13 @@ std::string find_runner() {
 void write_executable(const Model& model, const std::string& path, const std::string& cpu_runner) {
   io::check_output(path);
   io::check_extension(path, "an executable", {});
-  const std::string runner = cpu_runner + (model.options().device == Device::kCuda ? "-cuda" : "");
+  const std::string serialized = model.serialize();
+  const std::string runner = cat(cpu_runner, model.options().device == Device::kCuda ? "-cuda" : "",
+                                 Model::holds_source(serialized) ? "-source" : "");
   if (!io::file_exists(runner)) {
     throw_error(Code::kFileAccess, cat("the runner ", quote(runner), " is missing"),
                 "mindc needs it to build executables: install the two together");
   }
-  const std::string serialized = model.serialize();
   std::optional<ElfImage> image;
   try {
     image.emplace(io::read_file(runner).bytes).make_room(serialized.size());

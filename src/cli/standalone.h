@@ -12,8 +12,8 @@ std::string own_executable();
 // The runner that was built or installed with the running mindc.
 std::string find_runner();
 
-// Writes atomically. The bytes depend only on the model and the runner. The runner for CUDA models
-// lies beside the given one.
+// Writes atomically. The bytes depend only on the model and the runner. The runners for CUDA and
+// for source lie beside the given one.
 void write_executable(const Model& model, const std::string& path, const std::string& cpu_runner);
 
 // Whether the path names a regular file of machine code, and so not a source file.

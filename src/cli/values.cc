@@ -14,7 +14,7 @@ class LiteralParser {
   LiteralParser(std::string_view text, const InputSpec& input) : rest_(text), input_(input) {}
 
   Tensor parse() {
-    const Shape shape = parse_item(0);
+    const Dims shape = parse_item(0);
     skip_spaces();
     if (!rest_.empty()) refuse("has ", quote(rest_), " after its end");
     Tensor tensor({input_.dtype, shape});
@@ -39,16 +39,16 @@ class LiteralParser {
     return is_next;
   }
 
-  Shape parse_item(int depth) {
+  Dims parse_item(int depth) {
     if (!accept('[')) {
       parse_number();
       return {};
     }
     if (depth == kMaxRank) refuse("has more than ", kMaxRank, " axes");
-    Shape item_shape;
+    Dims item_shape;
     int64_t count = 0;
     while (!accept(']')) {
-      const Shape shape = parse_item(depth + 1);
+      const Dims shape = parse_item(depth + 1);
       if (count++ > 0 && shape != item_shape) {
         refuse("is ragged: it has items of shape ", item_shape, " and ", shape);
       }
@@ -74,8 +74,8 @@ class LiteralParser {
 
 }  // namespace
 
-Shape pattern_of(const InputSpec& input) {
-  Shape pattern;
+Dims pattern_of(const InputSpec& input) {
+  Dims pattern;
   for (const Dimension& dimension : input.shape) pattern.push_back(dimension.extent);
   return pattern;
 }

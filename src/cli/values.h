@@ -7,7 +7,7 @@
 namespace mind::cli {
 
 // The input's shape, with -1 for each open extent.
-Shape pattern_of(const InputSpec& input);
+Dims pattern_of(const InputSpec& input);
 
 bool is_literal(std::string_view text);
 

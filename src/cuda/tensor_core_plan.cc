@@ -11,7 +11,7 @@ using Kind = plan::Buffer::Kind;
 // Tensor cores work on tiles, and smaller products would mostly pay for the call.
 constexpr int64_t kShortestSide = 16;
 
-std::optional<StridedMatrix> as_matrix(const Shape& batch, const Dims& strides, int64_t rows,
+std::optional<StridedMatrix> as_matrix(const Dims& batch, const Dims& strides, int64_t rows,
                                        int64_t columns) {
   const int rank = batch.size();
   const Layout batches = Layout{batch, strides.range(0, rank)}.collapsed();
@@ -98,7 +98,10 @@ class Narrower {
     return plan_.arguments[plan_.steps[use.step].first_argument + use.position];
   }
   plan::Buffer& buffer(Use use) { return plan_.buffers[argument(use).buffer]; }
-  MapSpec* map_at(Use use) { return std::get_if<MapSpec>(plan_.actions[use.step].get()); }
+  // The plan is a copy with actions of its own, so they may be changed.
+  MapSpec* map_at(Use use) {
+    return std::get_if<MapSpec>(const_cast<plan::Action*>(plan_.actions[use.step].get()));
+  }
 
   // The one use of a temporary outside this step, if that is by a map.
   std::optional<Use> other_use(Use use) {

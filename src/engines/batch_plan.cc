@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "engines/samples.h"
+#include "model/row_split.h"
 #include "model/signature.h"
-#include "transforms/rows.h"
 
 namespace mind::engines {
 namespace {
@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kRowUnit = 24;
 // Rounding a lower slice up to that unit would leave the threads' shares uneven.
 constexpr int64_t kLowestRoundedSlice = 4 * kRowUnit;
+
+constexpr char kNeedsAllRows[] = "whole: the model does not compile the same way for fewer rows";
 
 // Which arguments hold the rows, along their first axis.
 struct BatchedArguments {
@@ -38,7 +40,7 @@ std::string describe_slices(int64_t rows, int64_t height, int threads) {
 
 void set_steps(BatchPlan& plan, const std::vector<bool>& held) {
   for (size_t i = 0; i < held.size(); ++i) {
-    plan.input_steps.push_back(held[i] ? plan.slice->input_types()[i].byte_count() : 0);
+    plan.input_steps.push_back(held[i] ? plan.slice->input_types()[i].byte_count().word() : 0);
   }
   for (const TensorType& type : plan.slice->output_types()) {
     plan.output_steps.push_back(type.byte_count());
@@ -74,6 +76,7 @@ class Stack {
   BatchPlan plan(const Model& whole, const Model& sliced) const {
     const auto single = sliced.specialize(sample_);
     const Executable& sample = *single->executable;
+    sample.expect_fixed_shapes("a stack of samples");
     const int threads = whole.options().threads;
     const int64_t rows = rows_.count;
     BatchPlan plan{single->output_names};
@@ -126,21 +129,34 @@ class OpenBatch {
     const int64_t rows = rows_.count;
     const int threads = whole_.options().threads;
     if (rows < 2) return run_whole(describe_slices(rows, rows, threads));
-    const Program program = whole_.stage(arguments_);
-    const Graph& graph = *program.graph;
-    if (graph.has_effects()) return run_whole("whole: the model prints or asserts");
-    if (const char* why = obstacle(graph, 1)) return run_whole(why);
-
-    // It stays alive while the others are compiled, so that they share its packed weights.
-    const auto single = sliced_.specialize(with_rows(1));
-    const int64_t height =
-        slice_height(rows, rows_at_once(*single->executable, rows_.held), threads);
-    if (height >= rows) return run_whole(describe_slices(rows, height, threads));
-    for (const int64_t count : {height, rows % height}) {
-      if (const char* why = count > 1 ? obstacle(graph, count) : nullptr) return run_whole(why);
+    std::vector<int> axes;
+    axes.reserve(rows_.held.size());
+    for (const bool holds_rows : rows_.held) axes.push_back(holds_rows ? 0 : transforms::kNoRows);
+    const RowSplit split(whole_, arguments_, axes);
+    if (split.has_effects()) return run_whole("whole: the model prints or asserts");
+    if (!split.is_proved()) return run_whole("whole: its rows are not provably independent");
+    const GraphPtr graph = split.graph_for(rows);
+    for (size_t i = 0; i < graph->outputs().size(); ++i) {
+      const int axis = split.axis_of_output(i);
+      if (axis == transforms::kNoRows ||
+          (*graph)[graph->outputs()[i]].shape().product(0, axis) != 1)
+        return run_whole("whole: an output does not have the rows along its first axis");
     }
-    BatchPlan plan{program.output_names};
-    for (const NodeId output : graph.outputs()) plan.output_types.push_back(*graph[output].type);
+
+    // The fewest rows that it allows say what a row costs. It stays alive while the others are
+    // compiled, so that they share its packed weights.
+    const int64_t fewest = split.allows(1) ? 1 : 2;
+    if (!split.allows(fewest)) return run_whole(kNeedsAllRows);
+    const auto probe = sliced_.specialize(with_rows(fewest));
+    const int64_t height =
+        slice_height(rows, fewest * rows_at_once(*probe->executable, rows_.held), threads);
+    if (height >= rows) return run_whole(describe_slices(rows, height, threads));
+    if (!split.allows(height) || (rows % height != 0 && !split.allows(rows % height)))
+      return run_whole(kNeedsAllRows);
+
+    BatchPlan plan{split.output_names()};
+    for (const NodeId output : graph->outputs())
+      plan.output_types.push_back(*(*graph)[output].type);
     plan.slice = sliced_.specialize(with_rows(height))->executable;
     plan.slice_count = rows / height;
     if (rows % height != 0) plan.rest = sliced_.specialize(with_rows(rows % height))->executable;
@@ -158,30 +174,14 @@ class OpenBatch {
     return part;
   }
 
-  // Why `count` rows cannot be run apart from the others, or null.
-  const char* obstacle(const Graph& graph, int64_t count) const {
-    GraphPtr part;
-    try {
-      part = sliced_.stage(with_rows(count)).graph;
-    } catch (const Error& error) {
-      if (error.code == Code::kInternal) throw;
-      return "whole: the model does not compile for fewer rows";
-    }
-    const auto axes = transforms::independent_rows(graph, *part);
-    if (!axes) return "whole: its rows are not provably independent";
-    for (size_t i = 0; i < axes->outputs.size(); ++i) {
-      const int axis = axes->outputs[i];
-      if (axis == transforms::kNoRows || graph[graph.outputs()[i]].shape().product(0, axis) != 1) {
-        return "whole: an output does not have the rows along its first axis";
-      }
-    }
-    return nullptr;
-  }
-
   BatchPlan run_whole(std::string explanation) const {
     const auto compiled = whole_.specialize(arguments_);
     BatchPlan plan{compiled->output_names, compiled->executable->output_types(),
                    compiled->executable};
+    if (plan.depends_on_data()) {
+      plan.explanation = "whole: its shapes depend on data";
+      return plan;
+    }
     set_steps(plan, rows_.held);
     plan.explanation = std::move(explanation);
     return plan;

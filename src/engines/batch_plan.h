@@ -17,6 +17,9 @@ struct BatchPlan {
   std::vector<int64_t> output_steps;
 
   std::string explanation;
+
+  // Then only `Model::run` can run it, and the rest says nothing.
+  bool depends_on_data() const { return slice->segments() != nullptr; }
 };
 
 // The arguments either fit the model, or are a stack of samples that each do: along one more

@@ -6,8 +6,7 @@
 namespace mind::engines {
 namespace {
 
-std::shared_ptr<const Specialization> compile(const Model& model, List<Tensor> examples,
-                                              int threads) {
+std::vector<Tensor> fixed_arguments(const Model& model, List<Tensor> examples) {
   for (const InputSpec& input : model.inputs()) {
     if (!input.decides_shapes) continue;
     throw_error(Code::kBadInput,
@@ -17,7 +16,7 @@ std::shared_ptr<const Specialization> compile(const Model& model, List<Tensor> e
   std::vector<Tensor> arguments(examples.begin(), examples.end());
   if (examples.empty()) arguments = model.placeholders();
   restore_batch_axis(model, arguments);
-  return on_threads(model, threads).specialize(arguments);
+  return arguments;
 }
 
 size_t index_named(const std::vector<NamedTensor>& list, std::string_view name,
@@ -45,38 +44,37 @@ uintptr_t address_of(const void* data) { return reinterpret_cast<uintptr_t>(data
 
 }  // namespace
 
-ExtremeEngine::ExtremeEngine(const Model& model, List<Tensor> examples, int threads, Poll poll)
-    : ExtremeEngine(model, *compile(model, examples, threads), examples, std::move(poll)) {}
-
-ExtremeEngine::ExtremeEngine(const Model& model, const Specialization& compiled,
-                             List<Tensor> examples, Poll poll)
-    : runner_(compiled.executable) {
-  runner_.on_poll = std::move(poll);
-  const Executable& executable = *compiled.executable;
-  for (size_t i = 0; i < model.inputs().size(); ++i) {
-    const Tensor example(executable.input_types()[i],
-                         examples.empty() ? nullptr : examples[i].storage());
-    input_buffers_.push_back(add_buffer(inputs_, model.inputs()[i].name, example));
+ExtremeEngine::ExtremeEngine(const Model& model, List<Tensor> examples, int threads, Poll poll,
+                             std::string_view block_axis,
+                             std::function<void(std::string_view)> on_print)
+    : session_(model, threads, std::move(poll)) {
+  const std::vector<Tensor> arguments = fixed_arguments(model, examples);
+  session_.on_print = std::move(on_print);
+  session_.prepare(arguments, block_axis);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    input_buffers_.push_back(
+        add_buffer(inputs_, model.inputs()[i].name, arguments[i], arguments[i].byte_count()));
   }
-  for (size_t i = 0; i < compiled.output_names.size(); ++i) {
-    const Tensor example(executable.output_types()[i], nullptr);
-    output_buffers_.push_back(add_buffer(outputs_, compiled.output_names[i], example));
+  for (const TensorType& type : session_.select(arguments)) {
+    const size_t i = outputs_.size();
+    output_buffers_.push_back(add_buffer(outputs_, session_.output_names()[i], {type, nullptr},
+                                         session_.most_output_bytes(i)));
   }
   sources_.resize(inputs_.size());
   only_input_.resize(inputs_.size());
   targets_.resize(outputs_.size());
   only_output_.resize(outputs_.size());
-  runner_.promote();
   warm_up();
 }
 
 ExtremeEngine::Buffer ExtremeEngine::add_buffer(std::vector<NamedTensor>& list,
-                                                const std::string& name, const Tensor& example) {
-  const Tensor own(example.type());
+                                                const std::string& name, const Tensor& example,
+                                                int64_t room) {
+  const Tensor own(example.type(), Tensor({DType::kU8, {room}}).storage());
   if (example.data() != nullptr) {
     std::memcpy(own.data(), example.data(), own.byte_count());
   } else {
-    std::memset(own.data(), 0, own.byte_count());
+    std::memset(own.data(), 0, room);
   }
   list.push_back({name, own});
   return {own.data(), own.byte_count(), static_cast<uintptr_t>(size_of(own.dtype()) - 1)};
@@ -85,7 +83,7 @@ ExtremeEngine::Buffer ExtremeEngine::add_buffer(std::vector<NamedTensor>& list,
 // Takes the page faults now. A program that could print, or never end, on made-up inputs is spared.
 void ExtremeEngine::warm_up() {
   const bool is_safe =
-      std::ranges::none_of(runner_.executable().plan().steps, [](const plan::Step& step) {
+      std::ranges::none_of(session_.executable().plan().steps, [](const plan::Step& step) {
         return std::holds_alternative<plan::Print>(step.action) ||
                std::holds_alternative<plan::LoopNext>(step.action);
       });
@@ -94,6 +92,22 @@ void ExtremeEngine::warm_up() {
   } catch (const Error& error) {
     if (error.code != Code::kAssertionFailed && error.code != Code::kIndexOutOfBounds) throw;
   }
+  session_.reset();
+}
+
+void ExtremeEngine::set_block(int64_t extent) {
+  if (!links_.empty())
+    fail(Code::kBadInput, "an engine that carries outputs keeps one size of block");
+  const std::span<const TensorType> output_types = session_.select_block(extent);
+  const auto resize = [](NamedTensor& named, Buffer& buffer, const TensorType& type) {
+    named.tensor = {type, named.tensor.storage()};
+    buffer.bytes = type.byte_count();
+  };
+  for (size_t i = 0; i < inputs_.size(); ++i)
+    resize(inputs_[i], input_buffers_[i], session_.executable().input_types()[i]);
+  for (size_t i = 0; i < outputs_.size(); ++i)
+    resize(outputs_[i], output_buffers_[i], output_types[i]);
+  latest_infer_.reset();
 }
 
 void ExtremeEngine::carry(std::string_view input, std::string_view output) {
@@ -116,6 +130,7 @@ bool ExtremeEngine::is_carried(size_t input) const {
 }
 
 void ExtremeEngine::reset() {
+  session_.reset();
   for (const Link& link : links_) {
     const Buffer& state = input_buffers_[link.input];
     std::memcpy(state.own, link.initial.data(), state.bytes);
@@ -162,7 +177,7 @@ void ExtremeEngine::run(const void* const* inputs, void* const* outputs) {
     }
   }
 
-  runner_.run(sources_, targets_);
+  session_.run(sources_, targets_);
   carry_states();
   for (size_t i = 0; is_diverted && i < targets_.size(); ++i) {
     if (outputs[i] != nullptr) std::memmove(outputs[i], targets_[i], output_buffers_[i].bytes);
@@ -173,7 +188,7 @@ void ExtremeEngine::infer(const void* input, int64_t input_bytes, void* output,
                           int64_t output_bytes) {
   const Addresses addresses = {input, input_bytes, output, output_bytes};
   if (latest_infer_ != addresses) return check_and_infer(addresses);
-  runner_.run(sources_, targets_);
+  session_.run(sources_, targets_);
   carry_states();
 }
 

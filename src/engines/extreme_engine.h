@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "engines/samples.h"
+#include "engines/session.h"
 
 namespace mind::engines {
 
@@ -13,17 +13,24 @@ class ExtremeEngine {
  public:
   // `examples` give the shapes; without them each open dimension is 1. The engine has a buffer for
   // each input, which starts with the example's elements if it has any, and otherwise with zeros.
+  // With `block_axis`, the examples' extent on that open axis is the most that `set_block` takes.
   explicit ExtremeEngine(const Model& model, List<Tensor> examples = {}, int threads = 1,
-                         Poll poll = {});
+                         Poll poll = {}, std::string_view block_axis = {},
+                         std::function<void(std::string_view)> on_print = {});
 
   const std::vector<NamedTensor>& inputs() const { return inputs_; }
   const std::vector<NamedTensor>& outputs() const { return outputs_; }
-  Runner& runner() { return runner_; }
+  // It holds the state that the model declares.
+  Session& session() { return session_; }
+
+  // The extent of the block's axis from now on. The buffers stay where they are.
+  void set_block(int64_t extent);
 
   // From now on, each call that succeeds copies that output to the buffer of that input.
   void carry(std::string_view input, std::string_view output);
   bool is_carried(size_t input) const;
-  // Gives the carried inputs what they held when `carry` was called.
+  // Gives the carried inputs what they held when `carry` was called, and the model's state its
+  // initial values.
   void reset();
 
   // One address for each input and output. Null, as an address or as a whole list, stands for the
@@ -52,16 +59,14 @@ class ExtremeEngine {
     bool operator==(const Addresses&) const = default;
   };
 
-  ExtremeEngine(const Model& model, const Specialization& compiled, List<Tensor> examples,
-                Poll poll);
   static Buffer add_buffer(std::vector<NamedTensor>& list, const std::string& name,
-                           const Tensor& example);
+                           const Tensor& example, int64_t room);
   void warm_up();
   bool overlaps_input(const void* output, int64_t bytes) const;
   void check_and_infer(const Addresses& addresses);
   void carry_states();
 
-  Runner runner_;
+  Session session_;
   std::vector<NamedTensor> inputs_;
   std::vector<NamedTensor> outputs_;
   std::vector<Buffer> input_buffers_;

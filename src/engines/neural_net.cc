@@ -11,8 +11,15 @@ NeuralNet::NeuralNet(const Model& model, int threads, Scores scores, Poll poll)
       knows_scores_(scores != Scores::kUnstated) {}
 
 bool NeuralNet::is_one_sample(List<Tensor> arguments) const {
-  return std::ranges::none_of(model_.inputs(), &InputSpec::decides_shapes) &&
-         std::ranges::equal(arguments, sample_, {}, &Tensor::type, &Tensor::type);
+  if (!std::ranges::equal(arguments, sample_, {}, &Tensor::type, &Tensor::type)) return false;
+  if (suits_an_engine_ < 0) {
+    suits_an_engine_ = std::ranges::none_of(model_.inputs(), &InputSpec::decides_shapes) &&
+                               model_.states().empty() &&
+                               model_.specialize(arguments)->executable->segments() == nullptr
+                           ? 1
+                           : 0;
+  }
+  return suits_an_engine_ != 0;
 }
 
 std::vector<NamedTensor> NeuralNet::predict_one(List<Tensor> arguments) {

@@ -24,6 +24,7 @@ class NeuralNet {
   std::vector<Tensor> sample_;
   ParallelInferenceEngine batches_;
   Poll poll_;
+  mutable std::atomic<int> suits_an_engine_ = -1;  // Not known until a call has compiled it.
   std::atomic<Scores> scores_;
   std::atomic<bool> knows_scores_;
   Spares<ExtremeEngine> singles_;

@@ -39,7 +39,7 @@ RequestBatcher::Size& RequestBatcher::size_for(Kind& kind, size_t rows) const {
       throw;
     }
   }
-  Size size{Runner(executable)};
+  Size size{Runner(executable, Runner::Memory::kShared)};
   size.runner.on_poll = [this] { check_not_interrupted(); };
   size.runner.promote();
   for (const TensorType& type : executable->input_types()) size.inputs.emplace_back(type);
@@ -50,6 +50,16 @@ RequestBatcher::Size& RequestBatcher::size_for(Kind& kind, size_t rows) const {
 void RequestBatcher::run(Kind& kind, std::span<const Job> jobs) {
   running_ = jobs;
   check_not_interrupted();
+  if (kind.single->executable->segments() != nullptr) {
+    const auto [request, answer] = jobs[0];
+    ++runs_;
+    answer->outputs =
+        model_.run(request->arguments, {.on_poll = [this] { check_not_interrupted(); }});
+    for (auto& [name, tensor] : answer->outputs) {
+      if (request->lacked_batch_axis) tensor = tensor.reshaped(without_batch_axis(tensor.shape()));
+    }
+    return;
+  }
   Size& size = size_for(kind, jobs.size());
   const Executable& sample = *kind.single->executable;
   inputs_.clear();

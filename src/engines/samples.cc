@@ -75,7 +75,8 @@ std::shared_ptr<const Executable> compile_stacked(const Executable& sample,
     params.push_back(builder.param(type));
   }
   // From the optimised graph, so that folded weights, and so their packed copies, are shared.
-  const auto one_row = [&](List<Value> row) { return builder.inline_graph(sample.graph(), row); };
+  const GraphPtr graph = sample.fixed_graph();
+  const auto one_row = [&](List<Value> row) { return builder.inline_graph(*graph, row); };
   return std::make_shared<Executable>(builder.finish(vmap(one_row, params, axes)), options);
 }
 
@@ -83,10 +84,10 @@ int64_t rows_at_once(const Executable& sample, const std::vector<bool>& stacked)
   constexpr int64_t kCachedBytes = 256 << 10;
   int64_t row_bytes = sample.plan().arena_bytes + 1;
   int64_t shared_bytes = 0;
-  for (const TensorType& type : sample.output_types()) row_bytes += type.byte_count();
+  for (const TensorType& type : sample.output_types()) row_bytes += type.byte_count().word();
   for (const Constant& constant : sample.plan().constants) shared_bytes += constant.byte_count();
   for (size_t i = 0; i < stacked.size(); ++i) {
-    (stacked[i] ? row_bytes : shared_bytes) += sample.input_types()[i].byte_count();
+    (stacked[i] ? row_bytes : shared_bytes) += sample.input_types()[i].byte_count().word();
   }
   return std::max<int64_t>(1, std::max(kCachedBytes, shared_bytes) / row_bytes);
 }

@@ -22,7 +22,7 @@ class TableReader {
     // Each cell takes a byte of text. A table with too few is ragged, and is read only to say
     // where.
     const bool is_ragged = layout_.rows > size_bound_ / layout_.columns;
-    Tensor tensor({dtype_, is_ragged ? Shape{0} : layout_.shape});
+    Tensor tensor({dtype_, is_ragged ? Dims{0} : layout_.shape});
     rows_.move_to(layout_.start);
     int64_t count = 0;
     for (int64_t row = 0; row < layout_.rows && rows_.next();) {

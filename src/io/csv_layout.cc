@@ -50,20 +50,20 @@ bool ascends(List<Cell> cells) {
 
 bool is_whole(std::string_view text) { return is_digits(text.substr(text.starts_with('-'))); }
 
-bool allows(const Shape& wanted, const Shape& shape) {
+bool allows(const Dims& wanted, const Dims& shape) {
   const auto fits = [](int64_t extent, int64_t actual) { return extent < 0 || extent == actual; };
   return std::ranges::equal(wanted, shape, fits);
 }
 
-Shape fit_shape(int64_t rows, int64_t columns, const Shape& wanted) {
+Dims fit_shape(int64_t rows, int64_t columns, const Dims& wanted) {
   if (wanted.empty() && rows * columns == 1) return {};
   if (wanted.size() == 1 && (rows == 1 || columns == 1)) return {rows * columns};
   if (wanted.size() <= 2) return {rows, columns};
-  const Shape item = wanted.from(1);
+  const Dims item = wanted.from(1);
   const bool is_fixed = std::ranges::all_of(item, [](int64_t extent) { return extent >= 0; });
   if (is_fixed && element_count(item) == columns) return item.inserted(0, rows);
-  const Shape padded = Shape::filled(wanted.size() - 2, 1).append(Shape{rows, columns});
-  return allows(wanted, padded) ? padded : Shape{rows, columns};
+  const Dims padded = Dims::filled(wanted.size() - 2, 1).append(Dims{rows, columns});
+  return allows(wanted, padded) ? padded : Dims{rows, columns};
 }
 
 // What one pass over the rows below the headings shows.

@@ -13,7 +13,7 @@ struct TableLayout {
   bool has_header = false;
   bool keeps_empty_rows = false;
   char decimal_mark = '.';
-  Shape shape;  // With the wanted rank, where that has one meaning. The caller checks the extents.
+  Dims shape;  // With the wanted rank, where that has one meaning. The caller checks the extents.
 
   // A blank line in a wider table only spaces its rows.
   bool keeps(const CsvRows& row) const {

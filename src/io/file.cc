@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/pages.h"
 #include "io/byte_buffer.h"
 #include "io/descriptor.h"
 
@@ -26,21 +27,6 @@ int64_t read_some(const Descriptor& file, std::span<char> to, const std::string&
     if (count >= 0) return count;
     if (errno != EINTR) fail_access("read", path);
   }
-}
-
-void advise_whole_pages(std::string_view bytes, int advice) {
-  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-  const auto start = reinterpret_cast<uintptr_t>(bytes.data());
-  const uintptr_t first = (start + page - 1) / page * page;
-  const uintptr_t last = (start + bytes.size()) / page * page;
-  if (first < last) madvise(reinterpret_cast<void*>(first), last - first, advice);
-}
-
-// A huge page goes back to the system only whole, and to make one the system would fill the holes
-// that `release_pages` leaves.
-void avoid_huge_pages(std::string_view bytes) {
-  constexpr size_t kHugePage = 2 << 20;
-  if (bytes.size() >= kHugePage) advise_whole_pages(bytes, MADV_NOHUGEPAGE);
 }
 
 bool has_changed(const Descriptor& file, const struct stat& before) {
@@ -84,13 +70,6 @@ FileBytes read_file(const std::string& path, FunctionRef<int64_t(char)> limit_fo
     fail(error.code, "cannot read ", quote(path), ": ", error.what());
   }
 }
-
-void populate_pages(std::string_view bytes) {
-  constexpr int kPopulateWrite = 23;  // Of Linux 5.14.
-  advise_whole_pages(bytes, kPopulateWrite);
-}
-
-void release_pages(std::string_view bytes) { advise_whole_pages(bytes, MADV_DONTNEED); }
 
 std::string real_path_of_file(const std::string& path) {
   check_path("read", path);

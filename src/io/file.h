@@ -25,11 +25,6 @@ FileBytes read_file(const std::string& path);
 // Fails with E4101 past the most bytes that `limit_for` allows a file with this first byte.
 FileBytes read_file(const std::string& path, FunctionRef<int64_t(char)> limit_for);
 
-// Gets the pages of memory that is about to be filled, which is quicker than a fault for each.
-void populate_pages(std::string_view bytes);
-// Gives the whole pages of `bytes` back to the system. Nothing may read them afterwards.
-void release_pages(std::string_view bytes);
-
 // Readers see the old file or the whole new one, also after a power cut, and a failure leaves
 // nothing behind. A symbolic link is followed. A device, a pipe or a mount point is written to in
 // place.

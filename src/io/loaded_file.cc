@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/bool_bytes.h"
+#include "base/pages.h"
 
 namespace mind::io {
 namespace {

@@ -116,7 +116,7 @@ class HeaderParser {
 };
 
 Tensor from_column_major(const Tensor& stored) {
-  const Shape& shape = stored.shape();
+  const Dims& shape = stored.shape();
   const Dims strides = dense_strides(shape);
   const int size = size_of(stored.dtype());
   Tensor result(stored.type());

@@ -27,7 +27,7 @@ struct ReadOptions {
   // CSV names no dtype or rank of its own. Its table is given the rank of `text_shape` where that
   // has one meaning. An extent of -1 is open, and a fixed one may rule out a reading.
   DType text_dtype = DType::kF32;
-  Shape text_shape = {-1, -1};
+  Dims text_shape = {-1, -1};
   // How the caller's user writes a choice such as `header=true`, where that differs.
   std::function<std::string(const std::string& choice)> respell;
 

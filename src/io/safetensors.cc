@@ -34,7 +34,7 @@ std::string type_name(DType dtype) {
 struct Entry {
   std::string name;
   std::optional<std::string> dtype;
-  std::optional<std::vector<int64_t>> shape;  // It may have more axes than a Shape can.
+  std::optional<std::vector<int64_t>> shape;  // It may have more axes than a Dims can.
   std::vector<int64_t> offsets;
 
   Dims span() const { return {offsets[0], offsets[1]}; }
@@ -203,7 +203,7 @@ Pieces write_safetensors(List<NamedTensor> tensors) {
     const auto& [name, tensor] = tensors[i];
     if (name == kMetadataKey) fail(Code::kBadInput, "safetensors reserves the name ", quote(name));
     fields.emplace_back(name, Json{{"dtype", type_name(tensor.dtype())},
-                                   {"shape", tensor.shape()},
+                                   {"shape", Dims(tensor.shape())},
                                    {"data_offsets", {starts[i], starts[i] + tensor.byte_count()}}});
   }
   std::string header = json_text(std::move(fields));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/float_mode.h"
+#include "base/pages.h"
 #include "io/csv.h"
 #include "io/idx.h"
 #include "io/inflate.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/pages.h"
 #include "io/bytes.h"
 #include "io/checksum.h"
 #include "io/inflate.h"

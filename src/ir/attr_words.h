@@ -21,9 +21,9 @@ class AttrWords {
   std::span<const int64_t> words() const { return {words_, count_}; }
 
   void operator()(auto&... fields) { (write(fields), ...); }
-  void interleaved(const Dims& a, const Dims& b, const Dims& c) {
+  void interleaved(const Shape& a, const Shape& b, const Shape& c) {
     for (int axis = 0; axis < a.size(); ++axis) {
-      for (const Dims* dims : {&a, &b, &c}) words_[count_++] = (*dims)[axis];
+      for (const Shape* shape : {&a, &b, &c}) words_[count_++] = (*shape)[axis].word();
     }
   }
 
@@ -32,6 +32,10 @@ class AttrWords {
   void write(Field& field) {
     if constexpr (std::is_same_v<Field, Dims>) {
       for (const int64_t value : field) words_[count_++] = value;
+    } else if constexpr (std::is_same_v<Field, Shape>) {
+      for (const Dim value : field) words_[count_++] = value.word();
+    } else if constexpr (std::is_same_v<Field, Dim>) {
+      words_[count_++] = field.word();
     } else if constexpr (std::is_class_v<Field>) {
       field.fields(*this);
     } else {
@@ -43,7 +47,8 @@ class AttrWords {
   size_t count_ = 0;
 };
 
-// `translate(Enum{}, word)` gives the enumerator's number, for words from another version.
+// For words from a file, `translate(Enum{}, word)` gives the enumerator's number, and
+// `translate(Dim{}, word)` the extent's word.
 template <class Translate>
 struct AttrReader {
   Op op;
@@ -51,9 +56,9 @@ struct AttrReader {
   Translate translate;
 
   void operator()(auto&... fields) { (read(fields), ...); }
-  void interleaved(Dims& a, Dims& b, Dims& c) {
+  void interleaved(Shape& a, Shape& b, Shape& c) {
     while (!words.empty()) {
-      for (Dims* dims : {&a, &b, &c}) dims->push_back(next());
+      for (Shape* shape : {&a, &b, &c}) shape->push_back(next_dim());
     }
   }
 
@@ -63,6 +68,10 @@ struct AttrReader {
     if constexpr (std::is_same_v<Field, Dims>) {
       field.append(words);
       words = {};
+    } else if constexpr (std::is_same_v<Field, Shape>) {
+      while (!words.empty()) field.push_back(next_dim());
+    } else if constexpr (std::is_same_v<Field, Dim>) {
+      field = next_dim();
     } else if constexpr (std::is_class_v<Field>) {
       field.fields(*this);
     } else if constexpr (std::is_enum_v<Field>) {
@@ -75,6 +84,8 @@ struct AttrReader {
       if (static_cast<int64_t>(field) != word) fail_malformed(op);
     }
   }
+
+  Dim next_dim() { return Dim::from_word(translate(Dim{}, next())); }
 
   int64_t next() {
     if (words.empty()) fail_malformed(op);

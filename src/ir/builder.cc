@@ -9,7 +9,12 @@ namespace mind {
 namespace {
 
 bool is_copied_into_regions(const Node& node) {
-  return node.op == Op::kLiteral || node.op == Op::kConstant;
+  return node.op == Op::kLiteral || node.op == Op::kConstant || node.op == Op::kExtent;
+}
+
+bool makes_no_trip(const Node& node, List<Value> operands) {
+  return node.op == Op::kLoop && operands[0].node().op == Op::kLiteral &&
+         operands[0].node().literal().as<int64_t>() <= 0;
 }
 
 }  // namespace
@@ -37,10 +42,28 @@ Value Builder::param(const TensorType& type) {
   return added(graph_.append_param(type, site));
 }
 
+Value Builder::param(const Tensor& argument) {
+  const Value value = param(argument.type());
+  if (argument.data() != nullptr || value.is_surely_empty()) set_argument(value, argument);
+  return value;
+}
+
+void Builder::set_argument(Value param, const Tensor& argument) {
+  const auto place =
+      std::ranges::lower_bound(arguments_, param.id(), {}, &std::pair<NodeId, Tensor>::first);
+  arguments_.emplace(place, param.id(), Tensor(param.type(), argument.storage()));
+}
+
+const Tensor* Builder::argument(NodeId param) const {
+  const auto found =
+      std::ranges::lower_bound(arguments_, param, {}, &std::pair<NodeId, Tensor>::first);
+  return found != arguments_.end() && found->first == param ? &found->second : nullptr;
+}
+
 Value Builder::emit_like(Node node, List<Value> operands) {
   operand_ids_.clear();
   for (const Value operand : operands) operand_ids_.push_back(checked_id(operand));
-  node.site = site;
+  node.site = checked_site = site;
   node.operands = operand_ids_;
   const TensorType type = infer_type(graph_, node);
   node.type = &type;
@@ -54,13 +77,45 @@ Value Builder::emit_typed(Node node, List<Value> operands) {
   return added(graph_.append(node, operand_ids_));
 }
 
-Values Builder::inline_graph(const Graph& graph, List<Value> arguments, bool keep_effects) {
+Values Builder::inline_graph(const Graph& graph, List<Value> arguments, bool keep_effects,
+                             ExtentMap* extents) {
+  MIND_CHECK(extents != nullptr || !graph.has_measures());
   const bool foreign = graph.sites() != graph_.sites();
-  return inline_at(graph, arguments, keep_effects, foreign ? sites().absorb(*graph.sites()) : 0);
+  return inline_at(graph, arguments, keep_effects, foreign ? sites().absorb(*graph.sites()) : 0,
+                   extents);
+}
+
+PayloadPtr Builder::inlined_regions(const Node& node, bool keep_effects, SiteId site_offset,
+                                    ExtentMap* extents) {
+  std::vector<GraphPtr> regions;
+  for (const GraphPtr& region : node.payload->regions) {
+    Builder inner(graph_.sites());
+    Values params;
+    for (const NodeId param : region->params()) {
+      TensorType type = *(*region)[param].type;
+      for (Dim& extent : type.shape)
+        extent = extent.is_fixed() || extents == nullptr ? extent : extents->convert(extent);
+      params.push_back(inner.param(type));
+    }
+    regions.push_back(
+        inner.finish(inner.inline_at(*region, params, keep_effects, site_offset, extents)));
+  }
+  return region_payload(std::move(regions));
+}
+
+Value Builder::emit_converted(Node node, List<Value> operands, ExtentMap& extents) {
+  int64_t words[3 * kMaxRank];
+  for (size_t i = 0; i < node.attr_words.size(); ++i) {
+    const Dim dim = Dim::from_word(node.attr_words[i]);
+    words[i] = (dim.is_fixed() ? dim : extents.convert(dim)).word();
+  }
+  node.attr_words = {words, node.attr_words.size()};
+  if (node.op != Op::kExtent || Dim::is_expression(words[1])) return emit_like(node, operands);
+  return emit(attrs::Literal{node.dtype(), Scalar::of(node.dtype(), words[1]).bits});
 }
 
 Values Builder::inline_at(const Graph& graph, List<Value> arguments, bool keep_effects,
-                          SiteId site_offset) {
+                          SiteId site_offset, ExtentMap* extents) {
   MIND_CHECK(arguments.size() == graph.params().size());
   Values values(graph.size());
   for (size_t i = 0; i < arguments.size(); ++i) values[graph.params()[i]] = arguments[i];
@@ -70,25 +125,28 @@ Values Builder::inline_at(const Graph& graph, List<Value> arguments, bool keep_e
     if (node.op == Op::kParam) continue;
     const bool drop_effects = node.has_effects && !keep_effects;
     if (drop_effects && !has_regions(node.op)) continue;
-
-    PayloadPtr changed_regions;
-    if (has_regions(node.op) && (drop_effects || site_offset != 0)) {
-      std::vector<GraphPtr> regions;
-      for (const GraphPtr& region : node.payload->regions) {
-        Builder inner(graph_.sites());
-        Values params;
-        for (const NodeId param : region->params())
-          params.push_back(inner.param(*(*region)[param].type));
-        regions.push_back(
-            inner.finish(inner.inline_at(*region, params, keep_effects, site_offset)));
-      }
-      changed_regions = region_payload(std::move(regions));
-      node.payload = changed_regions.get();
-    }
     operands.clear();
     for (const NodeId operand : node.operands) operands.push_back(values[operand]);
     const SiteScope scope(*this, node.site == 0 ? site : node.site + site_offset);
-    values[id] = emit_like(node, operands);
+    const bool converts = extents != nullptr && node.is_symbolic;
+    if (node.op == Op::kMeasure) {
+      MIND_CHECK(extents != nullptr);
+      extents->measure(node.as<attrs::Measure>().symbols, operands[0]);
+      continue;
+    }
+    // The body of a scan over no rows would index an empty axis.
+    if (converts && makes_no_trip(node, operands)) continue;
+    if (node.op == Op::kResult && !operands[0]) {
+      values[id] = values[graph[node.operands[0]]
+                              .operands[kFirstCarriedOperand + node.as<attrs::Result>().index]];
+      continue;
+    }
+    PayloadPtr changed_regions;
+    if (has_regions(node.op) && (drop_effects || site_offset != 0 || converts)) {
+      changed_regions = inlined_regions(node, keep_effects, site_offset, extents);
+      node.payload = changed_regions.get();
+    }
+    values[id] = converts ? emit_converted(node, operands, *extents) : emit_like(node, operands);
   }
   Values outputs;
   for (const NodeId output : graph.outputs()) outputs.push_back(values[output]);
@@ -99,8 +157,12 @@ Region Builder::trace(List<TensorType> params, FunctionRef<Values(List<Value>)> 
   struct RetireAtExit {
     Builder& builder;
     NodeId first;
-    ~RetireAtExit() { builder.retire(first); }
+    ~RetireAtExit() {
+      builder.retire(first);
+      --builder.open_traces_;
+    }
   } const scope{*this, mark()};
+  ++open_traces_;
   Values arguments;
   for (const TensorType& type : params) arguments.push_back(param(type));
   const Values outputs = body(arguments);
@@ -109,6 +171,14 @@ Region Builder::trace(List<TensorType> params, FunctionRef<Values(List<Value>)> 
 
 Region Builder::cut(NodeId first, List<Value> params, List<Value> outputs, NodeId first_effect,
                     NodeId last_effect) {
+  for (NodeId id = first; graph_.has_measures() && id < mark(); ++id) {
+    if (graph_[id].op == Op::kMeasure && !is_retired(id)) fail_to_measure_in_region();
+  }
+  return cut_out(first, params, outputs, first_effect, last_effect);
+}
+
+Region Builder::cut_out(NodeId first, List<Value> params, List<Value> outputs, NodeId first_effect,
+                        NodeId last_effect) {
   constexpr NodeId kNeeded = kNoNode - 1;
   std::vector<NodeId> inner_ids(mark() - first, kNoNode);
   std::vector<NodeId> outer;
@@ -170,7 +240,13 @@ GraphPtr Builder::finish(List<Value> outputs) {
   for (const NodeId id : graph_.params()) {
     if (!is_retired(id)) params.emplace_back(*this, id);
   }
-  return cut(0, params, outputs).graph;
+  return cut_out(0, params, outputs, 0, mark()).graph;
+}
+
+void fail_to_measure_in_region() {
+  throw_error(Code::kNotConstant,
+              "a shape cannot depend on data inside a branch, a loop or a mapped function",
+              "compute it outside, or keep the shape and choose elements with `where`");
 }
 
 std::vector<TensorType> types_of(List<Value> values) {

@@ -26,7 +26,8 @@ class Value {
   DType dtype() const { return type().dtype; }
   const Shape& shape() const { return type().shape; }
   int rank() const { return shape().size(); }
-  int64_t count() const { return shape().product(); }
+  Dim count() const { return shape().product(); }
+  bool is_surely_empty() const { return mind::is_surely_empty(shape()); }
 
  private:
   Builder* builder_ = nullptr;
@@ -38,6 +39,21 @@ using Values = std::vector<Value>;
 struct Region {
   GraphPtr graph;
   Values captures;
+};
+
+// Runs a graph that has no parameters. The runtime supplies it, so that what is computed while
+// compiling has the same bits as what is computed later, and front ends still know no back end.
+using Evaluator = std::vector<Tensor> (*)(const Graph& graph);
+
+// How the symbols of a graph are to change as it is inlined.
+class ExtentMap {
+ public:
+  virtual Dim convert(Dim extent) = 0;
+  // In place of a `measure` node.
+  virtual void measure(const Shape& /*symbols*/, Value /*elements*/) {}
+
+ protected:
+  ~ExtentMap() = default;
 };
 
 // Stages nodes in one list, checking each. Code inside a branch or a loop uses outer values freely:
@@ -53,6 +69,12 @@ class Builder {
   SiteTable& sites() const { return *graph_.sites(); }
 
   Value param(const TensorType& type);
+  // With the elements of the present call, if it has any. Shapes that depend on data are staged for
+  // those, as others are for the call's extents.
+  Value param(const Tensor& argument);
+  void set_argument(Value param, const Tensor& argument);
+  // Null for a parameter that came without elements.
+  const Tensor* argument(NodeId param) const;
   template <class Attrs>
   Value emit(const Attrs& attrs, List<Value> operands = {}, const Payload* payload = nullptr) {
     const AttrWords encoded(attrs);
@@ -67,8 +89,11 @@ class Builder {
   void reserve(size_t node_count) { graph_.reserve(node_count); }
 
   // Stages a copy of `graph` on these arguments.
-  Values inline_graph(const Graph& graph, List<Value> arguments, bool keep_effects = true);
+  Values inline_graph(const Graph& graph, List<Value> arguments, bool keep_effects = true,
+                      ExtentMap* extents = nullptr);
 
+  // Whether `trace` is under way.
+  bool is_in_region() const { return open_traces_ > 0; }
   // Stages `body` on new parameters, and cuts it out.
   Region trace(List<TensorType> params, FunctionRef<Values(List<Value>)> body);
 
@@ -89,21 +114,34 @@ class Builder {
   // The whole graph, with every parameter that is not retired, and with no dead code.
   GraphPtr finish(List<Value> outputs);
 
-  SiteId site = 0;  // Given to each new node.
+  SiteId site = 0;          // Given to each new node.
+  SiteId checked_site = 0;  // That of the last node to be checked, and so of one that was refused.
+                            // For `measure`. Without a table, it takes the graph's or makes one.
+  Evaluator evaluator = nullptr;
+  std::shared_ptr<Symbols> symbols;
 
  private:
+  Region cut_out(NodeId first, List<Value> params, List<Value> outputs, NodeId first_effect,
+                 NodeId last_effect);
   NodeId checked_id(Value value) const;
   Value added(NodeId id);
-  Values inline_at(const Graph& graph, List<Value> arguments, bool keep_effects,
-                   SiteId site_offset);
+  Values inline_at(const Graph& graph, List<Value> arguments, bool keep_effects, SiteId site_offset,
+                   ExtentMap* extents);
+  PayloadPtr inlined_regions(const Node& node, bool keep_effects, SiteId site_offset,
+                             ExtentMap* extents);
+  Value emit_converted(Node node, List<Value> operands, ExtentMap& extents);
 
   Graph graph_;
+  int open_traces_ = 0;
   std::vector<uint8_t> retired_;
+  std::vector<std::pair<NodeId, Tensor>> arguments_;
   std::vector<NodeId> operand_ids_;  // Reused, so that `emit` allocates nothing.
 };
 
 inline Node Value::node() const { return builder_->graph()[id_]; }
 inline const TensorType& Value::type() const { return *builder_->graph()[id_].type; }
+
+[[noreturn]] void fail_to_measure_in_region();
 
 // Sets the builder's site until the end of the scope.
 class SiteScope {

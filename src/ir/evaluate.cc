@@ -1,5 +1,7 @@
 #include "ir/evaluate.h"
 
+#include "ir/replay.h"
+
 #include <algorithm>
 #include <unordered_map>
 
@@ -36,14 +38,16 @@ std::optional<Graph> subgraph(const Graph& graph, List<NodeId> outputs,
 }
 
 std::optional<Tensor> try_evaluate(Value value, Evaluator evaluator, int64_t max_elements) {
-  const Node& root = value.node();
+  const Node root = value.node();
   if (!root.is_constant) return std::nullopt;
   if (root.op == Op::kLiteral) return Tensor::filled({}, root.literal());
   if (root.op == Op::kConstant) return root.payload->constant.tensor();
   const auto graph = subgraph(value.builder().graph(), {value.id()}, [&](const Node& node) {
     return node.op == Op::kConstant || node.count() <= max_elements;
   });
-  return graph ? std::optional(evaluator(*graph)[0]) : std::nullopt;
+  if (!graph) return std::nullopt;
+  if (graph->symbols() == nullptr) return evaluator(*graph)[0];
+  return evaluator(*converted(*graph, [](Dim extent) { return Dim(int64_t{extent}); }))[0];
 }
 
 std::optional<Scalar> uniform_value(const Graph& graph, NodeId id) {

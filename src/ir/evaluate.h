@@ -7,16 +7,13 @@
 
 namespace mind {
 
-// Runs a graph that has no parameters. The runtime supplies it, so that what is computed while
-// compiling has the same bits as what is computed later, and front ends still know no back end.
-using Evaluator = std::vector<Tensor> (*)(const Graph& graph);
-
 // What it takes to compute these constant nodes, with them as its outputs. None if `admits`
 // refuses one of its nodes.
 std::optional<Graph> subgraph(const Graph& graph, List<NodeId> outputs,
                               FunctionRef<bool(const Node&)> admits);
 
-// The value, if it depends on no parameter or region and on no tensor of over `max_elements`.
+// The value, if it depends on no parameter or region and on no tensor of over `max_elements`. It
+// pins the extents that the value depends on.
 std::optional<Tensor> try_evaluate(Value value, Evaluator evaluator,
                                    int64_t max_elements = 1 << 16);
 

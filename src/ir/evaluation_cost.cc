@@ -9,11 +9,11 @@ namespace {
 constexpr int64_t kCostOfARun = 50;
 
 double work_of(const Graph& graph, const Node& node) {
-  const auto count = static_cast<double>(node.count());
+  const auto count = static_cast<double>(hint_of(node.count()));
   if (node.op != Op::kMatMul && node.op != Op::kConv) return count / 4096;
   const Shape& right = graph[node.operands[1]].shape();
   const int last = std::max(right.size() - 1, 1);
-  const int64_t depth = right.product(node.op == Op::kConv ? 0 : last - 1, last);
+  const int64_t depth = hint_of(right.product(node.op == Op::kConv ? 0 : last - 1, last));
   return count / 4096 + count * static_cast<double>(depth) / 65536;
 }
 
@@ -38,7 +38,7 @@ int64_t evaluation_cost(Value value, int64_t max_elements) {
   for (const NodeId id : sources) {
     if (graph[id].op == Op::kConstant) continue;
     // It will not be run, but finding that out takes a walk too.
-    if (graph[id].count() > max_elements) return std::ssize(sources);
+    if (hint_of(graph[id].count()) > max_elements) return std::ssize(sources);
     work += work_of(graph, graph[id]);
   }
   return kCostOfARun + std::ssize(sources) + static_cast<int64_t>(std::min(work, 0x1p40));

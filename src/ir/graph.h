@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/constant.h"
+#include "base/symbols.h"
 #include "ir/arena.h"
 #include "ir/attr_words.h"
 #include "ir/site.h"
@@ -32,6 +33,7 @@ struct Node {
   Op op = Op::kParam;
   bool has_effects = false;  // A print or an assert, or a region that holds one.
   bool is_constant = false;  // Depends on no parameter, loop or branch.
+  bool is_symbolic = false;  // A symbol is in its type or attributes, or in those of its sources.
   SiteId site = 0;
   const TensorType* type = nullptr;  // An empty tensor for a node that gives none.
   std::span<const NodeId> operands;
@@ -40,7 +42,8 @@ struct Node {
 
   DType dtype() const { return type->dtype; }
   const Shape& shape() const { return type->shape; }
-  int64_t count() const { return type->shape.product(); }
+  Dim count() const { return type->shape.product(); }
+  bool is_surely_empty() const { return mind::is_surely_empty(type->shape); }
 
   template <class Attrs>
   Attrs as() const {
@@ -56,10 +59,10 @@ struct Node {
 
 inline bool divides_integers(const Node& node) {
   return (node.is(ScalarOp::kDiv) || node.is(ScalarOp::kRem)) && !is_float(node.dtype()) &&
-         node.count() != 0;
+         !node.is_surely_empty();
 }
 
-// Typed SSA with static shapes. Operands come before their users, and effects happen in order.
+// Typed SSA. Operands come before their users, and effects happen in order.
 // A graph is closed: a region reads its surroundings only through its parameters.
 class Graph {
  public:
@@ -71,6 +74,10 @@ class Graph {
   const std::vector<NodeId>& outputs() const { return outputs_; }
   bool has_effects() const { return has_effects_; }
   const std::shared_ptr<SiteTable>& sites() const { return sites_; }
+  // The table of its symbolic extents, or null if it has none.
+  const std::shared_ptr<Symbols>& symbols() const { return symbols_; }
+  // Whether some of its shapes depend on data.
+  bool has_measures() const { return has_measures_; }
 
   // Adds a node like `model`, with these operands. It checks nothing: `Builder` is the usual way
   // in.
@@ -80,12 +87,15 @@ class Graph {
   void reserve(size_t node_count) { nodes_.reserve(node_count); }
 
  private:
+  bool note_symbols(const Node& node);
   const TensorType* intern(const TensorType& type, std::span<const NodeId> operands);
 
   LargeVector<Node> nodes_;
   std::vector<NodeId> params_;
   std::vector<NodeId> outputs_;
   bool has_effects_ = false;
+  bool has_measures_ = false;
+  std::shared_ptr<Symbols> symbols_;
   Arena arena_;
   std::vector<PayloadPtr> payloads_;
   std::shared_ptr<SiteTable> sites_;

@@ -32,6 +32,7 @@ inline constexpr int kAnyCount = -1;
   ROW(Literal,        "literal",            0,         kLeaf)    \
   ROW(Constant,       "constant",           0,         kLeaf)    \
   ROW(Iota,           "iota",               0,         kLeaf)    \
+  ROW(Extent,         "extent",             0,         kLeaf)    \
   ROW(Elementwise,    "elementwise",        kAnyCount, kFused)   \
   ROW(Reduce,         "reduce",             1,         kFused)   \
   ROW(CumSum,         "cumsum",             1,         kKernel)  \
@@ -56,7 +57,8 @@ inline constexpr int kAnyCount = -1;
   ROW(Loop,           "loop",               kAnyCount, kRegions) \
   ROW(Result,         "result",             1,         kResult)  \
   ROW(Print,          "print",              kAnyCount, kEffect)  \
-  ROW(Assert,         "assert",             1,         kEffect)
+  ROW(Assert,         "assert",             1,         kEffect)  \
+  ROW(Measure,        "measure",            1,         kEffect)
 // clang-format on
 
 // `fields` lists a primitive's attributes in the order in which nodes and stored models hold them.
@@ -88,6 +90,13 @@ struct Iota {
   void fields(auto& visit) { visit(shape); }
 };
 
+// A symbolic extent as a scalar, converted as a cast from i64 would.
+struct Extent {
+  DType dtype{};
+  Dim value;
+  void fields(auto& visit) { visit(dtype, value); }
+};
+
 // The operands broadcast as in NumPy.
 struct Elementwise {
   ScalarOp function{};
@@ -98,7 +107,7 @@ struct Elementwise {
   }
 };
 
-// Removes the axes in [first, last).
+// Removes the axes in [first, last). Of no elements it gives the identity, or the position 0.
 struct Reduce {
   ReduceKind kind{};
   int first = 0;
@@ -156,7 +165,7 @@ struct Broadcast {
 };
 
 struct Slice {
-  Dims starts, counts, steps;
+  Shape starts, counts, steps;
   void fields(auto& visit) { visit.interleaved(starts, counts, steps); }
 };
 
@@ -172,7 +181,7 @@ struct Windows {
 // The adjoint of Windows.
 struct OverlapAdd {
   int axis = 0;
-  int64_t extent = 0;
+  Dim extent;
   int64_t stride = 1;
   int64_t dilation = 1;
   void fields(auto& visit) { visit(axis, extent, stride, dilation); }
@@ -180,7 +189,7 @@ struct OverlapAdd {
 
 // (x, a scalar to fill with)
 struct Pad {
-  Dims before, after, between;
+  Shape before, after, between;
   void fields(auto& visit) { visit.interleaved(before, after, between); }
 };
 
@@ -217,7 +226,7 @@ struct If : None {};
 // region maps (index, carried..., captures...) to (go, carried...).
 struct Loop {
   int64_t carried_count = 0;
-  int64_t trip_bound = -1;  // A constant that `trips` cannot exceed, or -1.
+  Dim trip_bound = -1;  // A constant that `trips` cannot exceed, or -1.
   void fields(auto& visit) { visit(carried_count, trip_bound); }
 };
 
@@ -231,6 +240,13 @@ struct Result {
 struct Print : None {};
 // (condition). The payload's text says why.
 struct Assert : None {};
+
+// (i64s, or floats as their 32-bit words). Each becomes the value of a new symbol, which later
+// nodes may have in their shapes. It never stands in a region.
+struct Measure {
+  Shape symbols;
+  void fields(auto& visit) { visit(symbols); }
+};
 
 }  // namespace attrs
 

@@ -74,6 +74,11 @@ Value constant(Builder& builder, const Constant& shared) {
 
 Value iota(Builder& builder, const Shape& shape) { return builder.emit(attrs::Iota{shape}); }
 
+Value extent(Builder& builder, Dim value, DType dtype) {
+  if (value.is_fixed()) return literal(builder, Scalar::of(dtype, value.word()));
+  return builder.emit(attrs::Extent{dtype, value});
+}
+
 Value elementwise(ScalarOp op, List<Value> operands) {
   return emit(attrs::Elementwise{op}, operands);
 }
@@ -109,7 +114,7 @@ Value conv_filter_grad(Value image, Value output_gradient, const ConvGeometry& g
 }
 
 Value reshape(Value x, const Shape& shape) {
-  return x.shape() == shape ? x : emit(attrs::Reshape{shape}, {x});
+  return is_identical(x.shape(), shape) ? x : emit(attrs::Reshape{shape}, {x});
 }
 
 Value transpose(Value x, const Dims& permutation) {
@@ -117,12 +122,13 @@ Value transpose(Value x, const Dims& permutation) {
 }
 
 Value broadcast(Value x, const Shape& shape) {
-  return x.shape() == shape ? x : emit(attrs::Broadcast{shape}, {x});
+  return is_identical(x.shape(), shape) ? x : emit(attrs::Broadcast{shape}, {x});
 }
 
-Value slice(Value x, const Dims& starts, const Shape& counts, const Dims& steps) {
-  const bool whole = counts == x.shape() && starts == Dims::filled(x.rank(), 0) &&
-                     steps == Dims::filled(x.rank(), 1);
+Value slice(Value x, const Shape& starts, const Shape& counts, const Shape& steps) {
+  const bool whole = is_identical(counts, x.shape()) &&
+                     is_identical(starts, Shape::filled(x.rank(), 0)) &&
+                     is_identical(steps, Shape::filled(x.rank(), 1));
   return whole ? x : emit(attrs::Slice{starts, counts, steps}, {x});
 }
 
@@ -130,14 +136,14 @@ Value windows(Value x, int axis, int64_t taps, int64_t stride, int64_t dilation)
   return emit(attrs::Windows{axis, taps, stride, dilation}, {x});
 }
 
-Value overlap_add(Value windows, int axis, int64_t extent, int64_t stride, int64_t dilation) {
+Value overlap_add(Value windows, int axis, Dim extent, int64_t stride, int64_t dilation) {
   return cast(emit(attrs::OverlapAdd{axis, extent, stride, dilation}, {widened(windows)}),
               windows.dtype());
 }
 
-Value pad(Value x, Value fill, const Dims& before, const Dims& after, const Dims& between) {
+Value pad(Value x, Value fill, const Shape& before, const Shape& after, const Shape& between) {
   const Value padded = emit(attrs::Pad{before, after, between}, {x, fill});
-  return padded.shape() == x.shape() ? x : padded;
+  return is_identical(padded.shape(), x.shape()) ? x : padded;
 }
 
 Value concat(List<Value> parts, int axis) {
@@ -175,7 +181,9 @@ Values branch(Value condition, const Region& taken, const Region& otherwise) {
   return results_of(emit(attrs::If{}, captures, payload.get()), taken.graph->outputs().size());
 }
 
-Values loop(Value trips, Value go, List<Value> carried, const Region& body, int64_t trip_bound) {
+Values loop(Value trips, Value go, List<Value> carried, const Region& body, Dim trip_bound) {
+  if (trips.node().op == Op::kExtent)
+    trip_bound = clamped(trips.node().as<attrs::Extent>().value, 0, kMaxElements);
   if (trips.node().op == Op::kLiteral) {
     const auto known = trips.node().literal().as<int64_t>();
     if (known <= kMaxElements) trip_bound = std::max<int64_t>(known, 0);

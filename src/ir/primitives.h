@@ -20,6 +20,8 @@ Value constant(Builder& builder, const Tensor& tensor);
 // All graphs that hold `shared` use one packed copy of it.
 Value constant(Builder& builder, const Constant& shared);
 Value iota(Builder& builder, const Shape& shape);
+// A scalar, which is a literal if the extent is fixed.
+Value extent(Builder& builder, Dim value, DType dtype = DType::kI64);
 
 Value elementwise(ScalarOp op, List<Value> operands);
 Value cast(Value x, DType to);
@@ -34,11 +36,11 @@ Value conv_filter_grad(Value image, Value output_gradient, const ConvGeometry& g
 Value reshape(Value x, const Shape& shape);
 Value transpose(Value x, const Dims& permutation);
 Value broadcast(Value x, const Shape& shape);
-Value slice(Value x, const Dims& starts, const Shape& counts, const Dims& steps);
+Value slice(Value x, const Shape& starts, const Shape& counts, const Shape& steps);
 Value windows(Value x, int axis, int64_t taps, int64_t stride, int64_t dilation);
 
-Value overlap_add(Value windows, int axis, int64_t extent, int64_t stride, int64_t dilation);
-Value pad(Value x, Value fill, const Dims& before, const Dims& after, const Dims& between);
+Value overlap_add(Value windows, int axis, Dim extent, int64_t stride, int64_t dilation);
+Value pad(Value x, Value fill, const Shape& before, const Shape& after, const Shape& between);
 Value concat(List<Value> parts, int axis);
 
 // Negative indices count from the end.
@@ -53,9 +55,8 @@ Value stop_gradient(Value x);
 Values branch(Value condition, const Region& taken, const Region& otherwise);
 
 // The body maps (index, carried...) to (go, carried...). `trip_bound` is a constant that `trips`
-// cannot exceed, or -1; it is filled in where `trips` is a literal.
-Values loop(Value trips, Value go, List<Value> carried, const Region& body,
-            int64_t trip_bound = -1);
+// cannot exceed, or -1; it is filled in where `trips` is a literal or an extent.
+Values loop(Value trips, Value go, List<Value> carried, const Region& body, Dim trip_bound = -1);
 
 // Writes one line: texts[0], values[0], texts[1] and so on. There is one more text than values.
 // A `Format` for each value may follow those texts.

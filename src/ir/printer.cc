@@ -17,6 +17,7 @@ std::span<const int64_t> shown_attrs(const Node& node) {
     case Op::kElementwise:
     case Op::kReshape:
     case Op::kBroadcast: return {};
+    case Op::kExtent:
     case Op::kReduce: return node.attr_words.subspan(1);
     default: return node.attr_words;
   }
@@ -24,7 +25,8 @@ std::span<const int64_t> shown_attrs(const Node& node) {
 
 void append_details(std::string& out, const Node& node) {
   const auto attrs = shown_attrs(node);
-  for (size_t i = 0; i < attrs.size(); ++i) out += cat(i == 0 ? " [" : ", ", attrs[i]);
+  for (size_t i = 0; i < attrs.size(); ++i)
+    out += cat(i == 0 ? " [" : ", ", Dim::from_word(attrs[i]));
   if (!attrs.empty()) out += ']';
   if (node.op == Op::kLiteral) out += cat(' ', node.literal());
   if (node.op == Op::kConstant && node.count() <= kMostConstantElementsShown) {

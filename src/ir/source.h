@@ -25,7 +25,16 @@ struct InputSpec {
 void append_text(std::string& out, const Dimension& dimension);
 void append_text(std::string& out, const InputSpec& input);  // f32[batch, 64]
 
-// A graph with one parameter for each input of its source.
+// A tensor that one call leaves for the next.
+struct StateSpec {
+  InputSpec input;
+  std::optional<Constant> initial;  // Otherwise it starts as zeros.
+  // For each axis: whether it starts empty and grows, if no other input gives its extent.
+  std::vector<bool> grows;
+};
+
+// A graph with a parameter for each input of its source, and then one for each state. Its first
+// outputs are the states' next values.
 struct Program {
   GraphPtr graph;
   std::vector<std::string> output_names;
@@ -50,9 +59,11 @@ class Source {
   virtual const std::vector<InputSpec>& inputs() const = 0;
   // Those that have a default value. They are constants until the source is opened with them.
   virtual std::vector<InputSpec> optional_inputs() const { return {}; }
+  virtual std::span<const StateSpec> states() const { return {}; }
   virtual std::optional<Outline> outline() const { return std::nullopt; }
 
-  // The arguments fit `inputs`. Only those that decide shapes need to have elements.
+  // The arguments fit `inputs` and then `states`, and their extents may be symbols. Only those that
+  // decide shapes need to have elements.
   virtual Program stage(List<Tensor> arguments) const = 0;
 };
 

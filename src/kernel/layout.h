@@ -6,16 +6,20 @@ namespace mind {
 
 // Where the elements of a view lie, counted in elements from its first one. A stride may be zero
 // (a broadcast) or negative (a reversal).
-struct Layout {
-  Shape shape;
-  Dims strides;
+template <class Item>
+struct LayoutOf {
+  AxisList<Item> shape;
+  AxisList<Item> strides;
 
-  static Layout dense(const Shape& shape) { return {shape, dense_strides(shape)}; }
+  static LayoutOf dense(const AxisList<Item>& shape) { return {shape, dense_strides(shape)}; }
 
   // The same walk over the fewest axes: none of extent 1, and neighbours merged where they can be.
-  Layout collapsed() const;
+  LayoutOf collapsed() const;
   bool is_dense() const;
-  bool operator==(const Layout&) const = default;
+  bool operator==(const LayoutOf&) const = default;
 };
+
+using Layout = LayoutOf<int64_t>;
+using SymbolicLayout = LayoutOf<Dim>;
 
 }  // namespace mind

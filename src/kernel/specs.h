@@ -19,10 +19,10 @@ struct AxisSplit {
   int64_t extent = 1;
   int64_t inner = 1;
 
-  static AxisSplit around(const Shape& shape, int first, int last) {
+  static AxisSplit around(const Dims& shape, int first, int last) {
     return {shape.product(0, first), shape.product(first, last), shape.product(last, shape.size())};
   }
-  static AxisSplit at(const Shape& shape, int axis) { return around(shape, axis, axis + 1); }
+  static AxisSplit at(const Dims& shape, int axis) { return around(shape, axis, axis + 1); }
   double count() const { return static_cast<double>(outer * extent * inner); }
   bool operator==(const AxisSplit&) const = default;
 };
@@ -34,7 +34,7 @@ inline void append_text(std::string& out, const AxisSplit& split) {
 // Arguments: source, destination. They do not overlap.
 struct CopySpec {
   int element_size = 4;
-  Shape shape;
+  Dims shape;
   Dims source_strides;
   Dims destination_strides;
 
@@ -64,7 +64,7 @@ struct Epilogue {
 // Arguments: a, b, result, then the bias if there is one.
 struct MatMulSpec {
   DType dtype = DType::kF32;
-  Shape batch;
+  Dims batch;
   int64_t m = 0;
   int64_t n = 0;
   int64_t k = 0;
@@ -79,9 +79,9 @@ struct MatMulSpec {
 // The three tensors of a convolution, none of them empty, in f32 or f64.
 struct ConvShapes {
   DType dtype = DType::kF32;
-  Shape image;   // [batch, height, width, channels]
-  Shape filter;  // [height, width, channels / groups, output channels]
-  Shape output;  // [batch, height, width, output channels]
+  Dims image;   // [batch, height, width, channels]
+  Dims filter;  // [height, width, channels / groups, output channels]
+  Dims output;  // [batch, height, width, output channels]
   ConvGeometry geometry;
 };
 
@@ -122,8 +122,8 @@ struct ScatterSpec {
 };
 
 // The specs from here on describe themselves, as a new one should: `summary` is for --emit=plan,
-// and `tally` tells the profiler their operations and the elements that each argument reads or
-// writes.
+// `tally` tells the profiler their operations and the elements that each argument reads or writes,
+// and `sizes` lists what may depend on symbolic extents.
 
 // An inclusive running sum in a compute dtype, one element after another.
 // Arguments: source, result.
@@ -132,6 +132,7 @@ struct CumSumSpec {
   AxisSplit split;
   bool reverse = false;
 
+  void sizes(auto& visit) { visit(split); }
   std::string summary() const { return cat("cumsum ", split); }
   void tally(auto& work) const {
     work.compute(split.count(), dtype);
@@ -147,6 +148,7 @@ struct ArgSortSpec {
   AxisSplit split;
   bool descending = false;
 
+  void sizes(auto& visit) { visit(split); }
   std::string summary() const { return cat("argsort ", split); }
   void tally(auto& work) const {
     work.compute(split.count() * std::bit_width(static_cast<uint64_t>(split.extent)), dtype);
@@ -166,6 +168,7 @@ struct OverlapAddSpec {
   int64_t stride = 1;
   int64_t dilation = 1;
 
+  void sizes(auto& visit) { visit(split, positions); }
   std::string summary() const { return cat("overlap_add ", taps, " taps into ", split); }
   void tally(auto& work) const {
     const double windows = AxisSplit{split.outer, positions * taps, split.inner}.count();

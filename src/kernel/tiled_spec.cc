@@ -37,7 +37,7 @@ class StructureFinder {
 
   void add(const MatMulSpec& spec) {
     const int axis = leading_axis(spec);
-    const Shape batch = spec.batch.from(axis);
+    const Dims batch = spec.batch.from(axis);
     read(spec.dtype, {Dims(batch).append(Dims{spec.m, spec.k}), spec.a_strides.from(axis)});
     if (batch.empty()) {
       share(spec.dtype, spec.k * spec.n);

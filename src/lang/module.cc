@@ -24,6 +24,7 @@ class Module : public Source {
   }
 
   const std::vector<InputSpec>& inputs() const override { return inputs_; }
+  std::span<const StateSpec> states() const override { return states_; }
 
   Program stage(List<Tensor> arguments) const override {
     require_something_to_run();
@@ -32,7 +33,7 @@ class Module : public Source {
     run_with_enough_stack([&](const StackGuard& stack) {
       const DefaultFloatMode float_mode;
       Report report;
-      const Job job{tree_, request_, constant_inputs_, arguments};
+      const Job job{tree_, request_, constant_inputs_, arguments, inputs_.size()};
       program = Interpreter(job, report, stack).run();
       report.throw_if_any(tree_);
     });
@@ -57,33 +58,20 @@ class Module : public Source {
     report.throw_if_any(tree_);
   }
 
-  void check(const Report& wrong_names, const StackGuard& stack) {
-    Report first = wrong_names;
-    Job job{tree_, request_, constant_inputs_};
-    {
-      Interpreter interpreter(job, first, stack);
-      fixed_ = interpreter.run();
-      inputs_ = interpreter.inputs();
-      if (first.empty() || interpreter.context.probes.empty()) return first.throw_if_any(tree_);
-    }
-    Report second = wrong_names;
-    job.second_probes = true;
-    Interpreter(job, second, stack).run();
-    Report agreed;
-    for (const Problem& problem : first.problems()) {
-      const auto agrees = [&](const Problem& other) {
-        return other.span == problem.span &&
-               std::string_view(other.error.what()) == problem.error.what();
-      };
-      if (std::ranges::any_of(second.problems(), agrees)) agreed.add(problem);
-    }
-    agreed.throw_if_any(tree_);
+  void check(Report report, const StackGuard& stack) {
+    const Job job{tree_, request_, constant_inputs_};
+    Interpreter interpreter(job, report, stack);
+    fixed_ = interpreter.run();
+    inputs_ = interpreter.inputs();
+    states_ = interpreter.state_specs();
+    report.throw_if_any(tree_);
   }
 
   ModuleRequest request_;
   Tree tree_;
   std::vector<size_t> constant_inputs_;
   std::vector<InputSpec> inputs_;
+  std::vector<StateSpec> states_;
   Program fixed_;  // It has a graph if no dimension is open.
 };
 

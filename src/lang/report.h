@@ -23,7 +23,6 @@ class Report {
 
   bool empty() const { return problems_.empty(); }
   bool is_full() const;
-  const std::vector<Problem>& problems() const { return problems_; }
 
   // Throws them as `Diagnostics`, in source order.
   void throw_if_any(const Tree& tree) const;

@@ -36,7 +36,8 @@ Exports Resolver::resolve_file() {
   return std::move(bindings_);
 }
 
-// Functions, types and top-level constants can be used before the line that defines them.
+// Functions, types, and top-level constants and states can be used before the line that defines
+// them.
 void Resolver::declare_items(Syntax& block) {
   const bool is_file = &block == tree_.files[file_]->block;
   if (!is_file && !block.has(Syntax::kHasItems)) return;
@@ -46,6 +47,8 @@ void Resolver::declare_items(Syntax& block) {
   const size_t scope = bindings_.size();
   for (Syntax* node : block.children) {
     if (is_file && node->is_constant()) declare_unique(node->pattern(), Binding::kConstant, scope);
+    if (is_file && node->kind == Syntax::kLet && node->has(Syntax::kState))
+      declare_unique(node->pattern(), Binding::kState, scope);
     if (!node->is_item() || node->kind == Syntax::kImport) continue;
     declare_unique(*node, node->kind == Syntax::kFunction ? Binding::kFunction : Binding::kType,
                    scope, node);
@@ -104,7 +107,8 @@ void Resolver::definition(Syntax& node) {
 void Resolver::let(Syntax& node) {
   expression(node.body());
   type(node.type(), false);
-  if (node.pattern().kind == Syntax::kVariable) return;  // A top-level constant.
+  if (node.pattern().kind == Syntax::kVariable) return;  // A top-level constant or state.
+  if (node.has(Syntax::kState)) return declare(node.pattern(), Binding::kState);
   if (node.is_constant()) return declare(node.pattern(), Binding::kConstant);
   declare_pattern(node.pattern(), node.type(), bindings_.size());
 }
@@ -124,6 +128,7 @@ void Resolver::assigned_place(Syntax& place) {
     return report_undefined(place, cat('`', place.text(), "` is not defined"),
                             cat("declare it with `let mut ", place.text(), " = ...`"));
   }
+  if (binding->kind == Binding::kState) return refer(place, *binding);
   const bool is_own = binding->level == level_ && binding->file == file_;
   if (binding->kind == Binding::kMutable && is_own) {
     refer(place, *binding);

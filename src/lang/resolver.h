@@ -13,6 +13,7 @@ struct Binding {
   enum Kind : uint8_t {
     kVariable,
     kMutable,
+    kState,
     kSymbol,
     kConstant,
     kFunction,

@@ -79,7 +79,7 @@ TensorValue write_node(const attrs::Slice& attrs, TensorWriter& w, const Node& /
   for (int axis = 0; axis < x.shape().size(); ++axis) {
     const int64_t start = attrs.starts[axis];
     const int64_t count = attrs.counts[axis];
-    const int64_t step = count > 1 ? attrs.steps[axis] : 1;
+    const int64_t step = count > 1 ? attrs.steps[axis].word() : 1;
     box = box.along(axis, std::min(start, start + (count - 1) * step), count, std::abs(step));
     if (step < 0) descending.push_back(axis);
   }

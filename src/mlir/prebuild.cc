@@ -3,11 +3,15 @@
 #include <algorithm>
 
 #include "io/bytes.h"
+#include "ir/replay.h"
 #include "mlir/loop_module.h"
 #include "mlir/toolchain.h"
 
 namespace mind::mlir {
 namespace {
+
+// Heads, strides and windows divide it.
+constexpr int64_t kLargeExtent = 96;
 
 // Each has fused multiply-add, and no feature beyond those that cpu/isa.cc tests for.
 struct Machine {
@@ -68,14 +72,14 @@ class LoopBuilder {
 
   // The kernels themselves say which loops they want, both whole and in tiles. The options are
   // fixed, so that every machine with this instruction set builds the same bytes.
-  void add_loops(List<Tensor> arguments) {
+  void add_loops(const GraphPtr& graph) {
     constexpr int64_t kUsualCacheBytes = int64_t{512} << 10;
     CompileOptions options = model_.options();
     options.threads = 1;
     options.cache_bytes = kUsualCacheBytes;
     options.prebuilt_loops = std::make_shared<cpu::PrebuiltLoops>(
         [this](const cpu::LoopRequest& request) { add(request); });
-    const GraphPtr graph = model_.stage(arguments).graph;
+
     for (int tier = 1; tier <= kTopTier; ++tier) {
       options.tier = tier;
       const Executable asks_for_loops(graph, options);
@@ -137,27 +141,34 @@ class LoopBuilder {
 
 Model with_prebuilt_loops(const Model& model, List<Tensor> arguments, PassLog* log) {
   LoopBuilder builder(model);
-  builder.add_loops(arguments);
+  builder.add_loops(with_present_extents(model.stage(arguments).graph));
   return builder.finish(log);
 }
 
+// A loop's program does not depend on extents, but for which of them are 1. So the graph for all
+// shapes is bound twice: with each open axis past every vector's width, and with each as 1.
 Model with_loops_for_any_inputs(const Model& model, PassLog* log) {
-  if (model.has_fixed_shapes()) return with_prebuilt_loops(model, model.placeholders(), log);
   LoopBuilder builder(model);
-  std::vector<std::string> refusals;
-  constexpr int64_t kExtents[] = {1, 48};
-  for (const int64_t extent : kExtents) {
-    try {
-      builder.add_loops(model.placeholders(extent));
-    } catch (const Error& error) {
-      if (error.code == Code::kInternal) throw;
-      refusals.emplace_back(error.what());
-    }
-  }
-  if (refusals.size() == std::size(kExtents)) {
+  GraphPtr graph;
+  try {
+    graph = model.stage_open().graph;
+  } catch (const Error& error) {
+    if (model.has_fixed_shapes() || error.code == Code::kInternal) throw;
     throw_error(Code::kBadInput,
-                cat("--mlir-opt found no extents for which the model compiles: ", refusals.back()),
+                cat("--mlir-opt cannot build loops for all shapes: ", error.what()),
                 "fix its shapes with --shape");
+  }
+  const Symbols* const symbols = graph->symbols().get();
+  if (symbols == nullptr) builder.add_loops(graph);
+  for (const bool are_large : {true, false}) {
+    if (symbols == nullptr) break;
+    std::vector<int64_t> values;
+    for (const Dim symbol : symbols->symbols())
+      values.push_back(
+          std::clamp(are_large ? kLargeExtent : 1, low_bound(symbol), high_bound(symbol)));
+    const Extents extents(*symbols, values);
+    if (extents.broken_condition() != nullptr) continue;
+    builder.add_loops(converted(*graph, [&](Dim extent) { return Dim(extents[extent]); }));
   }
   return builder.finish(log);
 }

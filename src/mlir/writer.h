@@ -28,7 +28,9 @@ struct Piece {
   Piece(const char* given) : text(given) {}
   Piece(int64_t number);
   Piece(int number) : Piece(int64_t{number}) {}
-  Piece(const Dims& numbers);                    // [2, 3]
+  Piece(const Dims& numbers);  // [2, 3]
+  Piece(Dim extent) : Piece(int64_t{extent}) {}
+  Piece(const Shape& shape) : Piece(Dims(shape)) {}
   Piece(const std::vector<std::string>& items);  // With commas between them.
   Piece(DType dtype);
   Piece(const TensorType& type);

@@ -42,7 +42,7 @@ void ByteWriter::tensor(const Tensor& value) {
   written_[value.data()] = {value, tensor_count_};
   integer(tensor_count_++);
   text(name_of(value.dtype()));
-  integers(value.shape());
+  integers(Dims(value.shape()));
   block({reinterpret_cast<const char*>(value.data()), static_cast<size_t>(value.byte_count())});
 }
 
@@ -89,7 +89,7 @@ Constant ByteReader::constant() {
   if (index < std::ssize(constants_)) return constants_[index];
   const auto dtype = dtype_from_name(text());
   require(dtype.has_value());
-  const TensorType type{dtype.value_or(DType::kF32), Shape(integers())};
+  const TensorType type{dtype.value_or(DType::kF32), Dims(integers())};
   const std::string_view elements = block();
   require(std::ssize(elements) == element_count(type.shape) * size_of(type.dtype));
   if (type.dtype == DType::kBool) {

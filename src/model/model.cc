@@ -7,53 +7,67 @@
 #include "ir/printer.h"
 #include "model/model_state.h"
 #include "model/signature.h"
+#include "runtime/segments.h"
 
 namespace mind {
 namespace {
 
-constexpr size_t kMostSpecializations = 64;
-
-std::vector<int64_t> cache_key(const std::vector<InputSpec>& inputs, List<Tensor> arguments) {
-  std::vector<int64_t> key;
+ExecutableCache::Key cache_key(const std::vector<InputSpec>& inputs, const OpenAxes& axes,
+                               List<Tensor> arguments) {
+  ExecutableCache::Key key;
+  for (const auto& [input, axis] : axes.first_places) key.push_back(arguments[input].shape()[axis]);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const Tensor& argument = arguments[i];
-    key.insert(key.end(), argument.shape().begin(), argument.shape().end());
     if (!inputs[i].decides_shapes) continue;
-    if (argument.data() == nullptr && argument.count() != 0) {
+    if (arguments[i].data() == nullptr) {
       fail(Code::kBadInput, "the value of input ", inputs[i].name,
            " decides the model's shapes, so it must be given");
     }
-    for (int64_t j = 0; j < argument.count(); ++j) {
-      key.push_back(static_cast<int64_t>(argument.at(j).bits));
-    }
+    key.push_back(static_cast<int64_t>(arguments[i].at(0).bits));
   }
   return key;
 }
 
 }  // namespace
 
+std::vector<InputSpec> ports_of(const Source& source, List<InputSpec> changed) {
+  std::vector<InputSpec> ports = source.inputs();
+  for (const StateSpec& state : source.states()) ports.push_back(state.input);
+  for (const InputSpec& known : changed)
+    *std::ranges::find(ports, known.name, &InputSpec::name) = known;
+  return ports;
+}
+
 Model::Model(const Origin& origin, std::shared_ptr<const Source> source,
-             const CompileOptions& options)
-    : state_(std::make_shared<State>()) {
-  state_->origin = origin;
-  state_->inputs = source->inputs();
-  state_->source = std::move(source);
-  state_->options = options;
+             const CompileOptions& options, std::vector<InputSpec> ports, std::string shown_folder,
+             bool exposes_state) {
+  std::vector<StateSpec> states(source->states().begin(), source->states().end());
+  const size_t input_count = ports.size() - states.size();
+  CompileOptions own = options;
+  for (uint32_t i = 0; i < states.size(); ++i) {
+    states[i].input = ports[input_count + i];
+    if (i == 0) own.in_place.clear();
+    if (exposes_state) own.in_place.push_back({static_cast<uint32_t>(input_count + i), i});
+  }
+  if (!exposes_state) ports.resize(input_count);
+  // NOLINTNEXTLINE(modernize-make-shared): it cannot initialise an aggregate.
+  state_.reset(new State{origin, std::move(shown_folder), std::move(source), std::move(own),
+                         std::move(ports), std::move(states), exposes_state});
 }
 
 Model Model::open(const Origin& origin, const std::string& shown_folder,
                   const ModelOptions& options) {
-  Model model(origin, open_source(origin, shown_folder, options.compile.device), options.compile);
-  model.state_->shown_folder = shown_folder;
+  Origin own = origin;
+  own.state_pairs = options.state;
+  std::shared_ptr<const Source> source = open_source(own, shown_folder, options.compile.device);
   origin.files->finish_opening();
-  std::vector<std::string> named;
-  for (const InputSpec& input : model.optional_inputs()) {
+  for (const InputSpec& input : source->optional_inputs()) {
     const auto is_for_it = [&](const auto& fixed) { return fixed.first == input.name; };
-    if (std::ranges::any_of(options.shapes, is_for_it)) named.push_back(input.name);
+    if (std::ranges::any_of(options.shapes, is_for_it)) own.given_inputs.push_back(input.name);
   }
-  model = model.with_inputs(named);
-  for (const auto& [name, shape] : options.shapes) fix_shape(model.state_->inputs, name, shape);
-  return model;
+  if (!own.given_inputs.empty()) source = open_source(own, shown_folder, options.compile.device);
+  std::vector<InputSpec> ports = ports_of(*source);
+  for (const auto& [name, shape] : options.shapes) fix_shape(ports, name, shape);
+  return {own, std::move(source), options.compile, std::move(ports), shown_folder};
 }
 
 Model Model::load(const std::string& path, const ModelOptions& options, PassLog* log) {
@@ -79,14 +93,23 @@ Model Model::from_onnx(io::FileBytes contents, const ModelOptions& options) {
 }
 
 Model Model::from_program(Program program, const std::vector<std::string>& input_names,
-                          const CompileOptions& options) {
-  return {{"graph"}, staged_source(std::move(program), input_names), options};
+                          const CompileOptions& options, std::vector<StateSpec> states) {
+  const Graph& graph = *program.graph;
+  MIND_CHECK(input_names.size() + states.size() == graph.params().size());
+  std::vector<InputSpec> inputs;
+  inputs.reserve(input_names.size());
+  for (const std::string& name : input_names)
+    inputs.push_back(input_of_type(name, *graph[graph.params()[inputs.size()]].type));
+  const auto source = staged_source(std::move(program), std::move(inputs), std::move(states));
+  return {{"graph"}, source, options, ports_of(*source)};
 }
 
 const std::vector<InputSpec>& Model::inputs() const { return state_->inputs; }
 const CompileOptions& Model::options() const { return state_->options; }
 
 std::vector<InputSpec> Model::optional_inputs() const { return state_->source->optional_inputs(); }
+std::span<const StateSpec> Model::states() const { return state_->states; }
+const OpenAxes& Model::open_axes() const { return state_->open_axes; }
 std::optional<Outline> Model::outline() const { return state_->source->outline(); }
 int Model::numerics_version() const { return state_->origin.numerics_version; }
 
@@ -94,15 +117,38 @@ Model Model::with_inputs(const std::vector<std::string>& names) const {
   if (names.empty()) return *this;
   Origin origin = state_->origin;
   origin.given_inputs.insert(origin.given_inputs.end(), names.begin(), names.end());
-  Model model(origin, open_source(origin, state_->shown_folder, options().device), options());
-  model.state_->shown_folder = state_->shown_folder;
-  for (size_t i = 0; i < inputs().size(); ++i) model.state_->inputs.at(i).shape = inputs()[i].shape;
-  return model;
+  const auto source = open_source(origin, state_->shown_folder, options().device);
+  return {origin,
+          source,
+          options(),
+          ports_of(*source, state_->ports()),
+          state_->shown_folder,
+          state_->exposes_state};
+}
+
+Model Model::with_shape(const std::string& name, const std::vector<Dimension>& shape) const {
+  std::vector<InputSpec> ports = state_->ports();
+  fix_shape(ports, name, shape);
+  return {state_->origin,   state_->source,       options(),
+          std::move(ports), state_->shown_folder, state_->exposes_state};
+}
+
+Model Model::with_state(List<StatePair> pairs) const {
+  if (!states().empty()) fail(Code::kInvalidArgument, "the model has state already");
+  Origin origin = state_->origin;
+  origin.state_pairs.assign(pairs.begin(), pairs.end());
+  const auto source = with_state_pairs(state_->source, pairs);
+  return {origin, source, options(), ports_of(*source, inputs()), state_->shown_folder};
+}
+
+Model Model::with_state_exposed() const {
+  if (states().empty()) return *this;
+  return {state_->origin, state_->source, options(), state_->ports(), state_->shown_folder, true};
 }
 
 std::vector<std::string> Model::output_names() const {
   const std::optional<Outline> stated = outline();
-  if (!stated) return stage(placeholders()).output_names;
+  if (!stated || state_->exposes_state) return stage(placeholders()).output_names;
   std::vector<std::string> names;
   names.reserve(stated->outputs.size());
   for (const Outline::Output& output : stated->outputs) names.push_back(output.name);
@@ -117,91 +163,100 @@ bool Model::has_fixed_shapes() const {
 }
 
 Model Model::with_options(const CompileOptions& options) const {
-  Model model(state_->origin, state_->source, options);
-  model.state_->shown_folder = state_->shown_folder;
-  model.state_->inputs = state_->inputs;
-  return model;
+  return {state_->origin,  state_->source,       options,
+          state_->ports(), state_->shown_folder, state_->exposes_state};
 }
 
 std::vector<Tensor> Model::placeholders(int64_t open_extent) const {
-  std::vector<Tensor> tensors;
-  tensors.reserve(inputs().size());
-  for (const InputSpec& input : inputs()) {
-    TensorType type{input.dtype};
-    for (const Dimension& dimension : input.shape) {
-      type.shape.push_back(dimension.is_fixed() ? dimension.extent : open_extent);
-    }
-    tensors.emplace_back(type, nullptr);
+  return open_axes().placeholders(std::vector<Dim>(open_axes().names.size(), open_extent));
+}
+
+Program Model::stage_source(List<Tensor> arguments) const {
+  const DefaultFloatMode float_mode;
+  if (states().empty() || state_->exposes_state) return state_->source->stage(arguments);
+  std::vector<Tensor> all(arguments.begin(), arguments.end());
+  std::vector<TensorType> types;
+  for (const Tensor& argument : arguments) types.push_back(argument.type());
+  const std::vector<TensorType> initial = initial_types(states(), inputs(), types);
+  for (size_t i = 0; i < initial.size(); ++i) {
+    all.push_back(initial[i].shape.is_fixed() ? initial_value(states()[i], initial[i])
+                                              : Tensor(initial[i], nullptr));
   }
-  return tensors;
+  return from_initial_state(state_->source->stage(all), states());
 }
 
 Program Model::stage(List<Tensor> arguments) const {
   check_arguments(inputs(), arguments);
-  cache_key(inputs(), arguments);
-  const DefaultFloatMode float_mode;
-  return state_->source->stage(arguments);
+  return stage_source(arguments);
+}
+
+Program Model::stage_open() const {
+  const auto symbols = std::make_shared<Symbols>();
+  for (const std::string& name : open_axes().names)
+    symbols->add_symbol(name, Knowledge::kOpen, Symbols::generic_hint(symbols->symbols().size()));
+  for (const InputSpec& input : inputs()) {
+    if (input.decides_shapes)
+      fail(Code::kNotConstant, "the value of input ", input.name, " decides the model's shapes");
+  }
+  return stage_source(open_axes().placeholders(symbols->symbols()));
+}
+
+std::shared_ptr<const Specialization> Model::find(List<Tensor> arguments, PassLog* log,
+                                                  List<const Segments*> rejected) const {
+  check_arguments(inputs(), arguments);
+  const auto stage = [&](List<Dim> extents) {
+    std::vector<Tensor> open = open_axes().placeholders(extents);
+    for (size_t i = 0; i < open.size(); ++i) open[i] = {open[i].type(), arguments[i].storage()};
+    return stage_source(open);
+  };
+  return state_->cache.find(cache_key(inputs(), open_axes(), arguments), stage, log, rejected);
 }
 
 std::shared_ptr<const Specialization> Model::specialize(List<Tensor> arguments,
                                                         PassLog* log) const {
-  check_arguments(inputs(), arguments);
-  std::vector<int64_t> key = cache_key(inputs(), arguments);
-  std::vector<State::Entry>& cache = state_->cache;
-  const auto find_cached = [&]() -> std::shared_ptr<const Specialization> {
-    const auto entry = std::find_if(cache.begin(), cache.end(),
-                                    [&](const State::Entry& other) { return other.key == key; });
-    if (entry == cache.end()) return nullptr;
-    std::rotate(cache.begin(), entry, entry + 1);
-    return cache[0].specialization;
-  };
-  {
-    const std::lock_guard lock(state_->mutex);
-    if (auto cached = find_cached()) return cached;
-  }
-
-  // Compiled with no lock held, so that calls with other shapes go on meanwhile.
-  Program program = timed(log, "stage", [&] {
-    const DefaultFloatMode float_mode;
-    return state_->source->stage(arguments);
-  });
-  if (log != nullptr && log->keep_graphs) log->entries.back().graph = cat(*program.graph);
-  auto compiled = std::make_shared<const Specialization>(
-      Specialization{std::make_shared<Executable>(std::move(program.graph), options(), log),
-                     std::move(program.output_names)});
-
-  const std::lock_guard lock(state_->mutex);
-  if (auto cached = find_cached()) return cached;
-  if (cache.size() == kMostSpecializations) cache.pop_back();
-  cache.insert(cache.begin(), {std::move(key), compiled});
-  return compiled;
+  return find(arguments, log, {});
 }
 
-size_t Model::cache_size() const {
-  const std::lock_guard lock(state_->mutex);
-  return state_->cache.size();
-}
+ExecutableCache::Statistics Model::cache_statistics() const { return state_->cache.statistics(); }
 
-std::vector<NamedTensor> Model::run(List<Tensor> arguments) const {
-  const auto specialization = specialize(arguments);
+std::vector<NamedTensor> Model::run(List<Tensor> arguments, const RunHooks& hooks) const {
   const auto swap_idle_runner = [&](std::unique_ptr<Runner> runner) {
     const std::lock_guard lock(state_->mutex);
     return std::exchange(state_->idle_runner, std::move(runner));
   };
-  std::unique_ptr<Runner> runner = swap_idle_runner(nullptr);
-  if (runner == nullptr || &runner->executable() != specialization->executable.get()) {
-    runner.reset();
-    runner = std::make_unique<Runner>(specialization->executable);
+  std::vector<std::shared_ptr<const Specialization>> tried;
+  std::vector<const Segments*> rejected;
+  size_t printed = 0;
+  constexpr int kMostFreshTries = 16;
+  int fresh_tries = 0;
+  while (true) {
+    const int64_t compilations = cache_statistics().compilations;
+    const auto specialization = tried.emplace_back(find(arguments, nullptr, rejected));
+    // One that was staged for this very data can fail only where staging had to guess.
+    fresh_tries += cache_statistics().compilations != compilations ? 1 : 0;
+    std::unique_ptr<Runner> runner = swap_idle_runner(nullptr);
+    if (runner == nullptr || &runner->executable() != specialization->executable.get()) {
+      runner.reset();
+      runner = std::make_unique<Runner>(specialization->executable, Runner::Memory::kShared);
+    }
+    // A further try prints again what the earlier ones did.
+    runner->on_print = [&, lines = std::make_shared<size_t>()](std::string_view line) {
+      if (++*lines <= printed) return;
+      ++printed;
+      hooks.on_print ? hooks.on_print(line) : print_line(std::string(line));
+    };
+    runner->on_poll = hooks.on_poll;
+    try {
+      std::vector<NamedTensor> results;
+      for (Tensor& tensor : runner->run(arguments))
+        results.push_back({specialization->output_names[results.size()], std::move(tensor)});
+      swap_idle_runner(std::move(runner));
+      return results;
+    } catch (const UnmetGuard&) {
+      if (fresh_tries == kMostFreshTries) throw;
+      rejected.push_back(specialization->executable->segments());
+    }
   }
-  const std::vector<Tensor> tensors = runner->run(arguments);
-  swap_idle_runner(std::move(runner));
-
-  std::vector<NamedTensor> results;
-  results.reserve(tensors.size());
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    results.push_back({specialization->output_names[i], tensors[i]});
-  }
-  return results;
 }
 
 }  // namespace mind

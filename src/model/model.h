@@ -7,7 +7,10 @@
 
 #include "io/file.h"
 #include "ir/source.h"
+#include "model/signature.h"
+#include "model/state.h"
 #include "runtime/executable.h"
+#include "runtime/executable_cache.h"
 
 namespace mind {
 
@@ -16,19 +19,20 @@ struct Origin;
 struct ModelOptions {
   CompileOptions compile = CompileOptions::release_safe();
   std::string entry;  // The function to run, if not the default.
-  // Inputs whose shapes are fixed. An optional input that is named here becomes an input.
-  std::vector<std::pair<std::string, Shape>> shapes;
+  // As `fix_shape` takes them. An optional input that is named here becomes an input.
+  std::vector<std::pair<std::string, std::vector<Dimension>>> shapes;
   std::vector<std::string> roots;  // More folders from which a program may load and import.
+  std::vector<StatePair> state;    // For an ONNX model.
 };
 
-// A model compiled for one set of input shapes.
-struct Specialization {
-  std::shared_ptr<const Executable> executable;
-  std::vector<std::string> output_names;
+// What a run does with printed lines, and what it calls now and then: see `Runner`.
+struct RunHooks {
+  std::function<void(std::string_view)> on_print;
+  std::function<void()> on_poll;
 };
 
-// A model from any front end. Each new set of input shapes is compiled on first use and kept in a
-// bounded cache. Copies share that cache, and any thread may call any method.
+// A model from any front end. It is compiled on first use, and `ExecutableCache` says when again.
+// Copies share that cache, and any thread may call any method.
 class Model {
  public:
   // A source file. Its imports and loaded tensors are found beside it.
@@ -39,8 +43,9 @@ class Model {
                          const std::string& name = "<source>");
   // An ONNX model that has no external data. It takes over `contents`.
   static Model from_onnx(io::FileBytes contents, const ModelOptions& options = {});
+  // The graph may have symbols, each of which is a whole axis of some parameter, or is measured.
   static Model from_program(Program program, const std::vector<std::string>& input_names,
-                            const CompileOptions& options = {});
+                            const CompileOptions& options = {}, std::vector<StateSpec> states = {});
 
   // All that the model needs, with a format version and a checksum. The bytes depend on no folder,
   // clock or machine. Of the options, `threads` and `isa` are not stored.
@@ -49,11 +54,23 @@ class Model {
   // aligned, and `owner` keeps them alive.
   static Model deserialize(std::string_view bytes, const std::shared_ptr<const void>& owner);
 
+  // Whether what `serialize` gave needs a front end to open it.
+  static bool holds_source(std::string_view bytes);
+
   const std::vector<InputSpec>& inputs() const;
   // Inputs that have a default value. They are constants until `with_inputs` names them.
   std::vector<InputSpec> optional_inputs() const;
   // The same model with these optional inputs after its other inputs.
   Model with_inputs(const std::vector<std::string>& names) const;
+  // The same model with these changes, as in `ModelOptions`.
+  Model with_shape(const std::string& name, const std::vector<Dimension>& shape) const;
+  Model with_state(List<StatePair> pairs) const;
+  std::span<const StateSpec> states() const;
+  // A plain call starts from the initial state, and drops the next. In this model the states are
+  // inputs after the others, and their next values are outputs before the others, in place where
+  // the types allow.
+  Model with_state_exposed() const;
+  const OpenAxes& open_axes() const;
   std::optional<Outline> outline() const;
   std::vector<std::string> output_names() const;
   // That of the mindc which first stored it, or else this one's.
@@ -71,13 +88,22 @@ class Model {
   Program stage(List<Tensor> arguments) const;
   std::shared_ptr<const Specialization> specialize(List<Tensor> arguments,
                                                    PassLog* log = nullptr) const;
-  size_t cache_size() const;
+  // For no extents in particular: each open axis is a symbol. It fails with E2102 if staging needs
+  // the value of one.
+  Program stage_open() const;
+  ExecutableCache::Statistics cache_statistics() const;
 
-  std::vector<NamedTensor> run(List<Tensor> arguments) const;
+  std::vector<NamedTensor> run(List<Tensor> arguments, const RunHooks& hooks = {}) const;
 
  private:
   struct State;
-  Model(const Origin& origin, std::shared_ptr<const Source> source, const CompileOptions& options);
+  // `ports` are the source's inputs and then its states, with any shapes that the user has fixed.
+  Model(const Origin& origin, std::shared_ptr<const Source> source, const CompileOptions& options,
+        std::vector<InputSpec> ports, std::string shown_folder = {}, bool exposes_state = false);
+  Program stage_source(List<Tensor> arguments) const;
+  std::shared_ptr<const Specialization> find(List<Tensor> arguments, PassLog* log,
+                                             List<const Segments*> rejected) const;
+
   static Model open(const Origin& origin, const std::string& shown_folder,
                     const ModelOptions& options);
 

@@ -10,16 +10,25 @@ struct Model::State {
   Origin origin;
   std::string shown_folder;
   std::shared_ptr<const Source> source;
-  std::vector<InputSpec> inputs;  // The source's, with the shapes that the user has fixed.
   CompileOptions options;
+  // The source's, with the shapes that the user has fixed. Exposed states are among the inputs.
+  std::vector<InputSpec> inputs;
+  std::vector<StateSpec> states;
+  bool exposes_state = false;
+  OpenAxes open_axes{inputs};
+  ExecutableCache cache{options, open_axes.names};
 
-  struct Entry {
-    std::vector<int64_t> key;
-    std::shared_ptr<const Specialization> specialization;
-  };
   Mutex mutex;
-  std::vector<Entry> cache;  // The most recently used comes first.
   std::unique_ptr<Runner> idle_runner;
+
+  std::vector<InputSpec> ports() const {
+    std::vector<InputSpec> all = inputs;
+    for (size_t i = 0; i < states.size() && !exposes_state; ++i) all.push_back(states[i].input);
+    return all;
+  }
 };
+
+// Its inputs and then its states, with `changed` in place of those of the same names.
+std::vector<InputSpec> ports_of(const Source& source, List<InputSpec> changed = {});
 
 }  // namespace mind

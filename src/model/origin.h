@@ -3,6 +3,7 @@
 #include "base/version.h"
 #include "ir/source.h"
 #include "model/project_files.h"
+#include "model/state.h"
 #include "runtime/options.h"
 
 namespace mind {
@@ -14,6 +15,7 @@ struct Origin {
   std::string entry;
   std::shared_ptr<ProjectFiles> files;
   std::vector<std::string> given_inputs;  // The optional inputs that have been made inputs.
+  std::vector<StatePair> state_pairs;
   // A stored model keeps those of the mindc that first stored it.
   int language_version = lang::kLanguageVersion;
   int numerics_version = kNumericsVersion;
@@ -26,7 +28,8 @@ std::string language_of(const std::string& path, std::string_view contents);
 std::shared_ptr<const Source> open_source(const Origin& origin, const std::string& shown_folder,
                                           Device device);
 
-std::shared_ptr<const Source> staged_source(Program program,
-                                            const std::vector<std::string>& input_names);
+// The graph's parameters have the types of the inputs and then of the states.
+std::shared_ptr<const Source> staged_source(Program program, std::vector<InputSpec> inputs,
+                                            std::vector<StateSpec> states);
 
 }  // namespace mind

@@ -1,6 +1,7 @@
 #include "model/signature.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 namespace mind {
@@ -16,8 +17,8 @@ std::string names_of(const std::vector<InputSpec>& inputs) {
 
 bool fits(const InputSpec& input, const Shape& shape) {
   return std::equal(input.shape.begin(), input.shape.end(), shape.begin(), shape.end(),
-                    [](const Dimension& dimension, int64_t extent) {
-                      return !dimension.is_fixed() || dimension.extent == extent;
+                    [](const Dimension& dimension, Dim extent) {
+                      return !dimension.is_fixed() || must_equal(dimension.extent, extent);
                     });
 }
 
@@ -29,7 +30,7 @@ void check_arguments(const std::vector<InputSpec>& inputs, List<Tensor> argument
   }
   struct Binding {
     std::string_view symbol;
-    int64_t extent;
+    Dim extent;
     std::string_view input;
   };
   std::vector<Binding> bindings;
@@ -46,7 +47,7 @@ void check_arguments(const std::vector<InputSpec>& inputs, List<Tensor> argument
                                       [&](const Binding& other) { return other.symbol == symbol; });
       if (bound == bindings.end()) {
         bindings.push_back({symbol, type.shape[axis], input.name});
-      } else if (bound->extent != type.shape[axis]) {
+      } else if (!must_equal(bound->extent, type.shape[axis])) {
         fail(Code::kBadInput, "input ", input.name, " should be ", input, ", but is ", type, ": ",
              symbol, " is ", bound->extent, " in input ", bound->input);
       }
@@ -54,34 +55,87 @@ void check_arguments(const std::vector<InputSpec>& inputs, List<Tensor> argument
   }
 }
 
-void fix_shape(std::vector<InputSpec>& inputs, const std::string& name, const Shape& shape) {
-  const auto input = std::find_if(inputs.begin(), inputs.end(),
-                                  [&](const InputSpec& other) { return other.name == name; });
-  if (input == inputs.end()) {
-    throw_error(Code::kBadInput, cat("the model has no input named ", quote(name)),
-                names_of(inputs));
-  }
-  element_count(shape);
-  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the input is changed below.
-  const InputSpec declared = *input;
-  for (size_t axis = 0; axis < std::min<size_t>(shape.size(), declared.shape.size()); ++axis) {
-    if (input->shape[axis].is_fixed()) continue;
-    input->shape[axis] = {shape[static_cast<int>(axis)]};
-    const std::string& symbol = declared.shape[axis].symbol;
+void fix_shape(std::vector<InputSpec>& inputs, const std::string& name,
+               const std::vector<Dimension>& shape) {
+  const auto replace = [&](const std::string& symbol, const Dimension& with) {
+    bool is_found = false;
     for (InputSpec& other : inputs) {
       for (Dimension& dimension : other.shape) {
-        if (!symbol.empty() && dimension.symbol == symbol) dimension = input->shape[axis];
+        if (symbol.empty() || dimension.symbol != symbol) continue;
+        dimension = with;
+        is_found = true;
       }
     }
+    return is_found;
+  };
+  const auto input = std::ranges::find(inputs, name, &InputSpec::name);
+  if (input == inputs.end()) {
+    if (shape.size() == 1 && shape[0].is_fixed() && replace(name, shape[0])) return;
+    std::string axes;
+    for (const std::string& axis : OpenAxes(inputs).names)
+      axes += cat(axes.empty() ? "; its open axes are " : ", ", axis);
+    throw_error(Code::kBadInput,
+                cat("the model has no input", shape.size() == 1 ? " or open axis" : "", " named ",
+                    quote(name)),
+                names_of(inputs) + axes);
   }
-  if (!fits(*input, shape)) {
-    fail(Code::kBadInput, "input ", name, " is ", declared, ", so its shape cannot be ", shape);
+  Shape fixed;
+  for (const Dimension& dimension : shape) fixed.push_back(std::max<int64_t>(dimension.extent, 0));
+  element_count(fixed);
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the input is changed below.
+  const InputSpec declared = *input;
+  bool fits = shape.size() == declared.shape.size();
+  for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
+    const Dimension& wanted = shape[axis];
+    const Dimension now = input->shape[axis];
+    if (!wanted.is_fixed() && wanted.symbol.empty()) continue;
+    fits = !now.is_fixed() || now.extent == wanted.extent;
+    input->shape[axis] = wanted;
+    replace(now.symbol, wanted);
+  }
+  if (fits) return;
+  std::string listed;
+  for (const Dimension& dimension : shape) listed += cat(listed.empty() ? "" : ", ", dimension);
+  fail(Code::kBadInput, "input ", name, " is ", declared, ", so its shape cannot be [", listed,
+       ']');
+}
+
+OpenAxes::OpenAxes(List<InputSpec> inputs) {
+  std::map<std::string_view, size_t> by_symbol;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    TensorType& pattern = patterns_.emplace_back(TensorType{inputs[i].dtype});
+    for (const Dimension& dimension : inputs[i].shape) {
+      size_t number = names.size();
+      if (!dimension.is_fixed() && !dimension.symbol.empty())
+        number = by_symbol.try_emplace(dimension.symbol, number).first->second;
+      if (!dimension.is_fixed() && number == names.size()) {
+        const int axis = pattern.shape.size();
+        names.push_back(dimension.symbol.empty() ? cat(inputs[i].name, ".shape[", axis, ']')
+                                                 : dimension.symbol);
+        first_places.emplace_back(i, axis);
+      }
+      pattern.shape.push_back(dimension.is_fixed() ? dimension.extent
+                                                   : -1 - static_cast<int64_t>(number));
+    }
   }
 }
 
-InputSpec fixed_input(std::string name, const TensorType& type) {
+std::vector<Tensor> OpenAxes::placeholders(List<Dim> extents) const {
+  MIND_CHECK(extents.size() == names.size());
+  std::vector<Tensor> tensors;
+  tensors.reserve(patterns_.size());
+  for (TensorType type : patterns_) {
+    for (Dim& extent : type.shape) extent = extent < 0 ? extents[-1 - extent.word()] : extent;
+    tensors.emplace_back(type, nullptr);
+  }
+  return tensors;
+}
+
+InputSpec input_of_type(std::string name, const TensorType& type) {
   InputSpec input{std::move(name), type.dtype};
-  for (const int64_t extent : type.shape) input.shape.push_back({extent});
+  for (const Dim extent : type.shape)
+    input.shape.push_back(extent.is_fixed() ? Dimension{extent.word()}
+                                            : Dimension{-1, cat(extent)});
   return input;
 }
 

@@ -12,9 +12,27 @@ bool fits(const InputSpec& input, const Shape& shape);
 // symbol throughout.
 void check_arguments(const std::vector<InputSpec>& inputs, List<Tensor> arguments);
 
-// Fixes one input's shape, and with it each of its symbols wherever that recurs.
-void fix_shape(std::vector<InputSpec>& inputs, const std::string& name, const Shape& shape);
+// Fixes some axes of the input with this name, and with them their symbols wherever those recur. An
+// axis that is left open takes the name that it is given, if any. If no input has the name but an
+// axis does, `shape` is that axis's one extent.
+void fix_shape(std::vector<InputSpec>& inputs, const std::string& name,
+               const std::vector<Dimension>& shape);
 
-InputSpec fixed_input(std::string name, const TensorType& type);
+// The axes that calls may choose. Those of one name are one axis.
+struct OpenAxes {
+  explicit OpenAxes(List<InputSpec> inputs);
+
+  // The inputs' types, with one extent for each open axis.
+  std::vector<Tensor> placeholders(List<Dim> extents) const;
+
+  std::vector<std::string> names;  // One without a name of its own is "x.shape[0]".
+  std::vector<std::pair<size_t, int>> first_places;  // An input, and an axis of it.
+
+ private:
+  std::vector<TensorType> patterns_;  // With -1 - i for open axis i.
+};
+
+// An open extent is named as it prints.
+InputSpec input_of_type(std::string name, const TensorType& type);
 
 }  // namespace mind

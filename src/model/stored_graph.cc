@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ir/rules.h"
+#include "model/stored_symbols.h"
 
 namespace mind {
 namespace {
@@ -37,12 +38,14 @@ void write_nodes(ByteWriter& out, const Graph& graph) {
     out.integer(node.site);
     out.size(node.operands.size());
     for (const NodeId operand : node.operands) out.integer(id - operand - 1);
-    out.integers(node.attr_words);
+    out.size(node.attr_words.size());
+    for (const int64_t word : node.attr_words)
+      out.integer(node.op == Op::kLiteral ? word : stored_word(Dim::from_word(word)));
     if (node.op == Op::kConstant) {
       out.tensor(node.payload->constant.tensor());
     } else if (has_regions(node.op)) {
       for (const GraphPtr& region : node.payload->regions) write_nodes(out, *region);
-    } else if (!gives_tensor(node.op)) {
+    } else if (node.payload != nullptr) {
       out.size(node.payload->texts.size());
       for (const std::string& text : node.payload->texts) out.text(text);
     }
@@ -53,7 +56,7 @@ void write_nodes(ByteWriter& out, const Graph& graph) {
 
 class GraphReader {
  public:
-  explicit GraphReader(ByteReader& in) : in_(in) {
+  GraphReader(ByteReader& in, bool has_symbols) : in_(in) {
     for (int vocabulary = 0; vocabulary < kVocabularyCount; ++vocabulary) {
       const std::vector<std::string_view> known = words_of(vocabulary);
       for (size_t left = in.count(); left > 0; --left) {
@@ -62,6 +65,7 @@ class GraphReader {
       }
     }
     read_sites();
+    if (has_symbols) symbols_.emplace(in);
   }
 
   GraphPtr read_nodes(int depth) {
@@ -75,6 +79,7 @@ class GraphReader {
       operands.resize(in_.count());
       for (NodeId& operand : operands)
         operand = graph->size() - 1 - in_.integer_below(graph->size());
+      in_.require(node.op != Op::kMeasure || depth == 0);
       const AttrWords attrs = read_own_attrs(node.op);
       const PayloadPtr payload = read_payload(node.op, depth);
       node.operands = operands;
@@ -128,6 +133,10 @@ class GraphReader {
     return translate(kReductions, stored);
   }
 
+  int64_t translate(Dim /*any*/, int64_t stored) const {
+    return (symbols_ ? symbols_->find(stored) : Dim(stored)).word();
+  }
+
   AttrWords read_own_attrs(Op op) {
     const std::vector<int64_t> words = in_.integers();
     const auto own = [this](auto any, int64_t stored) { return translate(any, stored); };
@@ -137,7 +146,7 @@ class GraphReader {
   }
 
   PayloadPtr read_payload(Op op, int depth) {
-    if (gives_tensor(op) && op != Op::kConstant) return nullptr;
+    if ((gives_tensor(op) && op != Op::kConstant) || op == Op::kMeasure) return nullptr;
     auto payload = std::make_shared<Payload>();
     if (op == Op::kConstant) {
       payload->constant = in_.constant();
@@ -153,6 +162,7 @@ class GraphReader {
 
   ByteReader& in_;
   std::vector<int64_t> meanings_[kVocabularyCount];
+  std::optional<SymbolReader> symbols_;
   std::shared_ptr<SiteTable> sites_ = std::make_shared<SiteTable>();
 };
 
@@ -179,9 +189,15 @@ void write_graph(ByteWriter& out, const Graph& graph) {
       out.integer(field);
     }
   }
+  if (graph.symbols() != nullptr) write_symbols(out, *graph.symbols());
   write_nodes(out, graph);
 }
 
-GraphPtr read_graph(ByteReader& in) { return GraphReader(in).read_nodes(0); }
+GraphPtr read_graph(ByteReader& in, bool has_symbols) {
+  const GraphPtr graph = GraphReader(in, has_symbols).read_nodes(0);
+  in.require(has_symbols == (graph->symbols() != nullptr));
+  if (has_symbols) graph->symbols()->freeze();
+  return graph;
+}
 
 }  // namespace mind

@@ -63,8 +63,16 @@ std::shared_ptr<const cpu::PrebuiltLoops> read_loops(ByteReader& in) {
   return std::make_shared<cpu::PrebuiltLoops>(std::move(isa), std::move(loops), std::move(code));
 }
 
+// What the body holds beyond that of the first release, which refuses these by name.
+struct Extras {
+  bool has_symbols = false;
+  bool names_axes = false;
+  bool has_state = false;
+};
+
 // By name, so that a later release can add one and still read this one's.
-void write_settings(ByteWriter& out, const CompileOptions& options, const Origin& origin) {
+void write_settings(ByteWriter& out, const CompileOptions& options, const Origin& origin,
+                    const Extras& extras) {
   std::vector<std::pair<std::string, int64_t>> settings = {
       {"numerics", origin.numerics_version},
       {"language", origin.language_version},
@@ -74,6 +82,9 @@ void write_settings(ByteWriter& out, const CompileOptions& options, const Origin
   };
   for (const std::string& name : origin.given_inputs)
     settings.emplace_back(cat(kGivenInput, name), 1);
+  if (extras.has_symbols) settings.emplace_back("symbols", 1);
+  if (extras.names_axes) settings.emplace_back("axis names", 1);
+  if (extras.has_state) settings.emplace_back("state", 1);
   if (options.profile) settings.emplace_back("profile", 1);
   if (options.trace_alloc) settings.emplace_back("trace alloc", 1);
   if (options.fast_math) settings.emplace_back("fast math", 1);
@@ -95,7 +106,7 @@ int known_version(std::string_view what, int version, int ours) {
   return version;
 }
 
-CompileOptions read_settings(ByteReader& in, Origin& origin) {
+CompileOptions read_settings(ByteReader& in, Origin& origin, Extras& extras) {
   CompileOptions options;
   origin.language_version = 1;  // It had no setting.
   for (size_t left = in.count(); left > 0; --left) {
@@ -107,6 +118,12 @@ CompileOptions read_settings(ByteReader& in, Origin& origin) {
       origin.language_version = known_version(name, value, lang::kLanguageVersion);
     } else if (name.starts_with(kGivenInput)) {
       origin.given_inputs.emplace_back(name.substr(kGivenInput.size()));
+    } else if (name == "symbols") {
+      extras.has_symbols = value != 0;
+    } else if (name == "axis names") {
+      extras.names_axes = value != 0;
+    } else if (name == "state") {
+      extras.has_state = value != 0;
     } else if (name == "level") {
       options.opt_level = value;
     } else if (name == "profile") {
@@ -131,33 +148,113 @@ CompileOptions read_settings(ByteReader& in, Origin& origin) {
   return options;
 }
 
-std::vector<std::string> read_names(ByteReader& in, size_t count) {
-  std::vector<std::string> names(count);
-  for (std::string& name : names) name = in.text();
-  return names;
+void write_axis_names(ByteWriter& out, const std::vector<InputSpec>& ports) {
+  for (const InputSpec& port : ports) {
+    for (const Dimension& dimension : port.shape) {
+      if (!dimension.is_fixed()) out.text(dimension.symbol);
+    }
+  }
+}
+
+void read_axis_names(ByteReader& in, std::vector<InputSpec>& ports) {
+  for (InputSpec& port : ports) {
+    for (Dimension& dimension : port.shape) {
+      if (!dimension.is_fixed()) dimension.symbol = in.text();
+    }
+  }
+}
+
+void write_states(ByteWriter& out, List<StateSpec> states) {
+  out.size(states.size());
+  for (const StateSpec& state : states) {
+    out.integers(std::vector<int64_t>(state.grows.begin(), state.grows.end()));
+    out.integer(state.initial ? 1 : 0);
+    if (state.initial) out.tensor(state.initial->tensor());
+  }
+}
+
+// They are the last of the ports.
+std::vector<StateSpec> read_states(ByteReader& in, const Graph& graph,
+                                   std::vector<InputSpec>& ports) {
+  std::vector<StateSpec> states(
+      in.integer_below(static_cast<int64_t>(std::min(ports.size(), graph.outputs().size())) + 1));
+  const size_t first = ports.size() - states.size();
+  for (size_t i = 0; i < states.size(); ++i) {
+    const TensorType& type = *graph[graph.params()[first + i]].type;
+    const Node& next = graph[graph.outputs()[i]];
+    const std::vector<int64_t> grows = in.integers();
+    states[i] = {ports[first + i], std::nullopt, {grows.begin(), grows.end()}};
+    if (in.integer_below(2) != 0) states[i].initial = in.constant();
+    in.require(!states[i].initial || is_identical(states[i].initial->type(), type));
+    in.require(next.dtype() == type.dtype && next.shape().size() == type.shape.size());
+  }
+  ports.resize(first);
+  return states;
+}
+
+std::shared_ptr<const Source> read_staged_source(ByteReader& in, const Extras& extras) {
+  Program program{read_graph(in, extras.has_symbols)};
+  const Graph& graph = *program.graph;
+  std::vector<InputSpec> ports;
+  for (const NodeId id : graph.params())
+    ports.push_back(input_of_type(std::string(in.text()), *graph[id].type));
+  while (program.output_names.size() < graph.outputs().size())
+    program.output_names.emplace_back(in.text());
+  if (extras.names_axes) read_axis_names(in, ports);
+  std::vector<StateSpec> states =
+      extras.has_state ? read_states(in, graph, ports) : std::vector<StateSpec>();
+  return staged_source(std::move(program), std::move(ports), std::move(states));
+}
+
+// None if some shapes need staging anew.
+std::optional<Program> graph_for_all_shapes(const Model& model, bool has_source) {
+  if (!model.optional_inputs().empty()) return std::nullopt;
+  try {
+    Program program = model.stage_open();
+    const Symbols* const symbols = program.graph->symbols().get();
+    if (!has_source || symbols == nullptr || !symbols->has_guards()) return program;
+  } catch (const Error& error) {
+    const bool is_certain = model.has_fixed_shapes() && error.code != Code::kNotConstant;
+    if (!has_source || is_certain || error.code == Code::kInternal) throw;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
 
-// With fixed inputs the graph is all that is needed. Otherwise each new shape needs the source.
 std::string Model::serialize() const {
+  const Origin& origin = state_->origin;
+  const std::vector<InputSpec> ports = state_->ports();
+  const std::optional<Program> program =
+      graph_for_all_shapes(with_state_exposed(), origin.language != "graph");
+  const Extras extras{program && program->graph->symbols() != nullptr,
+                      !OpenAxes(ports).names.empty(),
+                      program ? !states().empty() : !origin.state_pairs.empty()};
+
   ByteWriter out;
   out.bytes.resize(sizeof(Header));
-  const Origin& origin = state_->origin;
-  write_settings(out, options(), origin);
-  if (has_fixed_shapes() && optional_inputs().empty()) {
-    const Program program = stage(placeholders());
+  write_settings(out, options(), origin, extras);
+  if (program) {
     out.text("graph");
-    write_graph(out, *program.graph);
-    for (const InputSpec& input : inputs()) out.text(input.name);
-    for (const std::string& name : program.output_names) out.text(name);
+    write_graph(out, *program->graph);
+    for (const InputSpec& port : ports) out.text(port.name);
+    for (const std::string& name : program->output_names) out.text(name);
+    if (extras.names_axes) write_axis_names(out, ports);
+    if (extras.has_state) write_states(out, states());
   } else {
     for (const std::string* text : {&origin.language, &origin.path, &origin.entry}) out.text(*text);
     origin.files->write(out, origin.language == "onnx" ? origin.path : "");
-    for (const InputSpec& input : inputs()) {
-      for (const Dimension& dimension : input.shape) out.integer(dimension.extent);
+    if (extras.has_state) out.size(origin.state_pairs.size());
+    for (const auto& [input, output] : origin.state_pairs) {
+      out.text(input);
+      out.text(output);
     }
+    for (const InputSpec& port : ports) {
+      for (const Dimension& dimension : port.shape) out.integer(dimension.extent);
+    }
+    if (extras.names_axes) write_axis_names(out, ports);
   }
+
   Header header{{},
                 kFormatVersion,
                 io::crc32(std::string_view(out.bytes).substr(sizeof(Header))),
@@ -167,32 +264,47 @@ std::string Model::serialize() const {
   return std::move(out.bytes);
 }
 
+bool Model::holds_source(std::string_view bytes) {
+  ByteReader in(bytes, sizeof(Header), nullptr);
+  Origin origin;
+  Extras extras;
+  read_settings(in, origin, extras);
+  return in.text() != "graph";
+}
+
 Model Model::deserialize(std::string_view bytes, const std::shared_ptr<const void>& owner) {
   check_header(bytes);
   ByteReader in(bytes, sizeof(Header), owner);
   Origin origin;
-  const CompileOptions options = read_settings(in, origin);
+  Extras extras;
+  const CompileOptions options = read_settings(in, origin, extras);
   origin.language = in.text();
   if (origin.language == "graph") {
-    const GraphPtr graph = read_graph(in);
-    const std::vector<std::string> input_names = read_names(in, graph->params().size());
-    Program program{graph, read_names(in, graph->outputs().size())};
+    const auto source = read_staged_source(in, extras);
     in.expect_end();
-    return {origin, staged_source(std::move(program), input_names), options};
+    return {origin, source, options, ports_of(*source)};
   }
+
   origin.path = in.text();
   origin.entry = in.text();
   origin.files = std::make_shared<ProjectFiles>(in);
-  Model model(origin, open_source(origin, "", options.device), options);
-  for (InputSpec& input : model.state_->inputs) {
-    for (Dimension& dimension : input.shape) {
+  origin.state_pairs.resize(extras.has_state ? in.count() : 0);
+  for (auto& [input, output] : origin.state_pairs) {
+    input = in.text();
+    output = in.text();
+  }
+  const auto source = open_source(origin, "", options.device);
+  std::vector<InputSpec> ports = ports_of(*source);
+  for (InputSpec& port : ports) {
+    for (Dimension& dimension : port.shape) {
       const int64_t extent = in.integer();
       in.require(!dimension.is_fixed() || extent == dimension.extent);
       if (extent >= 0) dimension = {extent};
     }
   }
+  if (extras.names_axes) read_axis_names(in, ports);
   in.expect_end();
-  return model;
+  return {origin, source, options, std::move(ports)};
 }
 
 }  // namespace mind

@@ -13,7 +13,8 @@ class Folder {
  public:
   explicit Folder(Network& network) : network_(network), readers_(network.weights.size()) {
     for (const auto& weight : network.weights) {
-      if (weight) budget_ += 4 * std::min(weight->type().shape.product(), int64_t{1} << 34);
+      if (weight)
+        budget_ += 4 * std::min<int64_t>(weight->type().shape.product(), int64_t{1} << 34);
     }
     count_readers(network.main);
   }
@@ -52,7 +53,8 @@ class Folder {
     int64_t limit = 0;
     for (const Slot slot : step.inputs) {
       if (slot == kAbsent) continue;
-      limit = std::min(limit + network_.weights[slot]->type().shape.product(), kMaxElements);
+      limit =
+          std::min<int64_t>(limit + network_.weights[slot]->type().shape.product(), kMaxElements);
     }
     limit = std::min(std::max(limit, kAlwaysFolded), budget_);
     const bool is_last_reader = std::ranges::all_of(

@@ -1,19 +1,10 @@
 #include "onnx/importer.h"
 
-#include <cstring>
-
 #include "ir/primitives.h"
 #include "onnx/stager.h"
 
 namespace mind::onnx {
 namespace {
-
-// The caller may change its own tensor later.
-Tensor copy_of(const Tensor& tensor) {
-  Tensor copy(tensor.type());
-  if (tensor.count() != 0) std::memcpy(copy.data(), tensor.data(), tensor.byte_count());
-  return copy;
-}
 
 class ImportedModel final : public Source {
  public:
@@ -25,7 +16,7 @@ class ImportedModel final : public Source {
     network_.model = proto::parse_model(file.contents->bytes());
     Refusals refusals;
     link(network_, file.read_external, file.given_inputs, refusals);
-    find_shape_inputs(network_, refusals);
+
     refusals.throw_if_any();
     fold_weights(network_);
   }
@@ -51,11 +42,7 @@ class ImportedModel final : public Source {
   Program stage(List<Tensor> arguments) const override {
     Stager stager(network_);
     Values inputs;
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      const Value param = stager.builder.param(arguments[i].type());
-      const bool is_known = network_.inputs[i].decides_shapes;
-      inputs.push_back(is_known ? prim::constant(stager.builder, copy_of(arguments[i])) : param);
-    }
+    for (const Tensor& argument : arguments) inputs.push_back(stager.builder.param(argument));
     return {stager.builder.finish(stager.run(network_.main, inputs)), network_.output_names};
   }
 

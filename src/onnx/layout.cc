@@ -14,7 +14,8 @@ Value to_channels_last(Value x) {
   if (is_channels_last(x)) return x.operand(0);
   const Value moved = ops::move_axis(x, 1, -1);
   // The planner fuses through a reshape, but not through a transpose.
-  const bool keeps_order = x.shape()[1] == 1 || x.shape().product(2, x.rank()) == 1;
+  const bool keeps_order =
+      surely_equal(x.shape()[1], 1) || surely_equal(x.shape().product(2, x.rank()), 1);
   return keeps_order ? prim::reshape(x, moved.shape()) : moved;
 }
 
@@ -22,7 +23,7 @@ Value from_channels_last(Value x) { return ops::move_axis(x, -1, 1); }
 
 Value with_rank(Value x, int rank) {
   if (x.rank() >= rank) return x;
-  return prim::reshape(x, Dims::filled(rank - x.rank(), 1).append(x.shape()));
+  return prim::reshape(x, Shape::filled(rank - x.rank(), 1).append(x.shape()));
 }
 
 int Arranged::axis(int64_t given) const {

@@ -71,8 +71,6 @@ struct Network {
 // initializers, those in `given_inputs` follow the other inputs, and the rest are optional.
 void link(Network& network, const ReadExternal& external, List<std::string> given_inputs,
           Refusals& refusals);
-// Sets `decides_shapes` on each input whose value reaches a place where a constant is needed.
-void find_shape_inputs(Network& network, Refusals& refusals);
 // Turns what depends only on weights into weights, so that all specialisations share it, and
 // merges each batch normalisation into the convolution before it.
 void fold_weights(Network& network);

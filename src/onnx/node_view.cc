@@ -41,13 +41,6 @@ Value cast_in_layout(Value x, DType dtype) {
   return in.restore(prim::cast(in.value, dtype));
 }
 
-template <class T>
-std::vector<T> elements_as(const Tensor& tensor) {
-  std::vector<T> values(tensor.count());
-  for (int64_t i = 0; i < tensor.count(); ++i) values[i] = tensor.at(i).as<T>();
-  return values;
-}
-
 }  // namespace
 
 Builder& NodeView::builder() const { return stager_.builder; }
@@ -107,18 +100,18 @@ Values NodeView::inputs(size_t first) const {
   return values;
 }
 
-std::optional<Tensor> NodeView::try_evaluate(Value value) const {
-  return stager_.try_evaluate(value);
+Tensor NodeView::known(Value value) const { return stager_.known(value); }
+
+std::vector<Dim> NodeView::extents_of(Value value) const { return stager_.extents_of(value); }
+
+Dim NodeView::extent_of(Value value) const {
+  require(value.count() == 1, "it needs one value, not ", value.type());
+  return extents_of(value)[0];
 }
 
-Tensor NodeView::known(size_t input) const {
-  MIND_CHECK(step_.op->known.has(input));
-  const std::optional<Tensor> tensor = try_evaluate((*this)[input]);
-  if (!tensor) {
-    fail(Code::kNotConstant, "input number ", input + 1,
-         " decides a shape, but is not known until the model runs");
-  }
-  return *tensor;
+std::optional<Dim> NodeView::find_extent(Value value) const {
+  const std::optional<std::vector<Dim>> extents = stager_.find_extents(value);
+  return extents && extents->size() == 1 ? std::optional(extents->front()) : std::nullopt;
 }
 
 Scalar NodeView::known_scalar(size_t input) const {
@@ -175,16 +168,28 @@ std::vector<std::string_view> NodeView::texts(std::string_view name) const {
 
 std::vector<int64_t> NodeView::integers(std::string_view name, size_t input) const {
   if (has(input)) {
-    const Tensor tensor = known(input);
-    require(is_integer(tensor.dtype()), name, " should be integers, not ", tensor.type());
-    return elements_as<int64_t>(tensor);
+    const std::vector<Dim> given = extents(name, input);
+    return {given.begin(), given.end()};
   }
   const auto* attribute = find(step_, name, Kind::kInts);
   return attribute ? attribute->integers : std::vector<int64_t>();
 }
 
+std::vector<Dim> NodeView::extents(std::string_view name, size_t input) const {
+  if (!has(input)) {
+    const std::vector<int64_t> given = integers(name);
+    return {given.begin(), given.end()};
+  }
+  const Value list = (*this)[input];
+  require(is_integer(list.dtype()), name, " should be integers, not ", list.type());
+  return extents_of(list);
+}
+
 std::vector<double> NodeView::numbers(std::string_view name, size_t input) const {
-  if (has(input)) return elements_as<double>(known(input));
+  if (has(input)) {
+    const Tensor values = known(input).cast(DType::kF64);
+    return {values.elements<double>().begin(), values.elements<double>().end()};
+  }
   const auto* attribute = find(step_, name, Kind::kFloats);
   if (attribute == nullptr) return {};
   return {attribute->floats.begin(), attribute->floats.end()};

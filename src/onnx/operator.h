@@ -32,10 +32,16 @@ class NodeView {
   size_t output_count() const;
   bool wants(size_t output) const;
 
-  // The values of an input that the operator's row lists as `known`.
-  Tensor known(size_t input) const;
+  // An input's elements as numbers. The graph then holds for those alone, so `extents` is better
+  // wherever it will do.
+  Tensor known(size_t input) const { return known((*this)[input]); }
+  Tensor known(Value value) const;
   Scalar known_scalar(size_t input) const;
-  std::optional<Tensor> try_evaluate(Value value) const;
+  // Whole numbers that decide a shape. They may be symbolic, and may depend on data.
+  std::vector<Dim> extents_of(Value value) const;
+  Dim extent_of(Value value) const;
+  // The same, only where that adds no guard and no measurement.
+  std::optional<Dim> find_extent(Value value) const;
 
   bool has_attribute(std::string_view name) const;
   int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {}) const;
@@ -50,10 +56,12 @@ class NodeView {
   DType dtype(std::string_view name, DType otherwise) const;
   std::vector<std::string_view> texts(std::string_view name) const;
 
-  // A list that is an attribute, or in later opsets a known input. Empty if it is neither.
+  // A list that is an attribute, or in later opsets an input. Empty if it is neither.
   static constexpr size_t kNoInput = SIZE_MAX;
   std::vector<int64_t> integers(std::string_view name, size_t input = kNoInput) const;
   std::vector<double> numbers(std::string_view name, size_t input = kNoInput) const;
+  std::vector<Dim> extents(std::string_view name, size_t input) const;
+  Shape shape(std::string_view name, size_t input) const { return Shape(extents(name, input)); }
   Dims dims(std::string_view name, size_t input = kNoInput) const {
     return Dims(integers(name, input));
   }
@@ -99,28 +107,12 @@ Results in_f32(const NodeView& node) {
   return narrowed(stage(node.widening()), node[0].dtype());
 }
 
-// Positions among a node's inputs.
-class InputSet {
- public:
-  constexpr InputSet(std::initializer_list<int> positions = {}) {
-    for (const int position : positions) bits_ |= 1U << position;
-  }
-  constexpr bool has(size_t position) const {
-    return position < 32 && (bits_ >> position & 1) != 0;
-  }
-
- private:
-  uint32_t bits_ = 0;
-};
-
 struct Operator {
   std::string_view name;
   int since;  // The first opset that `stage` follows. It follows all the later ones too.
   Results (*stage)(const NodeView&);
   Signature signature{};
-  InputSet known{};       // Their values decide shapes, and so must be known when compiling.
   std::string_view note;  // For the manual: any limit or difference.
-  InputSet unread{};      // Only their types matter.
   bool is_elementwise = false;
 };
 

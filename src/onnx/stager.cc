@@ -2,14 +2,32 @@
 
 #include <algorithm>
 
+#include "base/symbols.h"
 #include "ir/evaluation_cost.h"
+#include "ir/measure.h"
 #include "onnx/layout.h"
 #include "onnx/operator.h"
+#include "ops/ops.h"
 
 namespace mind::onnx {
 namespace {
 
 constexpr int64_t kMostEvaluation = 10'000'000;
+constexpr int64_t kMostMeasuredElements = 256;
+
+// As `measure`, for a tensor of more elements than a shape has axes.
+std::vector<Dim> measure_in_parts(Value value) {
+  const int64_t count = value.count();
+  if (count > kMostMeasuredElements)
+    fail(Code::kNotConstant, "a shape depends on all the elements of ", value.type());
+  constexpr int64_t kPart = kMaxRank / 2;
+  std::vector<Dim> words;
+  for (int64_t first = 0; first < count; first += kPart) {
+    const Shape part = measure(ops::slice_axis(ops::flatten(value), 0, {first, first + kPart}));
+    words.insert(words.end(), part.begin(), part.end());
+  }
+  return words;
+}
 
 // If `value` only transposes and reshapes a weight, that weight can be made again from `folded`.
 void replace_if_rearranged(Value value, const Constant& folded, Evaluator evaluator) {
@@ -18,7 +36,7 @@ void replace_if_rearranged(Value value, const Constant& folded, Evaluator evalua
        value = value.operand(0)) {
     const Node node = value.node();
     way_back.emplace_back(node.op, node.op == Op::kReshape
-                                       ? value.operand(0).shape()
+                                       ? Dims(value.operand(0).shape())
                                        : node.as<attrs::Transpose>().permutation.inverse());
   }
   if (value.node().op != Op::kConstant) return;
@@ -26,7 +44,7 @@ void replace_if_rearranged(Value value, const Constant& folded, Evaluator evalua
     Builder builder;
     Value weight = prim::constant(builder, folded);
     for (const auto& [op, dims] : way_back) {
-      weight = (op == Op::kReshape ? prim::reshape : prim::transpose)(weight, dims);
+      weight = op == Op::kReshape ? prim::reshape(weight, dims) : prim::transpose(weight, dims);
     }
     return evaluator(*builder.finish({weight}))[0];
   });
@@ -59,6 +77,54 @@ std::optional<Constant> Stager::try_fold(Value value, int64_t max_elements, bool
   Constant folded(*tensor);
   if (replaces_weight) replace_if_rearranged(value, folded, network.evaluator);
   return folded;
+}
+
+// Evaluating pins the extents that the value depends on. That costs a compilation for each shape of
+// the inputs, but would cost one for each call if the extents came from data.
+std::optional<Tensor> Stager::try_evaluate_unless_measured(Value value) {
+  const bool is_measured = value.node().is_symbolic && builder.graph().has_measures();
+  return is_measured && !builder.is_in_region() ? std::nullopt : try_evaluate(value);
+}
+
+Tensor Stager::known(Value value) {
+  if (const std::optional<Tensor> tensor = try_evaluate(value)) return *tensor;
+  const bool is_real = is_float(value.dtype());
+  const Tensor tensor({is_real ? compute_dtype(value.dtype()) : DType::kI64, Dims(value.shape())});
+  const size_t word_bytes = is_real ? sizeof(uint32_t) : sizeof(int64_t);
+  std::byte* next = tensor.data();
+  for (const Dim word : measure_in_parts(value)) {
+    if (knowledge_of(word) != Knowledge::kGiven)
+      fail(Code::kNotConstant, "a value decides a shape, but is not known until the model runs");
+    const int64_t number = word;
+    next = std::copy_n(reinterpret_cast<const std::byte*>(&number), word_bytes, next);
+  }
+  return tensor.cast(value.dtype());
+}
+
+std::vector<Dim> Stager::extents_of(Value value) {
+  const auto evaluate_or_measure = [&](Value part) -> std::optional<std::vector<Dim>> {
+    const std::optional<Tensor> tensor = try_evaluate_unless_measured(part);
+    if (!tensor) return measure_in_parts(part);
+    std::vector<Dim> extents(tensor->count());
+    for (int64_t i = 0; i < tensor->count(); ++i) extents[i] = tensor->at(i).as<int64_t>();
+    return extents;
+  };
+  if (is_float(value.dtype())) value = prim::cast(value, DType::kI64);
+  return extents_.force(value, evaluate_or_measure).value();
+}
+
+// What is picked out of a symbolic shape is often a plain number, and should count as one.
+Value Stager::simplified(Value value) {
+  if (!value || !value.node().is_constant || !value.node().is_symbolic || is_float(value.dtype()))
+    return value;
+  const std::optional<std::vector<Dim>> extents = extents_.find(value);
+  if (!extents) return value;
+  if (std::ranges::all_of(*extents, &Dim::is_fixed)) {
+    const std::vector<int64_t> numbers(extents->begin(), extents->end());
+    return prim::constant(builder, Tensor::of<int64_t>(value.shape(), numbers).cast(value.dtype()));
+  }
+  if (extents->size() != 1 || value.dtype() == DType::kBool) return value;
+  return prim::reshape(prim::extent(builder, extents->front(), value.dtype()), value.shape());
 }
 
 Values Stager::run(const Block& block, List<Value> arguments) {
@@ -109,6 +175,7 @@ Values Stager::stage(const Step& step) {
     results.resize(step.outputs.size());
     for (size_t i = 0; i < results.size(); ++i) {
       if (!results[i] && step.outputs[i] != kAbsent) refuse("its output number ", i + 1);
+      results[i] = simplified(results[i]);
     }
     return results;
   } catch (const Error& error) {

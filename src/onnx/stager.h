@@ -2,14 +2,15 @@
 
 #include <unordered_map>
 
+#include "ir/extent_evaluator.h"
 #include "onnx/network.h"
 
 namespace mind::onnx {
 
-// Turns a network's steps into a graph, for one set of shapes.
+// Turns a network's steps into a graph, whose shapes may be symbolic.
 class Stager {
  public:
-  explicit Stager(const Network& of) : network(of) {}
+  explicit Stager(const Network& of) : network(of) { builder.evaluator = of.evaluator; }
 
   Values run(const Block& block, List<Value> arguments);
   // One value for each of the step's outputs. Errors name the node.
@@ -23,11 +24,20 @@ class Stager {
   // transpose of a weight is kept in place of it.
   std::optional<Constant> try_fold(Value value, int64_t max_elements, bool replaces_weight);
 
+  // As in `NodeView`.
+  Tensor known(Value value);
+  std::vector<Dim> extents_of(Value value);
+  std::optional<std::vector<Dim>> find_extents(Value value) { return extents_.find(value); }
+
   const Network& network;
   Builder builder;
 
  private:
   Values dispatch(const Step& step);
+  Value simplified(Value value);
+  std::optional<Tensor> try_evaluate_unless_measured(Value value);
+
+  ExtentEvaluator extents_;
 
   std::unordered_map<Slot, Value> values_;
   NameId file_ =

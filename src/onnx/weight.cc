@@ -114,7 +114,7 @@ Constant read_weight(const proto::TensorData& data, io::LoadedFile& model,
   const DType dtype = dtype_of_element(data.element_type).value();
   TensorType type;
   try {
-    type = {dtype, Shape(data.dims)};
+    type = {dtype, Dims(data.dims)};
     element_count(type.shape);
   } catch (const Error& error) {
     fail_tensor(data, "has a bad shape: ", error.what());

@@ -16,9 +16,10 @@ constexpr std::string_view kName = "attention";
 Value by_shared_heads(Value x, Value shared) {
   if (std::min(x.rank(), shared.rank()) < 4) return matmul(x, shared);
   const int axis = x.rank() - 3;
-  const int64_t heads = x.shape()[axis];
-  const int64_t groups = shared.shape()[shared.rank() - 3];
-  if (groups <= 1 || groups >= heads || heads % groups != 0) return matmul(x, shared);
+  const Dim heads = x.shape()[axis];
+  const Dim groups = shared.shape()[shared.rank() - 3];
+  if (surely_equal(groups, heads) || groups <= 1 || groups >= heads || heads % groups != 0)
+    return matmul(x, shared);
   const Value grouped =
       prim::reshape(x, x.shape().with(axis, heads / groups).inserted(axis, groups));
   return flatten(matmul(grouped, expand_dims(shared, {-3})), -4, -3);
@@ -64,9 +65,10 @@ AttentionStages attend(Value query, Value key, Value value, const AttentionOptio
     expect_same_dtype(kName, query, x);
     expect_rank_at_least(kName, x, 2);
   }
-  const int64_t depth = query.shape().back();
-  const int64_t keys = key.shape()[key.rank() - 2];
-  if (key.shape().back() != depth || value.shape()[value.rank() - 2] != keys) {
+  const Dim depth = query.shape().back();
+  const Dim keys = key.shape()[key.rank() - 2];
+  if (!must_equal(key.shape().back(), depth) ||
+      !must_equal(value.shape()[value.rank() - 2], keys)) {
     throw_error(Code::kDimension,
                 cat(kName, ": query ", query.shape(), ", key ", key.shape(), " and value ",
                     value.shape(), " do not fit together"),
@@ -79,7 +81,11 @@ AttentionStages attend(Value query, Value key, Value value, const AttentionOptio
     expect_same_dtype(kName, query, options.mask);
   const DType dtype = compute_dtype(query.dtype());
   const DefaultFloatMode mode;
-  const Operand scale = options.scale.value_or(1 / std::sqrt(std::max<double>(depth, 1)));
+  const auto usual_scale = [&]() -> Operand {
+    if (depth.is_fixed()) return 1 / std::sqrt(std::max<double>(depth.word(), 1));
+    return 1 / sqrt(prim::extent(query.builder(), max_of(depth, 1), DType::kF64));
+  };
+  const Operand scale = options.scale ? *options.scale : usual_scale();
   const double cap = options.softcap;
 
   AttentionStages stages;
@@ -105,8 +111,8 @@ Value rotary_embedding(Value x, Value cosine, Value sine, bool interleaved) {
     expect_same_dtype(kRotary, x, each);
     expect_rank_at_least(kRotary, each, 1);
   }
-  const int64_t pairs = cosine.shape().back();
-  if (sine.shape() != cosine.shape() || 2 * pairs > x.shape().back()) {
+  const Dim pairs = cosine.shape().back();
+  if (!must_equal(sine.shape(), cosine.shape()) || !must_be_at_most(2 * pairs, x.shape().back())) {
     fail(Code::kDimension, kRotary, ": ", x.shape(),
          " needs one cosine and one sine for each pair that it turns, not ", cosine.shape(),
          " and ", sine.shape());

@@ -17,7 +17,7 @@ Values cond(Value condition, FunctionRef<Values()> taken, FunctionRef<Values()> 
 }
 
 Values repeat(Value trips, List<Value> carried, FunctionRef<Values(Value, List<Value>)> body,
-              int64_t trip_bound) {
+              Dim trip_bound) {
   Builder& builder = trips.builder();
   if (!is_integer(trips.dtype()) || trips.rank() != 0) {
     fail(Code::kTypeMismatch, "the number of trips of a loop is one integer, not ", trips.type());
@@ -32,12 +32,13 @@ Values repeat(Value trips, List<Value> carried, FunctionRef<Values(Value, List<V
   return prim::loop(cast(trips, DType::kI64), always(builder), carried, region, trip_bound);
 }
 
-Scanned scan(Builder& builder, int64_t length, List<Value> carried, List<Value> inputs,
+Scanned scan(Builder& builder, Dim length, List<Value> carried, List<Value> inputs,
              FunctionRef<Scanned(List<Value>, List<Value>)> body, bool reverse) {
-  if (length < 0) fail(Code::kInvalidArgument, "scan: the length ", length, " is negative");
+  if (!must_be_at_most(0, length))
+    fail(Code::kInvalidArgument, "scan: the length ", length, " is negative");
   std::vector<TensorType> params = types_of(carried);
   for (const Value input : inputs) {
-    if (input.rank() == 0 || input.shape()[0] != length) {
+    if (input.rank() == 0 || !must_equal(input.shape()[0], length)) {
       fail(Code::kDimension, "scan: the input ", input.shape(), " does not have ", length, " rows");
     }
     params.push_back({input.dtype(), input.shape().from(1)});
@@ -68,7 +69,8 @@ Scanned scan(Builder& builder, int64_t length, List<Value> carried, List<Value> 
     }
     return next;
   };
-  if (length > 0) state = repeat(full(builder, {}, length, DType::kI64), state, run_step);
+  if (knowledge_of(length) != Knowledge::kGiven || length > 0)
+    state = repeat(prim::extent(builder, length), state, run_step);
   const auto first_output = state.begin() + std::ssize(carried);
   return {{state.begin(), first_output}, {first_output, state.end()}};
 }

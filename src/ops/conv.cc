@@ -16,17 +16,18 @@ constexpr int64_t kMaxPhases = 16;
 
 // Positions [start, start + count) of an axis, as the part that exists and the zeros around it.
 struct Crop {
-  Crop(int64_t start, int64_t count, int64_t extent)
-      : inside{std::clamp<int64_t>(start, 0, extent),
-               std::clamp<int64_t>(start + count, 0, extent)},
-        before(std::clamp<int64_t>(-start, 0, count)),
-        after(count - before - (*inside.stop - *inside.start)) {}
+  Crop(int64_t start, Dim count, Dim extent)
+      : first(clamped(start, 0, extent)),
+        kept(clamped(start + count, 0, extent) - first),
+        before(clamped(-start, 0, count)),
+        after(count - before - kept) {}
 
-  bool is_empty() const { return inside.start == inside.stop; }
+  Slice inside() const { return {first, first + kept}; }
 
-  Slice inside;
-  int64_t before;
-  int64_t after;
+  Dim first;
+  Dim kept;
+  Dim before;
+  Dim after;
 };
 
 // The image positions that are `phase` past a multiple of the stride meet only some of the taps.
@@ -37,8 +38,8 @@ struct Phase {
   WindowAxis window;
 };
 
-std::optional<Phase> phase_of(const WindowAxis& axis, int64_t phase, int64_t taps, int64_t outputs,
-                              int64_t positions) {
+std::optional<Phase> phase_of(const WindowAxis& axis, int64_t phase, int64_t taps, Dim outputs,
+                              Dim positions) {
   const int64_t shared = std::gcd(axis.stride, axis.dilation);
   const int64_t tap_step = axis.stride / shared;
   const int64_t dilation = axis.dilation / shared;
@@ -46,14 +47,14 @@ std::optional<Phase> phase_of(const WindowAxis& axis, int64_t phase, int64_t tap
     const int64_t reach = phase + axis.pad_before - last * axis.dilation;
     if (reach % axis.stride != 0) continue;
     const Crop crop(reach / axis.stride, positions + last / tap_step * dilation, outputs);
-    if (crop.is_empty()) break;
-    return Phase{{last, {}, -tap_step}, crop.inside, {1, dilation, crop.before, crop.after}};
+    if (crop.kept == 0) break;
+    return Phase{{last, {}, -tap_step}, crop.inside(), {1, dilation, crop.before, crop.after}};
   }
   return std::nullopt;
 }
 
 // Element j of part i becomes element j * parts + i, and the first `extent` are kept.
-Value interleave(const Values& parts, int axis, int64_t extent) {
+Value interleave(const Values& parts, int axis, Dim extent) {
   if (parts.size() == 1) return parts[0];
   return slice_axis(flatten(stack(parts, axis + 1), axis, axis + 1), axis, {0, extent});
 }
@@ -66,10 +67,10 @@ Value transpose_by_phases(Value output, Value filter, const ConvGeometry& geomet
   const Shape part{image[0], ceil_div(image[1], down.stride), ceil_div(image[2], across.stride),
                    image[3]};
   Values rows;
-  for (int64_t y = 0; y < std::min(down.stride, image[1]); ++y) {
+  for (int64_t y = 0; y < down.stride && y < image[1]; ++y) {
     const auto row = phase_of(down, y, filter.shape()[0], output.shape()[1], part[1]);
     Values columns;
-    for (int64_t x = 0; x < std::min(across.stride, image[2]); ++x) {
+    for (int64_t x = 0; x < across.stride && x < image[2]; ++x) {
       const auto column = phase_of(across, x, filter.shape()[1], output.shape()[2], part[2]);
       columns.push_back(row && column
                             ? prim::conv(index(output, {Slice{}, row->outputs, column->outputs}),
@@ -93,12 +94,12 @@ Value transpose_by_patches(Value output, Value filter, const ConvGeometry& geome
   for (const int spatial : {1, 0}) {
     const WindowAxis& window = spatial == 0 ? geometry.height : geometry.width;
     const int axis = 1 + 2 * spatial;
-    const int64_t covered = element_count({patches.shape()[axis] - 1, window.stride}) +
-                            (taps[spatial] - 1) * window.dilation + 1;
+    const Dim covered = element_count({patches.shape()[axis] - 1, window.stride}) +
+                        (taps[spatial] - 1) * window.dilation + 1;
     patches = prim::overlap_add(patches, axis, covered, window.stride, window.dilation);
     const Crop crop(window.pad_before, image[1 + spatial], covered);
-    const Dims none = Dims::filled(patches.rank(), 0);
-    patches = pad(slice_axis(patches, axis, crop.inside), none.with(axis, crop.before),
+    const Shape none = Shape::filled(patches.rank(), 0);
+    patches = pad(slice_axis(patches, axis, crop.inside()), none.with(axis, crop.before),
                   none.with(axis, crop.after));
   }
   return patches;
@@ -108,7 +109,7 @@ Value transpose_by_patches(Value output, Value filter, const ConvGeometry& geome
 Value transpose_by_definition(Value image, Value filter, std::vector<SpatialAxis> axes,
                               const Shape& extents, int64_t groups) {
   const auto spatial = static_cast<int>(axes.size());
-  const Dims none = Dims::filled(image.rank(), 0);
+  const Shape none = Shape::filled(image.rank(), 0);
   for (int i = 0; i < spatial; ++i) {
     WindowAxis& window = axes[i].window;
     const int64_t reach = (axes[i].size - 1) * window.dilation;
@@ -127,11 +128,11 @@ Value transpose_by_definition(Value image, Value filter, std::vector<SpatialAxis
 
 }  // namespace
 
-WindowAxis with_padding(WindowAxis axis, Padding padding, int64_t extent, int64_t taps) {
+WindowAxis with_padding(WindowAxis axis, Padding padding, Dim extent, int64_t taps) {
   if (padding == Padding::kAsGiven) return axis;
   expect_window("padding", axis, taps);
-  const int64_t last_start = (ceil_div(extent, axis.stride) - 1) * axis.stride;
-  const int64_t total = std::max<int64_t>(last_start + (taps - 1) * axis.dilation + 1 - extent, 0);
+  const Dim last_start = (ceil_div(extent, axis.stride) - 1) * axis.stride;
+  const int64_t total = max_of(last_start + (taps - 1) * axis.dilation + 1 - extent, 0);
   axis.pad_before = padding == Padding::kSame ? total / 2 : total - total / 2;
   axis.pad_after = total - axis.pad_before;
   return axis;
@@ -146,7 +147,7 @@ Value convolve(Value image, Value filter, List<SpatialAxis> axes, int64_t groups
     return squeeze(prim::conv(expand_dims(image, {1}), expand_dims(filter, {0}), geometry), {1});
   }
   const auto& [taps, window] = axes[0];
-  const Dims none = Dims::filled(image.rank(), 0);
+  const Shape none = Shape::filled(image.rank(), 0);
   const Value padded = pad(image, none.with(1, window.pad_before), none.with(1, window.pad_after));
   const Value layers = prim::windows(padded, 1, taps, window.stride, window.dilation);
   Value total;
@@ -161,7 +162,7 @@ Value convolve(Value image, Value filter, List<SpatialAxis> axes, int64_t groups
 Value convolve_transposed(Value output, Value filter, List<SpatialAxis> axes, int64_t groups,
                           const Shape& extents) {
   if (groups < 1 || filter.shape().back() % groups != 0 ||
-      filter.shape().back() != output.shape().back()) {
+      !must_equal(filter.shape().back(), output.shape().back())) {
     fail(Code::kDimension, "conv_transpose: the channels of ", output.shape(),
          " do not fit filter ", filter.shape(), " in ", groups, " groups");
   }
@@ -177,12 +178,13 @@ Value convolve_transposed(Value output, Value filter, List<SpatialAxis> axes, in
       {1});
 }
 
-Value conv2d_transpose(Value output, Value filter, const ConvGeometry& geometry, int64_t height,
-                       int64_t width) {
+Value conv2d_transpose(Value output, Value filter, const ConvGeometry& geometry, Dim height,
+                       Dim width) {
   const Shape& taps = filter.shape();
   const int64_t groups = geometry.groups;
   const Shape image{output.shape()[0], height, width, element_count({taps[2], groups})};
-  if (element_count(image) == 0 || output.count() == 0) {
+  element_count(image);
+  if (is_surely_empty(image) || image.product(1, 4) == 0 || output.shape().product(1, 4) == 0) {
     return zeros(output.builder(), image, output.dtype());
   }
   const Value grouped = reshape(widened(filter), {taps[0], taps[1], taps[2], groups, -1});

@@ -14,7 +14,7 @@ struct SpatialAxis {
   WindowAxis window{.stride = 2};
 };
 
-WindowAxis with_padding(WindowAxis axis, Padding padding, int64_t extent, int64_t taps);
+WindowAxis with_padding(WindowAxis axis, Padding padding, Dim extent, int64_t taps);
 
 // These take one SpatialAxis for each axis between the batch and the channels.
 Value convolve(Value image, Value filter, List<SpatialAxis> axes, int64_t groups);
@@ -28,7 +28,7 @@ Value max_pool(Value image, List<SpatialAxis> axes);
 Value avg_pool(Value image, List<SpatialAxis> axes, bool count_padding = false);
 
 // The case of `convolve_transposed` that has two spatial axes.
-Value conv2d_transpose(Value output, Value filter, const ConvGeometry& geometry, int64_t height,
-                       int64_t width);
+Value conv2d_transpose(Value output, Value filter, const ConvGeometry& geometry, Dim height,
+                       Dim width);
 
 }  // namespace mind::ops

@@ -53,7 +53,7 @@ Term take_diagonals(Term term) {
     const Shape& shape = term.value.shape();
     const auto first = static_cast<int>(i);
     const int64_t extent = shape[first];
-    if (shape[static_cast<int>(twin)] != extent) {
+    if (!must_equal(shape[static_cast<int>(twin)], extent)) {
       fail(Code::kDimension, "einsum: the axes of ", shape, " that share a letter differ");
     }
     const Value paired = move_axis(term.value, static_cast<int>(twin), first + 1);
@@ -94,7 +94,7 @@ Term contract(const Term& left, const Term& right, const std::string& kept) {
   const auto matrices = [&](Value v, const Shape& down, const Shape& across) {
     const Shape leading = v.shape().range(0, outer);
     return prim::reshape(prim::broadcast(v, Shape(leading).append(down).append(across)),
-                         Shape(leading).append(Dims{down.product(), across.product()}));
+                         Shape(leading).append(Shape{down.product(), across.product()}));
   };
   const Shape height = x.shape().range(outer, x_split);
   const Shape width = y.shape().from(y_split);

@@ -10,13 +10,16 @@ namespace mind {
 
 Value Operand::staged(std::string_view op, Builder& builder, DType dtype) const {
   if (tensor_) return tensor_;
-  const Scalar converted = number_.cast(dtype);
+  if (is_symbolic_ && (is_float(dtype) || must_fit(extent(), dtype)))
+    return prim::extent(builder, extent(), dtype);
+  const Scalar given = number();
+  const Scalar converted = given.cast(dtype);
   if (!is_float(dtype)) {
-    const bool exact = !is_float(number_.dtype) && converted.cast(number_.dtype) == number_ &&
-                       (converted.as<double>() < 0) == (number_.as<double>() < 0);
+    const bool exact = !is_float(given.dtype) && converted.cast(given.dtype) == given &&
+                       (converted.as<double>() < 0) == (given.as<double>() < 0);
     if (!exact) {
       throw_error(Code::kDTypeMismatch,
-                  cat(op, ": the ", is_float(number_.dtype) ? "float " : "integer ", number_,
+                  cat(op, ": the ", is_float(given.dtype) ? "float " : "integer ", given,
                       " does not fit the dtype ", dtype),
                   "convert the tensor first");
     }
@@ -160,7 +163,11 @@ Value mod(Operand a, Operand b) {
 }
 
 Value pow(Operand base, Operand exponent) {
-  const auto [x, y] = staged_pair("pow", base, exponent);
+  // The short forms have other bits, so it matters which number an extent is.
+
+  auto [x, y] = staged_pair("pow", base, exponent);
+  if (y.node().op == Op::kExtent)
+    y = prim::extent(y.builder(), int64_t{y.node().as<attrs::Extent>().value}, y.dtype());
   if (const auto known = known_number(y); known && x.dtype() != DType::kBool) {
     if (const Value power = short_power(x, known->as<double>())) return power;
   }
@@ -185,7 +192,7 @@ Value lerp(Operand from, Operand to, Operand weight) {
 Value where(Value condition, Operand a, Operand b) {
   const Value model = a.tensor() ? a.tensor() : b.tensor();
   const auto either = [&](bool (*test)(DType)) {
-    return test(a.number().dtype) || test(b.number().dtype);
+    return test(a.number_dtype()) || test(b.number_dtype());
   };
   DType dtype = either(is_float) ? DType::kF32 : either(is_integer) ? DType::kI64 : DType::kBool;
   if (model) dtype = model.dtype();

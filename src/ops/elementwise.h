@@ -5,19 +5,32 @@
 
 namespace mind {
 
-// A tensor, or a plain number that takes the dtype of the tensor beside it. A float beside an
-// integer tensor, or an integer that the dtype cannot hold, is E2004.
+// A tensor, or a plain number or an extent that takes the dtype of the tensor beside it. A float
+// beside an integer tensor, or an integer that the dtype cannot hold, is E2004.
 class Operand {
  public:
   Operand(Value tensor) : tensor_(tensor) {}
   Operand(Scalar number) : number_(number) {}
+  Operand(Dim extent)
+      : number_{DType::kI64, static_cast<uint64_t>(extent.word())},
+        is_symbolic_(!extent.is_fixed()) {}
   template <class T>
   requires std::is_arithmetic_v<T> Operand(T number)
       : number_(Scalar::load(dtype_of<T>(), &number)) {}
 
   // Null for a number.
   Value tensor() const { return tensor_; }
-  Scalar number() const { return number_; }
+  // This pins an extent.
+  Scalar number() const {
+    return is_symbolic_ ? Scalar::of(DType::kI64, int64_t{extent()}) : number_;
+  }
+  bool is_symbolic() const { return is_symbolic_; }
+  // Of an integer.
+  Dim extent() const {
+    return is_symbolic_ ? Dim::from_word(static_cast<int64_t>(number_.bits))
+                        : Dim(number_.as<int64_t>());
+  }
+  DType number_dtype() const { return number_.dtype; }
   // The tensor as it is, or the number as a literal of this dtype. `op` is for the message.
   Value staged(std::string_view op, Builder& builder, DType dtype) const;
   Value beside(std::string_view op, Value other) const {
@@ -27,6 +40,7 @@ class Operand {
  private:
   Value tensor_;
   Scalar number_;
+  bool is_symbolic_ = false;
 };
 
 }  // namespace mind

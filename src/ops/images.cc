@@ -96,11 +96,11 @@ Value conv_transpose(Value x, Value w, const Dims& strides, const Amounts& paddi
       fail(Code::kInvalidArgument, windows.op, ": output_padding ", extra[i],
            R"( must be less than the stride or the dilation, and 0 with "same")");
     }
-    const int64_t stretched = element_count({x.shape()[i + 1], window.stride});
+    const Dim stretched = element_count({x.shape()[i + 1], window.stride});
     if (is_same) window = with_padding(window, Padding::kSame, stretched, taps);
-    const int64_t whole = stretched - window.stride + (taps - 1) * window.dilation + 1 + extra[i];
+    const Dim whole = stretched - window.stride + (taps - 1) * window.dilation + 1 + extra[i];
     extents.push_back(is_same ? stretched : whole - window.pad_before - window.pad_after);
-    if (extents.back() < 0)
+    if (!must_be_at_most(0, extents.back()))
       fail(Code::kDimension, windows.op, ": the padding is larger than the result");
   }
   return with_bias(windows.op, convolve_transposed(widened(x), widened(w), axes, groups, extents),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/schema.h"
+#include "ops/selection.h"
 #include "ops/shape.h"
 #include "ops/support.h"
 
@@ -12,32 +13,34 @@ namespace {
 // What a subscript takes from one axis: `count` elements from `start` on, moved by `offset` if
 // there is one, or else the elements that `indices` names.
 struct AxisPick {
-  int64_t start = 0;
-  int64_t count = 1;
+  Dim start;
+  Dim count = 1;
   int64_t step = 1;
   Value offset;
   Value indices;
   bool keeps_axis = true;
 };
 
-AxisPick pick_range(const Slice& range, int64_t extent) {
+AxisPick pick_range(const Slice& range, Dim extent) {
   if (range.step == 0) fail(Code::kInvalidArgument, "the step of a slice is 0");
-  const int64_t step = std::clamp(range.step, -extent - 1, extent + 1);
+  const int64_t longest =
+      high_bound(extent) < kMaxElements ? high_bound(extent) + 1 : kMaxElements + 1;
+  const int64_t step = std::clamp(range.step, -longest, longest);
   const int64_t low = step > 0 ? 0 : -1;
-  const int64_t high = extent + low;
-  const auto clamped = [&](std::optional<int64_t> end, int64_t if_missing) {
-    return end ? std::clamp(*end < 0 ? *end + extent : *end, low, high) : if_missing;
+  const Dim high = extent + low;
+  const auto inside = [&](std::optional<Dim> end, Dim if_missing) {
+    if (!end) return if_missing;
+    return *end >= 0 ? min_of(*end, high) : max_of(max_of(*end, -kMaxElements - 1) + extent, low);
   };
-  const int64_t start = clamped(range.start, step > 0 ? low : high);
-  const int64_t stop = clamped(range.stop, step > 0 ? high : low);
-  const int64_t distance = step > 0 ? stop - start : start - stop;
-  if (distance <= 0) return {.count = 0};
-  const int64_t count = ceil_div(distance, std::abs(step));
-  return {.start = start, .count = count, .step = count == 1 ? 1 : step};
+  const Dim start = inside(range.start, step > 0 ? Dim(low) : high);
+  const Dim stop = inside(range.stop, step > 0 ? high : Dim(low));
+  const Dim count = ceil_div(max_of(step > 0 ? stop - start : start - stop, 0), std::abs(step));
+  if (count.word() == 0) return {.count = 0};
+  return {.start = start, .count = count, .step = count.word() == 1 ? 1 : step};
 }
 
-AxisPick pick_one(int64_t position, const Shape& shape, int axis) {
-  if (position < -shape[axis] || position >= shape[axis]) {
+AxisPick pick_one(Dim position, const Shape& shape, int axis) {
+  if (!must_be_in(position, -shape[axis], shape[axis] - 1)) {
     fail(Code::kIndexOutOfBounds, "index ", position, " is out of range for axis ", axis, " of ",
          shape);
   }
@@ -47,16 +50,16 @@ AxisPick pick_one(int64_t position, const Shape& shape, int axis) {
 void expect_integers(std::string_view op, Value indices) {
   if (is_integer(indices.dtype())) return;
   throw_error(Code::kDTypeNotAllowed, cat(op, " takes integer indices, not ", indices.type()),
-              indices.dtype() == DType::kBool ? "use `where` to choose by a mask" : "");
+              indices.dtype() == DType::kBool ? "a mask goes in brackets, as in `x[mask]`" : "");
 }
 
 AxisPick pick(const Index& index, const Shape& shape, int axis) {
-  if (const auto* position = std::get_if<int64_t>(&index)) return pick_one(*position, shape, axis);
+  if (const auto* position = std::get_if<Dim>(&index)) return pick_one(*position, shape, axis);
   if (const auto* range = std::get_if<Slice>(&index)) return pick_range(*range, shape[axis]);
   if (const auto* moving = std::get_if<DynamicSlice>(&index)) {
     expect_integers("a slice", moving->start);
     if (moving->step == 0) fail(Code::kInvalidArgument, "the step of a slice is 0");
-    if (moving->count < 0 || moving->count > shape[axis]) {
+    if (!must_be_in(moving->count, 0, shape[axis])) {
       fail(Code::kDimension, "a slice of ", moving->count, " elements does not fit axis ", axis,
            " of ", shape);
     }
@@ -66,6 +69,8 @@ AxisPick pick(const Index& index, const Shape& shape, int axis) {
   }
   const Value indices = std::get<Value>(index);
   expect_integers("indexing", indices);
+  if (indices.node().op == Op::kExtent)
+    return pick_one(indices.node().as<attrs::Extent>().value, shape, axis);
   if (const auto known = known_number(indices); known && known->dtype != DType::kU64) {
     return pick_one(known->as<int64_t>(), shape, axis);
   }
@@ -110,7 +115,7 @@ class Selection {
 
   Value read() const {
     if (!is_dynamic_) {
-      Dims starts, counts, steps;
+      Shape starts, counts, steps;
       for (int axis = 0; axis < x_.rank(); ++axis) {
         starts.push_back(picks_[axis].start);
         counts.push_back(picks_[axis].count);
@@ -162,7 +167,8 @@ class Selection {
     if (next.indices)
       index_shape_ = broadcast_shapes("indexing", index_shape_, next.indices.shape());
     is_dynamic_ |= next.indices || next.offset;
-    if (!next.keeps_axis || next.offset || next.step != 1 || next.count != x_.shape()[axis]) {
+    if (!next.keeps_axis || next.offset || next.step != 1 ||
+        !surely_equal(next.count, x_.shape()[axis])) {
       if (first_ < 0) first_ = axis;
       last_ = axis;
     }
@@ -179,7 +185,7 @@ class Selection {
   }
 
   // Counts from the end that a slice moves away from, so that passing the other end is an error.
-  static Value without_wrapping(Value start, int64_t step, int64_t extent) {
+  static Value without_wrapping(Value start, int64_t step, Dim extent) {
     return step > 0 ? where(lt(start, 0) & ge(start, -extent), start + extent, start)
                     : where(ge(start, 0) & lt(start, extent), start - extent, start);
   }
@@ -187,12 +193,12 @@ class Selection {
   Value positions_along(int axis) const {
     const auto& [start, count, step, offset, indices, keeps_axis] = picks_[axis];
     Builder& builder = x_.builder();
-    if (!indices && !keeps_axis) return prim::literal(builder, Scalar::of(DType::kI64, start));
+    if (!indices && !keeps_axis) return prim::extent(builder, start);
     Value positions = indices;
     if (!indices) {
       positions = prim::iota(builder, {count});
       if (step != 1) positions = positions * step;
-      if (!offset) return start == 0 ? positions : positions + start;
+      if (!offset) return surely_equal(start, 0) ? positions : positions + start;
       positions = positions + without_wrapping(offset, step, x_.shape()[axis]);
     }
     if (first_ == last_) return positions;
@@ -233,24 +239,60 @@ class Selection {
   bool is_dynamic_ = false;
 };
 
-Value write_through_mask(Value x, Value mask, Operand operand, bool add) {
-  if (mask.rank() > x.rank() || mask.shape() != x.shape().range(0, mask.rank())) {
-    fail(Code::kDimension, "the mask ", mask.shape(), " does not match ", x.shape());
-  }
-  const Value update = operand.beside("assignment", x);
-  expect_same_dtype("assignment", x, update);
-  expect_broadcasts_to("assignment", "the value", update, x.shape().from(mask.rank()));
-  Shape aligned = mask.shape();
-  aligned.append(Dims::filled(x.rank() - mask.rank(), 1));
-  return where(prim::reshape(mask, aligned), add ? x + update : update, x);
+void expect_mask(Value mask, Value x, int first_axis) {
+  const int end = first_axis + mask.rank();
+  if (first_axis >= 0 && end <= x.rank() &&
+      must_equal(mask.shape(), x.shape().range(first_axis, end)))
+    return;
+  fail(Code::kDimension, "the mask ", mask.shape(), " does not match ", x.shape());
 }
 
-Value write(Value x, List<Index> indices, Operand update, bool add) {
-  const Value* only = indices.size() == 1 ? std::get_if<Value>(indices.data()) : nullptr;
-  if (only != nullptr && only->dtype() == DType::kBool) {
-    return write_through_mask(x, *only, update, add);
+const Value* as_mask(const Index& index) {
+  const Value* const tensor = std::get_if<Value>(&index);
+  return tensor != nullptr && tensor->dtype() == DType::kBool ? tensor : nullptr;
+}
+
+// Calls `use` with a view of x in which each mask's axes are one, and with positions for masks.
+Value with_positions(Value x, List<Index> indices, FunctionRef<Value(Value, List<Index>)> use) {
+  if (std::ranges::none_of(indices, as_mask)) return use(x, indices);
+  const auto axes_of = [](const Index& index) {
+    if (const Value* mask = as_mask(index)) return mask->rank();
+    return std::holds_alternative<NewAxis>(index) || std::holds_alternative<Ellipsis>(index) ? 0
+                                                                                             : 1;
+  };
+  int unnamed = x.rank();
+  for (const Index& index : indices) unnamed -= axes_of(index);
+  std::vector<Index> plain(indices.begin(), indices.end());
+  int axis = 0;
+  for (Index& index : plain) {
+    if (const Value* mask = as_mask(index)) {
+      expect_mask(*mask, x, axis);
+      x = prim::reshape(x, x.shape()
+                               .range(0, axis)
+                               .append(Shape{mask->count()})
+                               .append(x.shape().from(axis + mask->rank())));
+      index = flat_nonzero(*mask);
+    }
+    axis += std::holds_alternative<Ellipsis>(index) ? unnamed : axes_of(index);
   }
-  return Selection(x, indices).write(update, add);
+  return use(x, plain);
+}
+
+Value write(Value x, List<Index> indices, Operand operand, bool add) {
+  const Value update = operand.beside("assignment", x);
+  // One value for all the chosen places needs no count of them.
+  const Value* const mask = indices.size() == 1 ? as_mask(indices[0]) : nullptr;
+  if (mask != nullptr && (update.rank() <= x.rank() - mask->rank() || mask->rank() > x.rank())) {
+    expect_mask(*mask, x, 0);
+    expect_same_dtype("assignment", x, update);
+    expect_broadcasts_to("assignment", "the value", update, x.shape().from(mask->rank()));
+    const Shape aligned = Shape(mask->shape()).append(Dims::filled(x.rank() - mask->rank(), 1));
+    return where(prim::reshape(*mask, aligned), add ? x + update : update, x);
+  }
+  const Value written = with_positions(x, indices, [&](Value table, List<Index> plain) {
+    return Selection(table, plain).write(update, add);
+  });
+  return prim::reshape(written, x.shape());
 }
 
 // The shape that x and the indices broadcast to, leaving `axis` aside; there it is 1.
@@ -262,12 +304,13 @@ Shape shape_around_axis(std::string_view op, Value x, Value indices, int axis) {
   }
   Shape shape = x.shape().with(axis, 1);
   for (int other = 0; other < x.rank(); ++other) {
-    const int64_t extent = other == axis ? 1 : indices.shape()[other];
-    if (shape[other] == 1) shape[other] = extent;
-    if (extent != 1 && extent != shape[other]) {
+    const std::optional<Dim> extent =
+        other == axis ? Dim(1) : broadcast_extents(shape[other], indices.shape()[other]);
+    if (!extent) {
       fail(Code::kBroadcast, op, ": ", x.shape(), " and the indices ", indices.shape(),
            " may differ only on axis ", axis);
     }
+    shape[other] = *extent;
   }
   return shape;
 }
@@ -278,7 +321,10 @@ Value with_axis_last(Value x, const Shape& around, int axis) {
 
 }  // namespace
 
-Value index(Value x, List<Index> indices) { return Selection(x, indices).read(); }
+Value index(Value x, List<Index> indices) {
+  return with_positions(
+      x, indices, [](Value table, List<Index> plain) { return Selection(table, plain).read(); });
+}
 
 Value index_set(Value x, List<Index> indices, Operand update) {
   return write(x, indices, update, false);
@@ -288,7 +334,7 @@ Value index_add(Value x, List<Index> indices, Operand update) {
   return write(x, indices, update, true);
 }
 
-Value slice(Value x, const Dims& starts, const Dims& ends, const Dims& steps) {
+Value slice(Value x, const Shape& starts, const Shape& ends, const Dims& steps) {
   if (starts.size() > x.rank() || ends.size() != starts.size() ||
       (!steps.empty() && steps.size() != starts.size())) {
     fail(Code::kRank, "slice: starts ", starts, ", ends ", ends, " and steps ", steps,
@@ -304,15 +350,20 @@ Value slice(Value x, const Dims& starts, const Dims& ends, const Dims& steps) {
 Value slice_axis(Value x, int64_t axis, const Slice& range) {
   const int along = normalize_axis("slice", axis, x.rank());
   const AxisPick picked = pick_range(range, x.shape()[along]);
-  return prim::slice(x, Dims::filled(x.rank(), 0).with(along, picked.start),
+  return prim::slice(x, Shape::filled(x.rank(), 0).with(along, picked.start),
                      x.shape().with(along, picked.count),
                      Dims::filled(x.rank(), 1).with(along, picked.step));
 }
 
-Value index_axis(Value x, int64_t axis, int64_t position) {
+Value part_of_axis(Value x, int axis, Dim start, Dim count) {
+  return prim::slice(x, Shape::filled(x.rank(), 0).with(axis, start), x.shape().with(axis, count),
+                     Shape::filled(x.rank(), 1));
+}
+
+Value index_axis(Value x, int64_t axis, Dim position) {
   const int along = normalize_axis("index", axis, x.rank());
-  const int64_t start = pick_one(position, x.shape(), along).start;
-  return prim::reshape(slice_axis(x, along, {start, start + 1}), x.shape().erased(along));
+  const Dim start = pick_one(position, x.shape(), along).start;
+  return prim::reshape(part_of_axis(x, along, start, 1), x.shape().erased(along));
 }
 
 Value gather(Value x, Value indices, int64_t axis) {
@@ -346,8 +397,8 @@ Value put_along_axis(Value x, Value indices, Operand updates, int64_t axis, bool
 
 namespace {
 
-Value slice_op(Value x, const Dims& starts, const Dims& ends, const std::optional<Dims>& steps) {
-  return slice(x, starts, ends, steps.value_or(Dims{}));
+Value slice_op(Value x, const Shape& starts, const Shape& ends, const std::optional<Shape>& steps) {
+  return slice(x, starts, ends, steps.value_or(Shape{}));
 }
 
 Value take(Value x, Value indices, std::optional<int64_t> axis) {

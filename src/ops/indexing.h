@@ -11,23 +11,23 @@ namespace mind::ops {
 
 // start:stop:step. The ends are clamped, as in Python.
 struct Slice {
-  std::optional<int64_t> start;
-  std::optional<int64_t> stop;
+  std::optional<Dim> start;
+  std::optional<Dim> stop;
   int64_t step = 1;
 };
 // `count` elements from a start that is known only at run time. Nothing is clamped.
 struct DynamicSlice {
   Value start;
-  int64_t count = 0;
+  Dim count;
   int64_t step = 1;
 };
 struct NewAxis {};
 struct Ellipsis {};
 
 // What stands between two commas in x[...]. A `Value` holds integers, and several of them
-// broadcast together. A bool mask can be assigned through, with a scalar, but not read through,
-// because the result's shape would depend on data.
-using Index = std::variant<int64_t, Slice, Value, DynamicSlice, NewAxis, Ellipsis>;
+// broadcast together. A bool mask stands for the positions at which it is true, on as many axes as
+// it has.
+using Index = std::variant<Dim, Slice, Value, DynamicSlice, NewAxis, Ellipsis>;
 
 // x[indices...]
 Value index(Value x, List<Index> indices);
@@ -38,10 +38,12 @@ Value index_set(Value x, List<Index> indices, Operand update);
 Value index_add(Value x, List<Index> indices, Operand update);
 
 // One entry for each of the leading axes. No steps means ones.
-Value slice(Value x, const Dims& starts, const Dims& ends, const Dims& steps = {});
+Value slice(Value x, const Shape& starts, const Shape& ends, const Dims& steps = {});
 Value slice_axis(Value x, int64_t axis, const Slice& range);
+// `count` elements from `start`, which the caller knows to fit.
+Value part_of_axis(Value x, int axis, Dim start, Dim count);
 // Removes the axis.
-Value index_axis(Value x, int64_t axis, int64_t position);
+Value index_axis(Value x, int64_t axis, Dim position);
 
 // The indices' axes take the place of `axis`.
 Value gather(Value x, Value indices, int64_t axis = 0);

@@ -15,7 +15,7 @@ void expect_contractible(std::string_view op, Value a, Value b) {
                 "multiply by a scalar with *");
   }
   if (a.dtype() == DType::kBool) fail(Code::kDTypeNotAllowed, op, " takes numbers, not ", a.type());
-  if (a.shape().back() != b.shape()[std::max(b.rank() - 2, 0)]) {
+  if (!must_equal(a.shape().back(), b.shape()[std::max(b.rank() - 2, 0)])) {
     throw_error(Code::kDimension,
                 cat(op, ": the inner dimensions of ", a.shape(), " and ", b.shape(), " differ"),
                 "the left operand needs as many columns as the right one has rows");

@@ -27,12 +27,12 @@ void expect_targets(std::string_view op, Value scores, Value targets, const Clas
   const bool has_labels = is_integer(targets.dtype());
   if (!has_labels) expect_same_dtype(op, scores, targets);
   const Shape expected = has_labels ? scores.shape().erased(last) : scores.shape();
-  if (targets.shape() != expected || scores.shape()[last] == 0) {
+  if (!must_equal(targets.shape(), expected) || !must_be_at_most(1, scores.shape()[last])) {
     throw_error(Code::kDimension,
                 cat(op, ": logits ", scores.shape(), " do not fit targets ", targets.type()),
                 "give one integer label for each row of logits, or one probability for each logit");
   }
-  if (options.weights && options.weights.shape() != Shape{scores.shape()[last]}) {
+  if (options.weights && !must_equal(options.weights.shape(), {scores.shape()[last]})) {
     fail(Code::kDimension, op, ": ", scores.shape()[last], " classes need as many weights, not ",
          options.weights.shape());
   }

@@ -36,10 +36,10 @@ Value ones(Builder& builder, const Shape& shape, DType dtype) {
 Value full_like(Value x, Operand fill) { return full(x.builder(), x.shape(), fill, x.dtype()); }
 Value zeros_like(Value x) { return full_like(x, 0); }
 
-Value eye(Builder& builder, int64_t rows, int64_t columns, DType dtype, int64_t offset) {
+Value eye(Builder& builder, Dim rows, Dim columns, DType dtype, Dim offset) {
   element_count({rows, columns});
   Value diagonal = prim::iota(builder, {rows, 1});
-  if (offset != 0) diagonal = diagonal + std::clamp(offset, -rows, columns);
+  if (offset.word() != 0) diagonal = diagonal + clamped(offset, -rows, columns);
   return cast(eq(diagonal, prim::iota(builder, {columns})), dtype);
 }
 
@@ -64,12 +64,25 @@ Value arange(Builder& builder, Scalar start, Scalar stop, Scalar step, DType dty
   return cast(values, dtype);
 }
 
-Value arange(Builder& builder, int64_t count, DType dtype) {
-  return cast(prim::iota(builder, {std::max<int64_t>(count, 0)}), dtype);
+Value arange(Builder& builder, Dim start, Dim stop, int64_t step, DType dtype) {
+  if (are_fixed(start, stop) || step == 0 ||
+      std::max({hint_of(start), hint_of(stop), step}) > kMaxElements ||
+      std::min({hint_of(start), hint_of(stop), step}) < -kMaxElements) {
+    const auto number = [](int64_t value) { return Scalar::of(DType::kI64, value); };
+    return arange(builder, number(start), number(stop), number(step), dtype);
+  }
+  Value values = arange(builder, ceil_div(step > 0 ? stop - start : start - stop, std::abs(step)));
+  if (step != 1) values = values * step;
+  return cast(start.word() != 0 ? values + start : values, dtype);
 }
 
-Value linspace(Builder& builder, Operand start, Operand stop, int64_t count, DType dtype) {
-  if (count < 0) fail(Code::kInvalidArgument, "linspace: the count ", count, " is negative");
+Value arange(Builder& builder, Dim count, DType dtype) {
+  return cast(prim::iota(builder, {max_of(count, 0)}), dtype);
+}
+
+Value linspace(Builder& builder, Operand start, Operand stop, Dim count, DType dtype) {
+  if (!must_be_at_most(0, count))
+    fail(Code::kInvalidArgument, "linspace: the count ", count, " is negative");
   const Value first = staged_scalar("linspace", start, builder, DType::kF64);
   const Value last = staged_scalar("linspace", stop, builder, DType::kF64);
   if (count < 2) return full(builder, {count}, first, dtype);
@@ -78,11 +91,12 @@ Value linspace(Builder& builder, Operand start, Operand stop, int64_t count, DTy
   return cast(where(eq(position, count - 1), last, values), dtype);
 }
 
-Value one_hot(Value indices, int64_t classes, DType dtype) {
+Value one_hot(Value indices, Dim classes, DType dtype) {
   if (!is_integer(indices.dtype())) {
     fail(Code::kDTypeNotAllowed, "one_hot takes integer indices, not ", indices.type());
   }
-  if (classes < 0) fail(Code::kInvalidArgument, "one_hot: ", classes, " classes is negative");
+  if (!must_be_at_most(0, classes))
+    fail(Code::kInvalidArgument, "one_hot: ", classes, " classes is negative");
   const Value column = prim::reshape(indices, indices.shape().inserted(indices.rank(), 1));
   return cast(eq(cast(column, DType::kI64), prim::iota(indices.builder(), {classes})), dtype);
 }
@@ -98,17 +112,21 @@ Value filled_like(Value x, std::optional<DType> dtype) {
   return full_like_op(x, kFill, dtype);
 }
 
-Value eye_op(Builder& builder, int64_t rows, std::optional<int64_t> columns, int64_t offset,
-             DType dtype) {
+Value eye_op(Builder& builder, Dim rows, std::optional<Dim> columns, Dim offset, DType dtype) {
   return eye(builder, rows, columns.value_or(rows), dtype, offset);
 }
 
-Value arange_op(Builder& builder, Scalar start, std::optional<Scalar> stop, Scalar step,
+Value arange_op(Builder& builder, Operand first, std::optional<Operand> second, Scalar step,
                 std::optional<DType> dtype) {
-  const Scalar end = stop.value_or(start);
-  const bool has_float = is_float(start.dtype) || is_float(end.dtype) || is_float(step.dtype);
-  return arange(builder, stop ? start : Scalar{DType::kI64}, end, step,
-                dtype.value_or(has_float ? DType::kF32 : DType::kI64));
+  const Operand start = second ? first : Operand(0);
+  const Operand stop = second.value_or(first);
+  const bool has_float =
+      is_float(start.number_dtype()) || is_float(stop.number_dtype()) || is_float(step.dtype);
+  if (has_float || !(start.is_symbolic() || stop.is_symbolic()))
+    return arange(builder, start.number(), stop.number(), step,
+                  dtype.value_or(has_float ? DType::kF32 : DType::kI64));
+  return arange(builder, start.extent(), stop.extent(), step.as<int64_t>(),
+                dtype.value_or(DType::kI64));
 }
 
 constexpr Schema kOps[] = {

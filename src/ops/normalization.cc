@@ -32,11 +32,11 @@ Value channel_parameter(std::string_view op, std::string_view role, Value values
   expect_same_dtype(op, x, values);
   if (values.rank() == 0) return widened(values);
   const Shape channels{x.shape()[axis]};
-  if (values.shape() != channels) {
+  if (!must_equal(values.shape(), channels)) {
     fail(Code::kDimension, op, ": ", role, " is ", values.shape(), ", but axis ", axis, " of ",
          x.shape(), " needs ", channels);
   }
-  return prim::reshape(widened(values), Dims::filled(x.rank() - axis, 1).with(0, channels[0]));
+  return prim::reshape(widened(values), Shape::filled(x.rank() - axis, 1).with(0, channels[0]));
 }
 
 int channel_axis(std::string_view op, Value x, int64_t axis, int least_rank) {
@@ -99,8 +99,8 @@ Value batch_norm(Value x, Value scale, Value bias, Value mean, Value variance, O
 Value group_norm(Value x, int64_t groups, Value scale, Value bias, Operand epsilon, int64_t axis) {
   constexpr std::string_view kName = "group_norm";
   const int channel = channel_axis(kName, x, axis, 2);
-  const int64_t channels = x.shape()[channel];
-  if (groups < 1 || channels % groups != 0) {
+  const Dim channels = x.shape()[channel];
+  if (!must_divide(groups, channels)) {
     fail(Code::kDimension, kName, ": ", groups, " groups do not divide ", channels, " channels");
   }
   const Value grouped =

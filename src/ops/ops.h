@@ -11,5 +11,6 @@
 #include "ops/normalization.h"
 #include "ops/random.h"
 #include "ops/reduce.h"
+#include "ops/selection.h"
 #include "ops/shape.h"
 #include "ops/softmax.h"

@@ -48,8 +48,9 @@ Value random_key(Builder& builder, uint64_t seed) {
 }
 
 Value fold_in(Value key, Operand counter) {
-  const Value count =
-      counter.tensor() ? counter.tensor() : prim::literal(key.builder(), counter.number());
+  const Value count = counter.tensor()
+                          ? counter.tensor()
+                          : counter.staged("fold_in", key.builder(), counter.number_dtype());
   const Value parent = bit_xor(as_word("a random seed", key), kFoldMask);
   return threefry(parent, as_word("the counter of fold_in", count));
 }
@@ -83,7 +84,7 @@ Value random_integers(Value key, const Shape& shape, int64_t low, int64_t high, 
   return cast(cast(rem(random_bits(key, shape), choices), DType::kI64) + low, dtype);
 }
 
-Value random_permutation(Value key, int64_t count) {
+Value random_permutation(Value key, Dim count) {
   return prim::argsort(random_bits(key, {count}), 0);
 }
 
@@ -135,11 +136,11 @@ Value normal(const Shape& shape, Operand deviation, Value key, std::optional<Ope
   return randn(shape, key, deviation, mean, dtype);
 }
 
-Value integers(const Shape& shape, int64_t low, int64_t high, Value key, DType dtype) {
+Value integers(const Shape& shape, Dim low, Dim high, Value key, DType dtype) {
   return random_integers(key, shape, low, high, dtype);
 }
 
-Value permutation(int64_t count, Value key) { return random_permutation(key, count); }
+Value permutation(Dim count, Value key) { return random_permutation(key, count); }
 
 Value dropout_op(Value x, Operand rate, Value key, bool is_training) {
   return is_training ? dropout(x, rate, key) : x;

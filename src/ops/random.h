@@ -20,7 +20,7 @@ Value random_normal(Value key, const Shape& shape, DType dtype = DType::kF32);
 // In [low, high).
 Value random_integers(Value key, const Shape& shape, int64_t low, int64_t high,
                       DType dtype = DType::kI64);
-Value random_permutation(Value key, int64_t count);
+Value random_permutation(Value key, Dim count);
 
 // Zeroes each element with probability `rate`, and scales the rest by 1 / (1 - rate).
 Value dropout(Value x, Operand rate, Value key);

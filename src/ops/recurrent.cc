@@ -24,7 +24,7 @@ class Layer {
            x.shape(), " and ", weights.hidden.shape());
     }
     units_ = weights.hidden.shape()[0];
-    const int64_t width = gates * units_;
+    const Dim width = gates * units_;
     hidden_weights_ = checked("the hidden weights", weights.hidden, {units_, width});
     hidden_bias_ = checked("the hidden bias", weights.hidden_bias, {width});
     const Value steps = widened(swaps_ ? swap_axes(x, 0, 1) : x);
@@ -60,15 +60,15 @@ class Layer {
 
   // `step` maps the input's share of the gates and the states to the next states, hidden first.
   RecurrentResult run(List<Value> states, FunctionRef<Values(Value, List<Value>)> step) const {
-    const int64_t length = projected_.shape()[0];
+    const Dim length = projected_.shape()[0];
     Values sequences{projected_};
     if (const Value lengths = options_.lengths) {
       const Shape shape = projected_.shape().range(1, x_.rank() - 1);
-      if (lengths.shape() != shape) {
+      if (!must_equal(lengths.shape(), shape)) {
         fail(Code::kDimension, op_, ": with input ", x_.shape(), ", the lengths must be ", shape,
              ", not ", lengths.shape());
       }
-      const Value steps = prim::iota(x_.builder(), Dims::filled(x_.rank(), 1).with(0, length));
+      const Value steps = prim::iota(x_.builder(), Shape::filled(x_.rank(), 1).with(0, length));
       sequences.push_back(lt(steps, expand_dims(checked_lengths(lengths, length), {-1})));
     }
     const auto body = [&](List<Value> carried, List<Value> rows) {
@@ -90,7 +90,7 @@ class Layer {
   Value checked(std::string_view role, Value tensor, const Shape& shape) const {
     if (!tensor) return tensor;
     expect_same_dtype(op_, x_, tensor);
-    if (tensor.shape() != shape) {
+    if (!must_equal(tensor.shape(), shape)) {
       fail(Code::kDimension, op_, ": with input ", x_.shape(), " and ", units_, " units, ", role,
            " must be ", shape, ", not ", tensor.shape());
     }
@@ -101,7 +101,7 @@ class Layer {
   Value x_;
   const RecurrentOptions& options_;
   bool swaps_;
-  int64_t units_ = 0;
+  Dim units_;
   Value hidden_weights_;
   Value hidden_bias_;
   Value projected_;
@@ -109,7 +109,7 @@ class Layer {
 
 }  // namespace
 
-Value checked_lengths(Value lengths, int64_t most) {
+Value checked_lengths(Value lengths, Dim most) {
   expect_dtype("a sequence's length", DTypeClass::kInteger, lengths.type());
   const Value wide = cast(lengths, DType::kI64);
   prim::assert_that(all(ge(wide, 0) & le(wide, most)),

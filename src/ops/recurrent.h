@@ -46,6 +46,6 @@ RecurrentResult lstm(Value x, const RecurrentWeights& weights,
                      const RecurrentOptions& options = {});
 
 // The lengths of padded sequences as i64, with a check that they are from 0 to `most`.
-Value checked_lengths(Value lengths, int64_t most);
+Value checked_lengths(Value lengths, Dim most);
 
 }  // namespace mind::ops

@@ -24,16 +24,16 @@ AxisSet axis_set(std::string_view op, const Dims& axes, int rank) {
   return set;
 }
 
-int64_t reduced_count(Value x, AxisSet axes) {
-  int64_t count = 1;
-  for (int axis = 0; axis < x.rank(); ++axis) count *= has(axes, axis) ? x.shape()[axis] : 1;
+Dim reduced_count(Value x, AxisSet axes) {
+  Dim count = 1;
+  for (int axis = 0; axis < x.rank(); ++axis) count *= has(axes, axis) ? x.shape()[axis] : Dim(1);
   return count;
 }
 
 Shape reduced_shape(Value x, AxisSet axes, bool keepdims) {
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (keepdims || !has(axes, axis)) shape.push_back(has(axes, axis) ? 1 : x.shape()[axis]);
+    if (keepdims || !has(axes, axis)) shape.push_back(has(axes, axis) ? Dim(1) : x.shape()[axis]);
   }
   return shape;
 }
@@ -65,6 +65,7 @@ Value reduce_together(ReduceKind kind, Value x, AxisSet axes) {
   return prim::reduce(kind, prim::transpose(x, order), last - std::popcount(axes), last);
 }
 
+// An empty axis gives the identity.
 Value reduce(ReduceKind kind, Value x, const Dims& axes, bool keepdims) {
   const AxisSet set = axis_set(name_of(kind), axes, x.rank());
   const bool in_runs = !picks_element(kind);
@@ -72,12 +73,30 @@ Value reduce(ReduceKind kind, Value x, const Dims& axes, bool keepdims) {
   return keepdims ? prim::reshape(result, reduced_shape(x, set, true)) : result;
 }
 
+Value pick(ReduceKind kind, Value x, const Dims& axes, bool keepdims) {
+  const AxisSet set = axis_set(name_of(kind), axes, x.rank());
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (has(set, axis) && !must_be_at_most(1, x.shape()[axis]))
+      fail(Code::kDimension, name_of(kind), " has no answer along an empty axis of ", x.shape());
+  }
+  return reduce(kind, x, axes, keepdims);
+}
+
 Value reduce_truth(bool all, Value x, const Dims& axes, bool keepdims) {
   const AxisSet set = axis_set(all ? "all" : "any", axes, x.rank());
-  if (reduced_count(x, set) == 0) {
+  if (reduced_count(x, set).word() == 0) {
     return full(x.builder(), reduced_shape(x, set, keepdims), all, DType::kBool);
   }
   return reduce(all ? ReduceKind::kMin : ReduceKind::kMax, cast(x, DType::kBool), axes, keepdims);
+}
+
+// Whether the kept axes around this one include one whose extent cannot be 1.
+bool has_fixed_barrier(Value x, AxisSet reduced, int axis) {
+  while (axis > 0 && !has(reduced, axis - 1)) --axis;
+  for (; axis < x.rank() && !has(reduced, axis); ++axis) {
+    if (x.shape()[axis].is_fixed()) return true;
+  }
+  return false;
 }
 
 Value as_summand(Value x) {
@@ -103,19 +122,23 @@ Value prod(Value x, const Dims& axes, bool keepdims) {
 }
 
 Value max(Value x, const Dims& axes, bool keepdims) {
-  return reduce(ReduceKind::kMax, x, axes, keepdims);
+  return pick(ReduceKind::kMax, x, axes, keepdims);
 }
 
 Value min(Value x, const Dims& axes, bool keepdims) {
-  return reduce(ReduceKind::kMin, x, axes, keepdims);
+  return pick(ReduceKind::kMin, x, axes, keepdims);
+}
+
+Value extreme(bool is_max, Value x, const Dims& axes) {
+  return reduce(is_max ? ReduceKind::kMax : ReduceKind::kMin, x, axes, true);
 }
 
 Value argmax(Value x, const Dims& axes, bool keepdims) {
-  return reduce(ReduceKind::kArgMax, x, axes, keepdims);
+  return pick(ReduceKind::kArgMax, x, axes, keepdims);
 }
 
 Value argmin(Value x, const Dims& axes, bool keepdims) {
-  return reduce(ReduceKind::kArgMin, x, axes, keepdims);
+  return pick(ReduceKind::kArgMin, x, axes, keepdims);
 }
 
 Value any(Value x, const Dims& axes, bool keepdims) {
@@ -126,16 +149,17 @@ Value all(Value x, const Dims& axes, bool keepdims) {
 }
 
 Value mean(Value x, const Dims& axes, bool keepdims) {
-  const int64_t count = reduced_count(x, axis_set("mean", axes, x.rank()));
+  const Dim count = reduced_count(x, axis_set("mean", axes, x.rank()));
   return cast(sum(as_sample(x), axes, keepdims) / count, statistic_dtype(x));
 }
 
-Value variance(Value x, const Dims& axes, bool keepdims, int64_t ddof) {
-  const int64_t count = reduced_count(x, axis_set("variance", axes, x.rank()));
-  if (ddof < 0) fail(Code::kInvalidArgument, "variance: ddof ", ddof, " is negative");
+Value variance(Value x, const Dims& axes, bool keepdims, Dim ddof) {
+  const Dim count = reduced_count(x, axis_set("variance", axes, x.rank()));
+  if (!must_be_at_most(0, ddof))
+    fail(Code::kInvalidArgument, "variance: ddof ", ddof, " is negative");
   const Value wide = as_sample(x);
   const Value squares = sum(square(wide - mean(wide, axes, true)), axes, keepdims);
-  return cast(squares / std::max<int64_t>(count - ddof, 0), statistic_dtype(x));
+  return cast(squares / max_of(count - ddof, 0), statistic_dtype(x));
 }
 
 // A product, because a gradient that has passed through a `where` makes later matmuls check it.
@@ -147,24 +171,33 @@ Value logsumexp(Value x, const Dims& axes, bool keepdims) {
   expect_float("logsumexp", x);
   const AxisSet set = axis_set("logsumexp", axes, x.rank());
   const Shape shape = reduced_shape(x, set, keepdims);
-  if (reduced_count(x, set) == 0) return full(x.builder(), shape, lowest_of(x.dtype()), x.dtype());
+  if (reduced_count(x, set).word() == 0)
+    return full(x.builder(), shape, lowest_of(x.dtype()), x.dtype());
   const Value wide = widened(x);
-  const Value largest = stop_gradient(max(wide, axes, true));
+  const Value largest = stop_gradient(extreme(true, wide, axes));
   const Value shift = where(isfinite(largest), largest, 0);
   return prim::reshape(cast(log(sum(exp(wide - shift), axes, true)) + shift, x.dtype()), shape);
 }
 
 Value sum_to(Value x, const Shape& shape) {
-  if (x.shape() == shape) return x;
-  if (broadcast_shapes("sum_to", shape, x.shape()) != x.shape()) {
+  if (is_identical(x.shape(), shape)) return x;
+  if (!must_broadcast_to(shape, x.shape())) {
     fail(Code::kBroadcast, "sum_to: ", shape, " does not broadcast to ", x.shape());
   }
   const int added = x.rank() - shape.size();
   AxisSet axes = 0;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (axis < added || shape[axis - added] == 1) axes |= AxisSet{1} << axis;
+    if (axis < added || shape[axis - added].word() == 1 || shape[axis - added] != x.shape()[axis])
+      axes |= AxisSet{1} << axis;
   }
-  if (reduced_count(x, axes) != 1) x = reduce_runs(ReduceKind::kSum, x, axes);
+  // An axis of extent 1 joins the runs on either side of it, which changes the order of the sum.
+  for (int axis = added; axis < x.rank(); ++axis) {
+    const bool lies_between = (axes & ((AxisSet{1} << axis) - 1)) != 0 && axes >> axis > 1;
+    if (!has(axes, axis) && lies_between && !has_fixed_barrier(x, axes, axis) &&
+        shape[axis - added] == 1)
+      axes |= AxisSet{1} << axis;
+  }
+  if (!surely_equal(reduced_count(x, axes), 1)) x = reduce_runs(ReduceKind::kSum, x, axes);
   return prim::reshape(x, shape);
 }
 
@@ -181,13 +214,13 @@ Value sort(Value x, int64_t axis, bool descending) {
   return take_along_axis(x, prim::argsort(x, along, descending), along);
 }
 
-TopK top_k(Value x, int64_t k, int64_t axis, bool largest) {
+TopK top_k(Value x, Dim k, int64_t axis, bool largest) {
   const int along = normalize_axis("top_k", axis, x.rank());
-  if (k < 0 || k > x.shape()[along]) {
+  if (!must_be_in(k, 0, x.shape()[along])) {
     fail(Code::kDimension, "top_k: cannot take ", k, " elements from axis ", along, " of ",
          x.shape());
   }
-  const Value indices = slice_axis(prim::argsort(x, along, largest), along, {0, k});
+  const Value indices = part_of_axis(prim::argsort(x, along, largest), along, 0, k);
   return {take_along_axis(x, indices, along), indices};
 }
 
@@ -207,11 +240,11 @@ Value reduction(Value x, const Axes& axes, bool keepdims) {
   return reduction_with<kFunction>(x, axes, keepdims);
 }
 
-Value variance_op(Value x, const Axes& axes, bool keepdims, int64_t ddof) {
+Value variance_op(Value x, const Axes& axes, bool keepdims, Dim ddof) {
   return reduction_with<variance>(x, axes, keepdims, ddof);
 }
 
-Value deviation(Value x, const Axes& axes, bool keepdims, int64_t ddof) {
+Value deviation(Value x, const Axes& axes, bool keepdims, Dim ddof) {
   return root_of_squares(variance_op(x, axes, keepdims, ddof));
 }
 
@@ -230,7 +263,7 @@ Value cumsum_op(Value x, std::optional<int64_t> axis, bool reverse) {
   return cumsum(axis && x.rank() > 0 ? x : flatten(x), axis.value_or(0), reverse);
 }
 
-Values top_k_op(Value x, int64_t k, int64_t axis, bool largest) {
+Values top_k_op(Value x, Dim k, int64_t axis, bool largest) {
   const auto [values, indices] = top_k(x, k, axis, largest);
   return {values, indices};
 }

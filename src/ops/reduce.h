@@ -10,6 +10,8 @@ Value sum(Value x, const Dims& axes = {}, bool keepdims = false);
 Value prod(Value x, const Dims& axes = {}, bool keepdims = false);
 Value max(Value x, const Dims& axes = {}, bool keepdims = false);
 Value min(Value x, const Dims& axes = {}, bool keepdims = false);
+// The maximum or minimum with the axes kept, which for no elements is the dtype's limit.
+Value extreme(bool is_max, Value x, const Dims& axes);
 Value any(Value x, const Dims& axes = {}, bool keepdims = false);
 Value all(Value x, const Dims& axes = {}, bool keepdims = false);
 // Over several axes, the flat position among those axes.
@@ -19,7 +21,7 @@ Value argmin(Value x, const Dims& axes = {}, bool keepdims = false);
 // mean and variance of bools or integers give f32.
 Value mean(Value x, const Dims& axes = {}, bool keepdims = false);
 // Divides by the count less `ddof`.
-Value variance(Value x, const Dims& axes = {}, bool keepdims = false, int64_t ddof = 0);
+Value variance(Value x, const Dims& axes = {}, bool keepdims = false, Dim ddof = 0);
 // The square root that ends a norm or a standard deviation. Its gradient at 0 is 0, where that of
 // `sqrt` is infinite and would make NaN of the squares' zero gradient.
 Value root_of_squares(Value squares);
@@ -38,6 +40,6 @@ struct TopK {
   Value values;
   Value indices;
 };
-TopK top_k(Value x, int64_t k, int64_t axis = -1, bool largest = true);
+TopK top_k(Value x, Dim k, int64_t axis = -1, bool largest = true);
 
 }  // namespace mind::ops

@@ -36,39 +36,50 @@ Fraction intended_fraction(double scale) {
 // Where in the input each position of the result lies, in f64.
 Value source_coordinates(Builder& builder, Resampling::Coordinates mode, const Stretch& axis) {
   const Value x = arange(builder, axis.to, DType::kF64);
-  const auto from = static_cast<double>(axis.from);
-  const auto to = static_cast<double>(axis.to);
+  const auto wide = [&](Dim extent) { return prim::extent(builder, extent, DType::kF64); };
+  const auto number = [&](double value) {
+    return prim::literal(builder, Scalar::of(DType::kF64, value));
+  };
+  const Dim from = axis.from;
+  const Dim to = axis.to;
   if (mode == kCropAndResize) {
-    if (to == 1) return x + (axis.crop_start + axis.crop_end) * (from - 1) / 2;
-    return (axis.crop_start * (to - 1 - x) + axis.crop_end * x) * (from - 1) / (to - 1);
+    if (to == 1) return x + (axis.crop_start + axis.crop_end) * wide(from - 1) / 2;
+    return (axis.crop_start * (wide(to - 1) - x) + axis.crop_end * x) * wide(from - 1) /
+           wide(to - 1);
   }
-  if (mode == kAlignCorners) return to == 1 ? x : x * (from - 1) / (to - 1);
+  if (mode == kAlignCorners) return x * wide(from - 1) / wide(max_of(to - 1, 1));
   if (mode == kPytorchHalfPixel && to == 1) return x;
-  const auto [result_steps, input_steps] = axis.scale;
+  const std::optional<Fraction>& stated = axis.stated_scale;
+  const Value result_steps = stated ? number(stated->numerator) : wide(to);
+  const Value input_steps = stated ? number(stated->denominator) : wide(max_of(from, 1));
   if (mode == kAsymmetric) return x * input_steps / result_steps;
   // The others place the middles of the pixels, and so count in halves.
   const Value middle = (2 * x + 1) * input_steps;
-  double shift = -result_steps;
-  if (mode == kHalfPixelForNearest) shift = 0;
-  if (mode == kHalfPixelSymmetric) shift += from * result_steps - to * input_steps;
-  return (middle + shift) / (2 * result_steps);
+  const auto steps_times = [&](int factor) {
+    return stated ? number(factor * stated->numerator) : wide(factor * to);
+  };
+  Value shift = steps_times(mode == kHalfPixelForNearest ? 0 : -1);
+  if (mode == kHalfPixelSymmetric)
+    shift = shift + (wide(from) * result_steps - wide(to) * input_steps);
+  return (middle + shift) / steps_times(2);
 }
 
-Value nearest(Resampling::Rounding rounding, Value source, double scale) {
+Value nearest(Resampling::Rounding rounding, Value source, const Stretch& stretch) {
   if (rounding == kPreferFloor) return ceil(source - 0.5);
   if (rounding == kPreferCeil) return floor(source + 0.5);
-  return rounding == kCeil || (rounding == kCeilIfShrinking && scale < 1) ? ceil(source)
-                                                                          : floor(source);
+  return rounding == kCeil || (rounding == kCeilIfShrinking && stretch.scale().value() < 1)
+             ? ceil(source)
+             : floor(source);
 }
 
 Value resize_axis(const Resampling& how, Value x, int axis, const Stretch& stretch, Value source) {
   const auto pick = [&](Value place) {
     return prim::gather(x, cast(clamp(place, 0, stretch.from - 1), DType::kI64), axis);
   };
-  if (how.mode == kNearest) return pick(nearest(how.rounding, source, stretch.scale.value()));
+  if (how.mode == kNearest) return pick(nearest(how.rounding, source, stretch));
 
   // Antialiasing widens the kernel, and then its weights no longer add up to 1.
-  const double density = how.antialias ? std::min(stretch.scale.value(), 1.0) : 1;
+  const double density = how.antialias ? std::min(stretch.scale().value(), 1.0) : 1;
   const auto radius = static_cast<int64_t>(std::ceil((how.mode == kCubic ? 2 : 1) / density));
   const Value base = floor(source);
   Values places;
@@ -83,7 +94,7 @@ Value resize_axis(const Resampling& how, Value x, int axis, const Stretch& stret
     weights.push_back(weight);
     total = total ? total + weight : weight;
   }
-  const Shape column = Dims::filled(x.rank() - axis, 1).with(0, stretch.to);
+  const Shape column = Shape::filled(x.rank() - axis, 1).with(0, stretch.to);
   Value y;
   for (size_t i = 0; i < places.size(); ++i) {
     const Value term = pick(places[i]) * prim::reshape(cast(weights[i] / total, x.dtype()), column);
@@ -94,19 +105,29 @@ Value resize_axis(const Resampling& how, Value x, int axis, const Stretch& stret
 
 }  // namespace
 
-Stretch Stretch::by(int64_t from, double scale) {
+Stretch Stretch::by(Dim from, double scale) {
   if (!(scale > 0) || !std::isfinite(scale))
     fail(Code::kInvalidArgument, "the scale ", scale, " should be positive and finite");
+  const Fraction fraction = intended_fraction(scale);
+  // These products are exact in f32 below 2^24, and in f64 above.
+  const bool is_simple =
+      fraction.value() == scale && fraction.numerator <= 1 << 10 &&
+      (fraction.denominator == 1 || (fraction.numerator == 1 && fraction.denominator <= 1 << 10));
+  if (is_simple && !from.is_fixed() && must_be_at_most(from, int64_t{1} << 40)) {
+    return {from,
+            from * static_cast<int64_t>(fraction.numerator) /
+                static_cast<int64_t>(fraction.denominator),
+            fraction};
+  }
   // ONNX Runtime multiplies in f32, where 640 * 0.699999988 is 448 as the model's author meant.
-  const double length = scale * static_cast<double>(from);
-  return {from, convert<int64_t>(length < 1 << 24 ? static_cast<float>(length) : length),
-          intended_fraction(scale)};
+  const double length = scale * static_cast<double>(int64_t{from});
+  return {from, convert<int64_t>(length < 1 << 24 ? static_cast<float>(length) : length), fraction};
 }
 
-Stretch Stretch::onto(int64_t from, int64_t to) {
-  return {from,
-          element_count({to}),
-          {static_cast<double>(to), static_cast<double>(std::max<int64_t>(from, 1))}};
+Fraction Stretch::scale() const {
+  return stated_scale ? *stated_scale
+                      : Fraction{static_cast<double>(int64_t{to}),
+                                 static_cast<double>(int64_t{max_of(from, 1)})};
 }
 
 Value cubic_weight(Value distance, double a) {
@@ -121,7 +142,10 @@ Value resize(Value x, const Dims& axes, List<Stretch> stretches, const Resamplin
   // change its shape.
   const bool may_copy =
       how.mode == kLinear || (how.mode == kNearest && how.coordinates == kAsymmetric);
-  const auto changes = [](const Stretch& axis) { return axis.to != axis.from || axis.crops(); };
+  const auto changes = [](const Stretch& axis) {
+    return (axis.stated_scale && axis.stated_scale->value() >= 2) || axis.to != axis.from ||
+           axis.crops();
+  };
   if (may_copy && std::ranges::none_of(stretches, changes)) return x;
 
   const bool blends = how.mode != kNearest;
@@ -132,8 +156,8 @@ Value resize(Value x, const Dims& axes, List<Stretch> stretches, const Resamplin
   for (int i = 0; i < axes.size(); ++i) {
     const Stretch& stretch = stretches[i];
     const auto axis = static_cast<int>(axes[i]);
-    if (stretch.scale.value() == 1 && !stretch.crops()) continue;
-    if (stretch.to == 0) {
+    if (stretch.keeps_scale() && !stretch.crops()) continue;
+    if (stretch.to.word() == 0) {
       y = slice_axis(y, axis, {0, 0});
       continue;
     }
@@ -141,7 +165,7 @@ Value resize(Value x, const Dims& axes, List<Stretch> stretches, const Resamplin
     y = resize_axis(how, y, axis, stretch, source);
     if (!crops) continue;
     const Value beyond = prim::reshape(lt(source, 0) | gt(source, stretch.from - 1),
-                                       Dims::filled(y.rank() - axis, 1).with(0, stretch.to));
+                                       Shape::filled(y.rank() - axis, 1).with(0, stretch.to));
     outside = outside ? outside | beyond : beyond;
   }
   if (outside) y = where(outside, Scalar::of(y.dtype(), how.outside_value), y);
@@ -153,7 +177,7 @@ Value resize(Value x, const Dims& axes, List<Stretch> stretches, const Resamplin
 
 namespace {
 
-Value resize_op(Value x, const std::optional<Dims>& size, std::optional<double> scale,
+Value resize_op(Value x, const std::optional<Shape>& size, std::optional<double> scale,
                 Resampling::Mode mode, bool align_corners, bool antialias) {
   expect_rank_at_least("resize", x, 3);
   const Dims axes = Dims::iota(x.rank() - 1).from(1);
@@ -169,7 +193,7 @@ Value resize_op(Value x, const std::optional<Dims>& size, std::optional<double> 
   const DefaultFloatMode float_mode;
   std::vector<Stretch> stretches;
   for (int i = 0; i < axes.size(); ++i) {
-    const int64_t from = x.shape()[i + 1];
+    const Dim from = x.shape()[i + 1];
     stretches.push_back(size ? Stretch::onto(from, (*size)[size->size() == 1 ? 0 : i])
                              : Stretch::by(from, static_cast<float>(*scale)));
   }

@@ -4,8 +4,8 @@
 
 namespace mind::ops {
 
-// Two whole numbers. They are held in f64, where their products with positions are exact, so a
-// coordinate is rounded only by its one division and a whole or half one stays so.
+// Two whole numbers. Coordinates are computed in f64, where their products with positions are
+// exact, so a coordinate is rounded only by its one division and a whole or half one stays so.
 struct Fraction {
   double numerator = 1;
   double denominator = 1;
@@ -15,16 +15,21 @@ struct Fraction {
 
 // One axis that is resized. The crop is a share of it, for `kCropAndResize`.
 struct Stretch {
-  int64_t from = 0;
-  int64_t to = 0;
-  Fraction scale;
+  Dim from;
+  Dim to;
+  std::optional<Fraction> stated_scale;  // Otherwise it is `to` over `from`.
   double crop_start = 0;
   double crop_end = 1;
 
   // The extent follows from an f32 scale, or the scale from the extent.
-  static Stretch by(int64_t from, double scale);
-  static Stretch onto(int64_t from, int64_t to);
+  static Stretch by(Dim from, double scale);
+  static Stretch onto(Dim from, Dim to) { return {from, element_count({to})}; }
 
+  // This may pin the extents.
+  Fraction scale() const;
+  bool keeps_scale() const {
+    return stated_scale ? stated_scale->value() == 1 : to == max_of(from, 1);
+  }
   bool crops() const { return crop_start != 0 || crop_end != 1; }
 };
 

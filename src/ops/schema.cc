@@ -24,7 +24,7 @@ Argument default_of(const Parameter& parameter) {
   if (parameter.type == Type::kBool) return Scalar{DType::kBool, text == "true" ? 1U : 0U};
   if (text.find_first_of(".e") != std::string_view::npos) return parsed<double>(text);
   const Scalar integer = parsed<int64_t>(text);
-  if (parameter.type == Type::kInts) return Dims{integer.as<int64_t>()};
+  if (parameter.type == Type::kInts) return Shape{integer.as<int64_t>()};
   return integer;
 }
 

@@ -18,14 +18,15 @@ enum class Padding : uint8_t { kAsGiven, kSame, kSameLower };
 // An argument of the type `padding`: "valid", "same", some integers, or some pairs of them.
 struct Amounts {
   Padding rule = Padding::kAsGiven;
-  Dims before{0};
-  Dims after{0};
+  Shape before{0};
+  Shape after{0};
   bool is_paired = false;  // Otherwise `before` and `after` both hold the integers.
 };
 
-// Integers, bools and choices are Scalars. An argument that is `none` holds nothing.
+// Numbers, bools and choices are Scalars, unless they are symbolic. An argument that is `none`
+// holds nothing.
 using Argument =
-    std::variant<std::monostate, Value, Scalar, Dims, DType, std::string, Values, Amounts>;
+    std::variant<std::monostate, Value, Scalar, Dim, Shape, DType, std::string, Values, Amounts>;
 
 struct Schema {
   std::string_view signature;
@@ -63,12 +64,19 @@ T unpack(const Argument& argument) {
   } else if constexpr (std::is_same_v<T, Value>) {
     return argument.index() == 0 ? Value() : std::get<Value>(argument);
   } else if constexpr (std::is_same_v<T, Operand>) {
+    if (const Dim* extent = std::get_if<Dim>(&argument)) return *extent;
     const Value* tensor = std::get_if<Value>(&argument);
     return tensor != nullptr ? Operand(*tensor) : Operand(std::get<Scalar>(argument));
+  } else if constexpr (std::is_same_v<T, Dim>) {
+    return unpack<Operand>(argument).extent();
+  } else if constexpr (std::is_same_v<T, Scalar>) {
+    return unpack<Operand>(argument).number();
+  } else if constexpr (std::is_same_v<T, Dims>) {
+    return std::get<Shape>(argument);
   } else if constexpr (std::is_same_v<T, double>) {
-    return std::get<Scalar>(argument).as<double>();
+    return unpack<Scalar>(argument).as<double>();
   } else if constexpr (std::is_integral_v<T> || (std::is_enum_v<T> && !std::is_same_v<T, DType>)) {
-    return static_cast<T>(std::get<Scalar>(argument).bits);
+    return static_cast<T>(unpack<Scalar>(argument).bits);
   } else if constexpr (std::is_same_v<T, std::string_view>) {
     return std::get<std::string>(argument);
   } else if constexpr (std::is_same_v<T, List<Value>>) {
@@ -90,11 +98,13 @@ constexpr bool suits(Parameter parameter) {
   if (std::is_same_v<T, Value>)
     return is(kTensor, kData, kIndices, kBools, kOperand, kFloat, kSeed);
   if (parameter.fallback == "none" && !is(kChoice)) return false;
-  if (std::is_same_v<T, Operand>) return is(kOperand, kFloat, kScalar, kIndices, kBools);
+  if (std::is_same_v<T, Operand>) return is(kOperand, kFloat, kScalar, kIndices, kBools, kNumber);
   if (std::is_same_v<T, List<Value>>) return is(kTensors);
   if (std::is_same_v<T, Scalar> || std::is_same_v<T, double>) return is(kNumber);
-  if (std::is_same_v<T, int64_t>) return is(kInt, kExtent);
-  if (std::is_same_v<T, Dims>) return is(kInts, kExtents, kShape);
+  if (std::is_same_v<T, int64_t>) return is(kInt);
+  if (std::is_same_v<T, Dim>) return is(kExtent);
+  if (std::is_same_v<T, Dims>) return is(kInts);
+  if (std::is_same_v<T, Shape>) return is(kExtents, kShape);
   if (std::is_same_v<T, bool>) return is(kBool);
   if (std::is_same_v<T, DType>) return is(kDType);
   if (std::is_same_v<T, std::string_view>) return is(kText);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/indexing.h"
 #include "ops/schema.h"
 #include "ops/support.h"
 
@@ -12,16 +13,16 @@ bool has(const Dims& axes, int64_t axis) {
   return std::find(axes.begin(), axes.end(), axis) != axes.end();
 }
 
-void expect_one_for_each_axis(std::string_view op, const Dims& amounts, Value x) {
+void expect_one_for_each_axis(std::string_view op, const Shape& amounts, Value x) {
   if (amounts.size() == x.rank()) return;
   fail(Code::kRank, op, ": ", amounts, " does not have one entry for each axis of ", x.shape());
 }
 
 // The element that each position of a padded axis repeats.
-Value padding_sources(Value position, int64_t extent, PadMode mode) {
-  if (mode == PadMode::kEdge || extent == 1) return clamp(position, 0, extent - 1);
+Value padding_sources(Value position, Dim extent, PadMode mode) {
+  if (mode == PadMode::kEdge || extent.word() == 1) return clamp(position, 0, extent - 1);
   if (mode == PadMode::kWrap) return mod(position, extent);
-  const int64_t period = 2 * (extent - 1);
+  const Dim period = max_of(2 * (extent - 1), 1);
   const Value phase = mod(position, period);
   return minimum(phase, period - phase);
 }
@@ -46,18 +47,19 @@ Dims normalize_axes(std::string_view op, const Dims& axes, int rank) {
 }
 
 Value reshape(Value x, const Shape& shape) {
-  const auto* open = std::find(shape.begin(), shape.end(), -1);
+  const auto is_open = [](Dim extent) { return extent == -1; };
+  const auto* open = std::ranges::find_if(shape, is_open);
   if (open == shape.end()) return prim::reshape(x, shape);
-  if (std::count(shape.begin(), shape.end(), -1) > 1) {
+  if (std::ranges::count_if(shape, is_open) > 1) {
     fail(Code::kDimension, "reshape: only one dimension of ", shape, " may be -1");
   }
   const auto axis = static_cast<int>(open - shape.begin());
-  const int64_t rest = element_count(shape.with(axis, 1));
-  if (rest == 0 || x.count() % rest != 0) {
+  const Dim rest = element_count(shape.with(axis, 1));
+  if (!must_divide(rest, x.count())) {
     fail(Code::kElementCount, "reshape: the ", x.count(), " elements of ", x.shape(),
          " do not divide into ", shape);
   }
-  return prim::reshape(x, shape.with(axis, x.count() / rest));
+  return prim::reshape(x, shape.with(axis, floor_quotient(x.count(), rest)));
 }
 
 Value flatten(Value x, int64_t first, int64_t last) {
@@ -75,7 +77,7 @@ Value expand_dims(Value x, const Dims& axes) {
   const Dims added = normalize_axes("expand_dims", axes, rank);
   Shape shape;
   for (int axis = 0, old_axis = 0; axis < rank; ++axis) {
-    shape.push_back(has(added, axis) ? 1 : x.shape()[old_axis++]);
+    shape.push_back(has(added, axis) ? Dim(1) : x.shape()[old_axis++]);
   }
   return prim::reshape(x, shape);
 }
@@ -84,11 +86,11 @@ Value squeeze(Value x, const Dims& axes) {
   const Dims removed = normalize_axes("squeeze", axes, x.rank());
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const int64_t extent = x.shape()[axis];
-    if (extent != 1 && has(removed, axis)) {
+    const Dim extent = x.shape()[axis];
+    if (has(removed, axis) && !must_equal(extent, 1)) {
       fail(Code::kSqueeze, "squeeze: axis ", axis, " of ", x.shape(), " does not have extent 1");
     }
-    if (extent != 1 || !(axes.empty() || has(removed, axis))) shape.push_back(extent);
+    if (axes.empty() ? extent != 1 : !has(removed, axis)) shape.push_back(extent);
   }
   return prim::reshape(x, shape);
 }
@@ -128,11 +130,11 @@ Value move_axis(Value x, int64_t from, int64_t to) {
 }
 
 Value flip(Value x, const Dims& axes) {
-  Dims starts = Dims::filled(x.rank(), 0);
+  Shape starts = Shape::filled(x.rank(), 0);
   Dims steps = Dims::filled(x.rank(), 1);
   const Dims flipped = axes.empty() ? Dims::iota(x.rank()) : normalize_axes("flip", axes, x.rank());
   for (const int64_t axis : flipped) {
-    if (x.shape()[axis] < 2) continue;
+    if (surely_at_most(x.shape()[axis], 1)) continue;
     starts[axis] = x.shape()[axis] - 1;
     steps[axis] = -1;
   }
@@ -153,7 +155,7 @@ Value stack(List<Value> parts, int64_t axis) {
   layers.reserve(parts.size());
   for (const Value part : parts) {
     expect_same_dtype("stack", parts[0], part);
-    if (part.shape() != shape) {
+    if (!must_equal(part.shape(), shape)) {
       fail(part.rank() == shape.size() ? Code::kDimension : Code::kRank, "stack: the shapes ",
            shape, " and ", part.shape(), " differ");
     }
@@ -162,28 +164,29 @@ Value stack(List<Value> parts, int64_t axis) {
   return prim::concat(layers, place);
 }
 
-Values split(Value x, List<int64_t> sizes, int64_t axis) {
+Values split(Value x, List<Dim> sizes, int64_t axis) {
   const int along = normalize_axis("split", axis, x.rank());
-  const int64_t extent = x.shape()[along];
-  Dims starts = Dims::filled(x.rank(), 0);
+  const Dim extent = x.shape()[along];
+  Dim start;
   Values parts;
-  for (const int64_t size : sizes) {
-    if (size < 0 || size > extent - starts[along]) break;
-    parts.push_back(prim::slice(x, starts, x.shape().with(along, size), Dims::filled(x.rank(), 1)));
-    starts[along] += size;
+  for (const Dim size : sizes) {
+    if (!must_be_in(size, 0, extent - start)) break;
+    parts.push_back(part_of_axis(x, along, start, size));
+    start += size;
   }
-  if (parts.size() != sizes.size() || starts[along] != extent) {
+  if (parts.size() != sizes.size() || !must_equal(start, extent)) {
     fail(Code::kDimension, "split: the sizes do not add up to axis ", along, " of ", x.shape());
   }
   return parts;
 }
 
-Value tile(Value x, const Dims& repeats) {
+Value tile(Value x, const Shape& repeats) {
   expect_one_for_each_axis("tile", repeats, x);
   for (int axis = x.rank() - 1; axis >= 0; --axis) {
-    const int64_t times = repeats[axis];
-    if (times < 0) fail(Code::kInvalidArgument, "tile: ", repeats, " has a negative count");
-    if (times == 1) continue;
+    const Dim times = repeats[axis];
+    if (!must_be_at_most(0, times))
+      fail(Code::kInvalidArgument, "tile: ", repeats, " has a negative count");
+    if (times.word() == 1) continue;
     const Shape& shape = x.shape();
     const Value once = prim::reshape(x, shape.inserted(axis, 1));
     x = flatten(prim::broadcast(once, shape.inserted(axis, times)), axis, axis + 1);
@@ -191,16 +194,16 @@ Value tile(Value x, const Dims& repeats) {
   return x;
 }
 
-Value pad(Value x, const Dims& before, const Dims& after, Operand fill, PadMode mode) {
+Value pad(Value x, const Shape& before, const Shape& after, Operand fill, PadMode mode) {
   expect_one_for_each_axis("pad", before, x);
   expect_one_for_each_axis("pad", after, x);
   const Value filled =
       prim::pad(x, fill.beside("pad", x), before, after, Dims::filled(x.rank(), 0));
   if (mode == PadMode::kConstant) return filled;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const int64_t extent = x.shape()[axis];
+    const Dim extent = x.shape()[axis];
     if (filled.shape()[axis] == extent) continue;
-    if (extent == 0) {
+    if (!must_be_at_most(1, extent)) {
       fail(Code::kDimension, "pad: axis ", axis, " of ", x.shape(), " has no element to repeat");
     }
     const Value position = prim::iota(x.builder(), {filled.shape()[axis]}) - before[axis];
@@ -209,8 +212,8 @@ Value pad(Value x, const Dims& before, const Dims& after, Operand fill, PadMode 
   return x;
 }
 
-Value tril(Value x, int64_t offset) { return where(le(diagonal_numbers("tril", x), offset), x, 0); }
-Value triu(Value x, int64_t offset) { return where(ge(diagonal_numbers("triu", x), offset), x, 0); }
+Value tril(Value x, Dim offset) { return where(le(diagonal_numbers("tril", x), offset), x, 0); }
+Value triu(Value x, Dim offset) { return where(ge(diagonal_numbers("triu", x), offset), x, 0); }
 
 namespace {
 
@@ -228,29 +231,30 @@ Value on_axes(Value x, const std::optional<Dims>& axes) {
 Values split_equally(Value x, int64_t count, int64_t axis) {
   constexpr int64_t kMostParts = 1 << 16;
   const int along = normalize_axis("split", axis, x.rank());
-  if (count < 1 || count > kMostParts || x.shape()[along] % count != 0) {
+  if (count < 1 || count > kMostParts || !must_divide(count, x.shape()[along])) {
     fail(Code::kInvalidArgument, "split: axis ", along, " of ", x.shape(), " does not divide into ",
          count, " parts");
   }
-  const std::vector<int64_t> sizes(count, x.shape()[along] / count);
+  const std::vector<Dim> sizes(count, x.shape()[along] / count);
   return split(x, sizes, along);
 }
 
 // The shape and the counts line up at their ends, as in broadcasting.
-Value tile_op(Value x, const Dims& repeats) {
+Value tile_op(Value x, const Shape& repeats) {
   const int rank = std::max(x.rank(), repeats.size());
-  const auto aligned = [&](const Dims& dims) {
-    return Dims::filled(rank - dims.size(), 1).append(dims);
+  const auto aligned = [&](const Shape& dims) {
+    return Shape::filled(rank - dims.size(), 1).append(dims);
   };
   return tile(prim::reshape(x, aligned(x.shape())), aligned(repeats));
 }
 
-Value repeat_op(Value x, int64_t repeats, std::optional<int64_t> axis) {
-  if (repeats < 0) fail(Code::kInvalidArgument, "repeat: the count ", repeats, " is negative");
+Value repeat_op(Value x, Dim repeats, std::optional<int64_t> axis) {
+  if (!must_be_at_most(0, repeats))
+    fail(Code::kInvalidArgument, "repeat: the count ", repeats, " is negative");
   if (!axis || x.rank() == 0) x = flatten(x);
   const int along = normalize_axis("repeat", axis.value_or(0), x.rank());
   const Value positions = prim::iota(x.builder(), {element_count({x.shape()[along], repeats})});
-  return prim::gather(x, positions / std::max<int64_t>(repeats, 1), along);
+  return prim::gather(x, positions / max_of(repeats, 1), along);
 }
 
 Value pad_op(Value x, const Amounts& amounts, std::optional<Operand> fill, PadMode mode) {
@@ -264,13 +268,13 @@ Value pad_op(Value x, const Amounts& amounts, std::optional<Operand> fill, PadMo
   }
   if (amounts.is_paired && count != 1)
     return pad(x, amounts.before, amounts.after, fill.value_or(0), mode);
-  return pad(x, Dims::filled(x.rank(), amounts.before[0]),
-             Dims::filled(x.rank(), amounts.after.back()), fill.value_or(0), mode);
+  return pad(x, Shape::filled(x.rank(), amounts.before[0]),
+             Shape::filled(x.rank(), amounts.after.back()), fill.value_or(0), mode);
 }
 
 // As in NumPy, a vector stands for each row of a square.
-template <Value (*kFunction)(Value, int64_t)>
-Value triangle(Value x, int64_t offset) {
+template <Value (*kFunction)(Value, Dim)>
+Value triangle(Value x, Dim offset) {
   return kFunction(x.rank() == 1 ? prim::broadcast(x, {x.count(), x.count()}) : x, offset);
 }
 

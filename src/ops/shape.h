@@ -28,18 +28,18 @@ Value flip(Value x, const Dims& axes = {});
 Value concat(List<Value> parts, int64_t axis = 0);
 Value stack(List<Value> parts, int64_t axis = 0);
 // Parts of these sizes, which add up to the extent.
-Values split(Value x, List<int64_t> sizes, int64_t axis = 0);
+Values split(Value x, List<Dim> sizes, int64_t axis = 0);
 // One count for each axis.
-Value tile(Value x, const Dims& repeats);
+Value tile(Value x, const Shape& repeats);
 
 enum class PadMode : uint8_t { kConstant, kEdge, kReflect, kWrap };
 // One amount for each axis. `fill` is a scalar, and only kConstant reads it.
-Value pad(Value x, const Dims& before, const Dims& after, Operand fill = 0,
+Value pad(Value x, const Shape& before, const Shape& after, Operand fill = 0,
           PadMode mode = PadMode::kConstant);
 
 // The lower or upper triangle of the last two axes, from the diagonal `offset` above the main one.
-Value tril(Value x, int64_t offset = 0);
-Value triu(Value x, int64_t offset = 0);
+Value tril(Value x, Dim offset = 0);
+Value triu(Value x, Dim offset = 0);
 
 // The axes in [0, rank), in the order given. Fails with E3004 or E3005.
 Dims normalize_axes(std::string_view op, const Dims& axes, int rank);

@@ -95,7 +95,7 @@ struct Signature {
   std::string_view name;
   Parameter parameters[kMaxParameters] = {};
   size_t count = 0;
-  Yields results[3] = {};
+  Yields results[4] = {};
   size_t result_count = 1;
   bool gives_list = false;
 

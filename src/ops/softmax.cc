@@ -10,14 +10,14 @@ namespace mind::ops {
 namespace {
 
 // The shift changes no result in exact arithmetic, so it needs no gradient.
-Value largest_along(Value x, int axis) { return stop_gradient(max(x, {axis}, true)); }
+Value largest_along(Value x, int axis) { return stop_gradient(extreme(true, x, {axis})); }
 
 }  // namespace
 
 Value softmax(Value x, int64_t axis) {
   expect_float("softmax", x);
   const int along = normalize_axis("softmax", axis, x.rank());
-  if (x.count() == 0) return x;
+  if (x.is_surely_empty()) return x;
   const Value wide = widened(x);
   const Value weights = exp(wide - largest_along(wide, along));
   return cast(weights * (1 / sum(weights, {along}, true)), x.dtype());
@@ -25,7 +25,7 @@ Value softmax(Value x, int64_t axis) {
 
 // Both guards work on one number for each row, and neither puts a `where` in the gradient's path.
 Value masked_softmax(Value scores) {
-  if (scores.count() == 0) return scores;
+  if (scores.is_surely_empty()) return scores;
   const Value wide = widened(scores);
   const double lowest_finite = wide.dtype() == DType::kF64 ? std::numeric_limits<double>::lowest()
                                                            : std::numeric_limits<float>::lowest();
@@ -37,7 +37,7 @@ Value masked_softmax(Value scores) {
 Value log_softmax(Value x, int64_t axis, bool precise) {
   expect_float("log_softmax", x);
   const int along = normalize_axis("log_softmax", axis, x.rank());
-  if (x.count() == 0) return x;
+  if (x.is_surely_empty()) return x;
   const Value wide = widened(x);
   const Value shifted = wide - largest_along(wide, along);
   if (!precise) return cast(shifted - log(sum(exp(shifted), {along}, true)), x.dtype());

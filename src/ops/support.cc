@@ -10,12 +10,8 @@ void expect_rank_at_least(std::string_view op, Value x, int rank) {
 }
 
 void expect_broadcasts_to(std::string_view op, std::string_view role, Value x, const Shape& shape) {
-  const int skipped = shape.size() - x.rank();
-  bool fits = skipped >= 0;
-  for (int axis = 0; fits && axis < x.rank(); ++axis) {
-    fits = x.shape()[axis] == 1 || x.shape()[axis] == shape[skipped + axis];
-  }
-  if (!fits) fail(Code::kBroadcast, op, ": cannot broadcast ", role, ' ', x.shape(), " to ", shape);
+  if (!must_broadcast_to(x.shape(), shape))
+    fail(Code::kBroadcast, op, ": cannot broadcast ", role, ' ', x.shape(), " to ", shape);
 }
 
 std::pair<Value, Value> staged_pair(std::string_view op, Operand a, Operand b) {
@@ -40,6 +36,7 @@ Value in_float(std::string_view op, Value x, FunctionRef<Value(Value)> formula) 
 }
 
 std::optional<Scalar> known_number(Operand operand) {
+  if (operand.is_symbolic()) return std::nullopt;
   if (!operand.tensor()) return operand.number();
   const Node node = operand.tensor().node();
   return node.op == Op::kLiteral ? std::optional(node.literal()) : std::nullopt;

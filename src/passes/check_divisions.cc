@@ -5,7 +5,13 @@
 namespace mind::passes {
 namespace {
 
-bool is_nonzero(const std::optional<Scalar>& number) { return number && number->bits != 0; }
+bool is_nonzero(const Graph& graph, NodeId id) {
+  if (graph[id].op == Op::kExtent)
+    return size_of(graph[id].dtype()) == 8 &&
+           surely_at_most(1, graph[id].as<attrs::Extent>().value);
+  const std::optional<Scalar> number = uniform_value(graph, id);
+  return number && number->bits != 0;
+}
 
 class CheckDivisions final : public Rewriter {
  public:
@@ -14,7 +20,8 @@ class CheckDivisions final : public Rewriter {
 
  private:
   Value rewrite(const Graph& graph, NodeId id, List<Value> operands) override {
-    if (divides_integers(graph[id]) && !is_nonzero(uniform_value(operands[1]))) check(operands[1]);
+    if (divides_integers(graph[id]) && !is_nonzero(builder.graph(), operands[1].id()))
+      check(operands[1]);
     return copy(graph[id], operands);
   }
 
@@ -29,7 +36,8 @@ class CheckDivisions final : public Rewriter {
   // Shape arithmetic divides by constants, and should leave nothing to do at run time.
   bool is_known_to_hold(Value condition) {
     constexpr int64_t kMostElements = 4096;
-    if (evaluations_left_ == 0 || !condition.node().is_constant) return false;
+    if (evaluations_left_ == 0 || !condition.node().is_constant || condition.node().is_symbolic)
+      return false;
     --evaluations_left_;
     try {
       const std::optional<Tensor> known = try_evaluate(condition, evaluator_, kMostElements);
@@ -48,7 +56,7 @@ class CheckDivisions final : public Rewriter {
 
 GraphPtr check_divisions(const GraphPtr& graph, const Context& context) {
   const bool applies = any_node(*graph, [](const Graph& owner, const Node& node) {
-    return divides_integers(node) && !is_nonzero(uniform_value(owner, node.operands[1]));
+    return divides_integers(node) && !is_nonzero(owner, node.operands[1]);
   });
   return applies ? CheckDivisions(*graph, context.evaluator).run() : graph;
 }

@@ -43,10 +43,11 @@ class Frontier {
   void find_foldable(NodeId id) {
     const Node& node = graph_[id];
     State& state = states_[id];
-    if (!node.is_constant || node.op == Op::kContiguous) return;
-    state.largest_source = node.op == Op::kConstant ? node.count() : kAlwaysFolded;
+    if (!node.is_constant || node.is_symbolic || node.op == Op::kContiguous) return;
+    const int64_t count = node.count();
+    state.largest_source = node.op == Op::kConstant ? count : kAlwaysFolded;
     state.foldable = true;
-    state.is_bounded = node.count() <= kMostRandomFolded;
+    state.is_bounded = count <= kMostRandomFolded;
     state.is_random = node.is(ScalarOp::kRandomBits);
     for (const NodeId operand : node.operands) {
       const State& source = states_[operand];
@@ -55,7 +56,7 @@ class Frontier {
       state.is_bounded &= source.is_bounded;
       state.is_random |= source.is_random;
     }
-    state.foldable &= node.count() <= state.largest_source;
+    state.foldable &= count <= state.largest_source;
   }
 
   void find_read(NodeId id) {
@@ -136,7 +137,7 @@ class FoldConstants final : public Rewriter {
 
 GraphPtr fold_constants(const GraphPtr& graph, const Context& context) {
   const bool applies = any_node(*graph, [](const Graph& owner, const Node& node) {
-    return node.is_constant && !is_leaf(node) &&
+    return node.is_constant && !node.is_symbolic && !is_leaf(node) &&
            !(is_view(node.op) && uniform_value(owner, node.operands[0]));
   });
   return applies ? FoldConstants(*graph, context.evaluator).run() : graph;

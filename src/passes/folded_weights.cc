@@ -35,7 +35,7 @@ void append_list(Recipe& recipe, const Words& words) {
 void append_constant(Recipe& recipe, const Constant& constant) {
   const TensorType& type = constant.type();
   recipe.push_back(static_cast<int64_t>(type.dtype));
-  append_list(recipe, type.shape);
+  append_list(recipe, Dims(type.shape));
   if (type.shape.product() > kMostSpelledElements) return recipe.push_back(constant.identity());
   const Tensor tensor = constant.tensor();
   for (int64_t i = 0; i < tensor.count(); ++i) {

@@ -46,6 +46,10 @@ GraphPtr share_common_nodes(const GraphPtr& graph, const Context& context);
 // Other dead nodes go whenever a graph is rebuilt.
 GraphPtr remove_dead_code(const GraphPtr& graph, const Context& context);
 
+// Long attention works on a block of queries at a time, so that its memory is linear in the length.
+// The gradient computes the scores again, so no pass after this may share nodes.
+GraphPtr block_attention(const GraphPtr& graph, const Context& context);
+
 // The passes of fast math, which change bits. docs/reference/numerics.md lists their rules.
 
 // Regroups sums, products and chains of matrices where that leaves less to do at run time.

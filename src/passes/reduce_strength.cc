@@ -93,6 +93,11 @@ Value cheaper(ScalarOp op, List<Value> x) {
   }
 }
 
+bool reduces_one_element(const Node& reduction, Value x) {
+  const auto [kind, first, last] = reduction.as<attrs::Reduce>();
+  return !gives_index(kind) && surely_equal(x.shape().product(first, last), 1);
+}
+
 class ReduceStrength final : public Rewriter {
  public:
   using Rewriter::Rewriter;
@@ -103,8 +108,7 @@ class ReduceStrength final : public Rewriter {
     if (node.op == Op::kElementwise) {
       const Value result = cheaper(node.scalar_op(), operands);
       if (result) return prim::broadcast(result, node.shape());
-    } else if (node.op == Op::kReduce && operands[0].count() == node.count() &&
-               !gives_index(node.as<attrs::Reduce>().kind)) {
+    } else if (node.op == Op::kReduce && reduces_one_element(node, operands[0])) {
       return prim::reshape(operands[0], node.shape());
     }
     return copy(node, operands);

@@ -28,7 +28,7 @@ bool compares_windows(Value x) {
 }
 
 bool is_one_a_window(Value x, Value taps) {
-  const auto fits = [](int64_t own, int64_t whole) { return own == 1 || own == whole; };
+  const auto fits = [](Dim own, Dim whole) { return own == whole || own == 1; };
   return x.count() < taps.count() && std::ranges::equal(x.shape(), taps.shape(), fits);
 }
 

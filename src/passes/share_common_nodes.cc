@@ -24,7 +24,7 @@ uint64_t hash_of(const Node& node) {
 bool computes_the_same(const Node& a, const Node& b) {
   return a.op == b.op && storage_of(a) == storage_of(b) &&
          std::ranges::equal(a.operands, b.operands) &&
-         std::ranges::equal(a.attr_words, b.attr_words) && *a.type == *b.type;
+         std::ranges::equal(a.attr_words, b.attr_words) && is_identical(*a.type, *b.type);
 }
 
 // Finds the nodes of a graph by what they compute.

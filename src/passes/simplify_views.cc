@@ -51,7 +51,7 @@ class SimplifyViews final : public Rewriter {
     const Shape& shape = operands[0].shape();
     const auto position = index.literal().as<int64_t>();
     if (position < 0 || position >= shape[axis]) return copy(node, operands);
-    const Value row = prim::slice(operands[0], Dims::filled(shape.size(), 0).with(axis, position),
+    const Value row = prim::slice(operands[0], Shape::filled(shape.size(), 0).with(axis, position),
                                   shape.with(axis, 1), Dims::filled(shape.size(), 1));
     return prim::reshape(behind(Op::kReshape, row), node.shape());
   }
@@ -65,14 +65,15 @@ class SimplifyViews final : public Rewriter {
       const bool is_biased = node.is(ScalarOp::kRelu) && rows.node().is(ScalarOp::kAdd) &&
                              (is_product(rows.operand(0)) || is_product(rows.operand(1)));
       if (rows.same_as(operands[i]) || !(is_product(rows) || is_biased) ||
-          operands[i].shape() != node.shape() || rows.shape().back() != node.shape().back()) {
+          operands[i].shape() != node.shape() ||
+          !surely_equal(rows.shape().back(), node.shape().back())) {
         continue;
       }
       Values before(operands.begin(), operands.end());
       before[i] = rows;
       if (node.is(ScalarOp::kAdd)) {
         Value& bias = before[1 - i];
-        if (bias.rank() > 0 && bias.shape().product(0, bias.rank() - 1) != 1) continue;
+        if (bias.rank() > 0 && !surely_equal(bias.shape().product(0, bias.rank() - 1), 1)) continue;
         if (bias.rank() > 1) bias = prim::reshape(bias, {bias.shape().back()});
       }
       return prim::reshape(builder.emit_like(node, before), node.shape());

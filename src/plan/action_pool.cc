@@ -14,7 +14,11 @@ uint64_t hash_of(const ReduceSpec& spec) {
   return mixed(hash_of(spec.producer) + static_cast<int>(spec.kind), spec.split.extent);
 }
 uint64_t hash_of(const MatMulSpec& spec) { return mixed(mixed(mixed(1, spec.m), spec.n), spec.k); }
-uint64_t hash_of(const CopySpec& spec) { return mixed(spec.shape.size(), spec.shape.product()); }
+uint64_t hash_of(const CopySpec& spec) {
+  uint64_t hash = spec.shape.size();
+  for (const int64_t extent : spec.shape) hash = mixed(hash, extent);
+  return hash;
+}
 
 }  // namespace
 
@@ -32,7 +36,7 @@ uint32_t ActionPool::add(Action action) {
         }
       },
       action);
-  if (index == next) actions_.push_back(std::make_unique<Action>(std::move(action)));
+  if (index == next) actions_.push_back(std::make_shared<Action>(std::move(action)));
   return index;
 }
 

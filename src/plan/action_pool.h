@@ -13,10 +13,12 @@ class ActionPool {
   uint32_t add(Action action);
   Action& operator[](uint32_t index) { return *actions_[index]; }
 
-  std::vector<std::unique_ptr<Action>> finish() && { return std::move(actions_); }
+  std::vector<std::shared_ptr<const Action>> finish() && {
+    return {std::move_iterator(actions_.begin()), std::move_iterator(actions_.end())};
+  }
 
  private:
-  std::vector<std::unique_ptr<Action>> actions_;
+  std::vector<std::shared_ptr<Action>> actions_;
   std::array<uint32_t, 256> latest_ = {};  // The index of the last action with each hash.
 };
 

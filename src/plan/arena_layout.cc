@@ -11,6 +11,8 @@ namespace mind::plan {
 namespace {
 
 constexpr int64_t kMostBytes = int64_t{1} << 61;
+// Past this many pairs of buffers alive together for each buffer, a plan is crowded.
+constexpr int64_t kMostPairsEach = 16;
 
 struct Block {
   int64_t bytes;
@@ -197,7 +199,7 @@ int64_t lay_out_arena(std::span<Buffer> buffers) {
   };
 
   const auto affordable = [&](int64_t floor) {
-    return crowding.overlapping_pairs <= floor + 16 * std::ssize(blocks);
+    return crowding.overlapping_pairs <= floor + kMostPairsEach * std::ssize(blocks);
   };
   const bool is_crowded = !affordable(0);
   if (is_crowded && (settles(place_by_time(blocks)) || !affordable(200'000))) return smallest;
@@ -212,6 +214,49 @@ int64_t lay_out_arena(std::span<Buffer> buffers) {
     return smallest;
   if (!is_crowded) settles(place_by_time(blocks));
   return smallest;
+}
+
+ArenaOrder::ArenaOrder(std::span<const Buffer> buffers) {
+  const std::vector<Block> blocks = blocks_of(buffers);
+  if (measure(blocks).overlapping_pairs > kMostPairsEach * std::ssize(blocks)) return;
+  const Overlaps overlaps(blocks);
+  const auto offset_of = [&](const Block& block) { return buffers[block.buffer].offset; };
+  for (const uint32_t i : sorted_by(blocks, offset_of)) {
+    for (const uint32_t other : overlaps.of(i)) {
+      if (offset_of(blocks[other]) < offset_of(blocks[i]))
+        supports_.push_back(blocks[other].buffer);
+    }
+    places_.push_back({blocks[i].buffer, static_cast<uint32_t>(supports_.size())});
+    step_count_ = std::max(step_count_, blocks[i].last_step + 1);
+  }
+}
+
+int64_t ArenaOrder::lay_out(std::span<Buffer> buffers) const {
+  // A smaller arena stays in cache, however it is laid out.
+  constexpr int64_t kLeastWorthPacking = 512 << 10;
+  if (places_.empty()) return lay_out_arena(buffers);
+  const auto end_of = [](const Buffer& buffer) {
+    return buffer.offset + round_up(buffer.bytes, kAlignment);
+  };
+  int64_t size = 0;
+  size_t next = 0;
+  for (const auto [id, end_of_supports] : places_) {
+    int64_t offset = 0;
+    for (; next < end_of_supports; ++next)
+      offset = std::max(offset, end_of(buffers[supports_[next]]));
+    buffers[id].offset = checked_size(offset);
+    size = std::max(size, end_of(buffers[id]));
+  }
+  if (size < kLeastWorthPacking) return size;
+  std::vector<int64_t> changes(step_count_ + 1);
+  for (const Place& place : places_) {
+    const Buffer& buffer = buffers[place.buffer];
+    changes[buffer.first_step] += buffer.bytes;
+    changes[buffer.last_step + 1] -= buffer.bytes;
+  }
+  std::partial_sum(changes.begin(), changes.end(), changes.begin());
+  const int64_t peak = std::ranges::max(changes);
+  return size - peak <= peak / 10 ? size : lay_out_arena(buffers);
 }
 
 int64_t peak_live_bytes(const Plan& plan) { return measure(blocks_of(plan.buffers)).peak_bytes; }

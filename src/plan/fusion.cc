@@ -59,8 +59,8 @@ class FusionFinder {
     if (sum == kNoNode) return kNoNode;
     const auto terms = graph_[sum].operands;
     const Node& bias = graph_[terms[0] == product ? terms[1] : terms[0]];
-    const bool is_row = !bias.shape().empty() && bias.shape().back() == bias.count() &&
-                        bias.count() == graph_[product].shape().back();
+    const bool is_row = !bias.shape().empty() && surely_equal(bias.shape().back(), bias.count()) &&
+                        surely_equal(bias.count(), graph_[product].shape().back());
     return is_row ? sum : kNoNode;
   }
 
@@ -127,7 +127,7 @@ class FusionFinder {
     uses_[root].inputs += static_cast<int>(node.operands.size()) - 1;
 
     for (const NodeId operand : node.operands) {
-      const int64_t count = graph_[operand].count();
+      const Dim count = graph_[operand].count();
       const bool streams = node.op == Op::kReduce ||
                            (node.op == Op::kElementwise && !in_epilogue && count == node.count());
       if (streams && count != 0) {

@@ -8,8 +8,9 @@ namespace mind::plan {
 // Writes the program of one element-wise group.
 class Lowering::MapWriter {
  public:
-  MapWriter(Lowering& lowering, NodeId root, int64_t count) : lowering_(lowering), root_(root) {
-    spec.count = count;
+  MapWriter(Lowering& lowering, NodeId root, Dim count)
+      : lowering_(lowering), root_(root), count_(count) {
+    spec.count = count.word();
     spec.code.reserve(8);
     spec.inputs.reserve(2);
     arguments.reserve(4);
@@ -38,7 +39,7 @@ class Lowering::MapWriter {
     if (const auto fill = uniform_value(graph, id)) {
       return add_once({Instruction::Kind::kLiteral, {}, dtype, {}, fill->bits});
     }
-    if (graph[id].count() != spec.count) {
+    if (graph[id].count() != count_) {
       const View& view = lowering_.view_of(id);
       return load(view, broadcast_layout(view.layout, shape));
     }
@@ -81,8 +82,9 @@ class Lowering::MapWriter {
     return add({.op = ScalarOp::kCast, .dtype = to, .operands = {value}});
   }
 
-  uint16_t load(const View& view, const Layout& walk) {
-    const MapSpec::Input input{view.dtype, walk.collapsed()};
+  uint16_t load(const View& view, const SymbolicLayout& walk) {
+    const SymbolicLayout runs = walk.collapsed();
+    const MapSpec::Input input{view.dtype, {words_of(runs.shape), words_of(runs.strides)}};
     const Argument argument = view.argument();
     size_t index = 0;
     while (index < arguments.size() &&
@@ -97,17 +99,21 @@ class Lowering::MapWriter {
     return add_once({Instruction::Kind::kLoad, {}, view.dtype, {}, index});
   }
 
+  static bool is_one_dense_run(const Layout& collapsed) {
+    return collapsed.strides.empty() || collapsed.strides == Dims{1};
+  }
+
   // Whether this kernel is the buffer's last reader, and reads it only where it would write.
   bool can_write_over(BufferId buffer, const Node& node) const {
     const PlanWriter::Tenancy& tenancy = lowering_.writer_.tenancy(buffer);
     if (tenancy.region != &lowering_ || tenancy.last_read > root_ ||
-        lowering_.writer_.buffer(buffer).bytes != node.type->byte_count()) {
+        !surely_equal(lowering_.writer_.bytes_of(buffer), node.type->byte_count())) {
       return false;
     }
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (arguments[i].buffer != buffer) continue;
       if (i >= spec.inputs.size() || arguments[i].byte_offset != 0 ||
-          !spec.inputs[i].layout.is_dense() ||
+          !is_one_dense_run(spec.inputs[i].layout) ||
           size_of(spec.inputs[i].dtype) != size_of(node.dtype())) {
         return false;
       }
@@ -129,6 +135,7 @@ class Lowering::MapWriter {
 
   Lowering& lowering_;
   NodeId root_;
+  Dim count_;
 };
 
 void Lowering::lower_map(NodeId root) {
@@ -149,14 +156,14 @@ void Lowering::lower_map(NodeId root) {
   }
   map.arguments.push_back(place(root, root).argument());
   const auto [kind, first_axis, last_axis] = last.as<attrs::Reduce>();
-  const auto split = AxisSplit::around(shape, first_axis, last_axis);
+  const auto split = split_words(shape, first_axis, last_axis);
   writer_.emit(ReduceSpec{kind, split, std::move(map.spec), reduced}, map.arguments);
 }
 
 void Lowering::lower_iota(const View& destination) {
   if (destination.count() == 0) return;
   const Instruction index{Instruction::Kind::kIndex, {}, DType::kI64};
-  writer_.emit(MapSpec{destination.count(), {}, {index}, {0}}, {destination.argument()});
+  writer_.emit(MapSpec{destination.count().word(), {}, {index}, {0}}, {destination.argument()});
 }
 
 }  // namespace mind::plan

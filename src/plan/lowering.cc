@@ -95,6 +95,8 @@ const View& Lowering::view_of(NodeId id) {
     const Node& node = graph_[base];
     if (node.op == Op::kLiteral) {
       set_view(base, writer_.literal(node.literal()));
+    } else if (node.op == Op::kExtent) {
+      set_view(base, writer_.extent(node.as<attrs::Extent>()));
     } else if (node.op == Op::kConstant) {
       set_view(base, writer_.constant(node.payload->constant));
     } else {
@@ -125,7 +127,7 @@ const View& Lowering::dense_view_of(NodeId id) {
 
 bool Lowering::is_whole(const View& view) const {
   return view.offset == 0 && view.layout.is_dense() &&
-         view.count() * size_of(view.dtype) == writer_.buffer(view.buffer).bytes;
+         view.count() * size_of(view.dtype) == writer_.bytes_of(view.buffer);
 }
 
 bool Lowering::can_overwrite(const View& view, NodeId position) {
@@ -134,6 +136,7 @@ bool Lowering::can_overwrite(const View& view, NodeId position) {
 }
 
 const View& Lowering::occupy(NodeId id, BufferId buffer) {
+  writer_.note_write(buffer);
   PlanWriter::Tenancy& tenancy = writer_.tenancy(buffer);
   tenancy.region = this;
   tenancy.last_read = std::max({tenancy.last_read, fusion_[id].last_read, id});
@@ -179,6 +182,7 @@ void Lowering::deliver(List<View> destinations) {
 }
 
 Plan make_plan(const Graph& graph, const PlanOptions& options) {
+  MIND_CHECK(!graph.has_measures());
   PlanWriter writer(options, graph.size() / 2 + 1);
   const auto views_for = [&](const std::vector<NodeId>& ids, Buffer::Kind kind) {
     std::vector<View> views;
@@ -190,8 +194,13 @@ Plan make_plan(const Graph& graph, const PlanOptions& options) {
     }
     return views;
   };
-  const std::vector<View> inputs = views_for(graph.params(), Buffer::Kind::kInput);
-  Lowering(writer, graph).run(inputs, views_for(graph.outputs(), Buffer::Kind::kOutput));
+  std::vector<View> inputs = views_for(graph.params(), Buffer::Kind::kInput);
+  const std::vector<View> outputs = views_for(graph.outputs(), Buffer::Kind::kOutput);
+  for (const auto [input, output] : options.in_place) {
+    MIND_CHECK(inputs[input].type() == outputs[output].type());
+    inputs[input] = outputs[output];
+  }
+  Lowering(writer, graph).run(inputs, outputs);
   return std::move(writer).finish();
 }
 

@@ -42,7 +42,7 @@ class Lowering {
   // node_lowering.cc
   friend class NodeLowering;
   void lower_kernel(NodeId root);
-  void fill(NodeId id, double number);
+  void fill(NodeId id, Scalar value);
 
   // lower_control.cc
   void lower_branch(NodeId id);

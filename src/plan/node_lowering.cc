@@ -8,6 +8,16 @@
 
 namespace mind::plan {
 
+namespace {
+
+Scalar identity_of(ReduceKind kind, DType dtype) {
+  if (kind == ReduceKind::kMax) return lowest_of(dtype);
+  return kind == ReduceKind::kMin ? highest_of(dtype)
+                                  : Scalar::of(dtype, kind == ReduceKind::kProd ? 1 : 0);
+}
+
+}  // namespace
+
 void Lowering::lower_kernel(NodeId root) {
   const Node& node = graph_[root];
   if (node.op == Op::kIf) return lower_branch(root);
@@ -21,7 +31,7 @@ void Lowering::lower_kernel(NodeId root) {
   if (role_of(first.op) == Role::kFused) {
     const bool has_terms = graph_[first.operands[0]].count() != 0;
     return has_terms ? lower_map(root)
-                     : fill(root, first.as<attrs::Reduce>().kind == ReduceKind::kProd ? 1 : 0);
+                     : fill(root, identity_of(first.as<attrs::Reduce>().kind, node.dtype()));
   }
   writer_.site = first.site;
   NodeLowering lowering(*this, root);
@@ -29,9 +39,9 @@ void Lowering::lower_kernel(NodeId root) {
            [&]<class Attrs>(std::type_identity<Attrs>) { Rules<Attrs>::lower(lowering); });
 }
 
-void Lowering::fill(NodeId id, double number) {
-  const View value = writer_.literal(Scalar::of(graph_[id].dtype(), number));
-  writer_.copy(value, place(id, id));
+void Lowering::fill(NodeId id, Scalar value) {
+  const View source = writer_.literal(value);
+  writer_.copy(source, place(id, id));
 }
 
 NodeLowering::NodeLowering(Lowering& lowering, NodeId root)
@@ -76,7 +86,7 @@ void NodeLowering::copy(const View& source, const View& destination) {
 bool NodeLowering::zero_if_an_operand_is_empty() {
   const bool has_empty = std::ranges::any_of(
       node.operands, [&](NodeId id) { return lowering_.graph_[id].count() == 0; });
-  if (has_empty) lowering_.fill(root_, 0);
+  if (has_empty) lowering_.fill(root_, {node.dtype()});
   return has_empty;
 }
 

@@ -4,6 +4,7 @@
 
 #include "ir/graph.h"
 #include "kernel/specs.h"
+#include "plan/in_place.h"
 
 namespace mind::plan {
 
@@ -79,12 +80,23 @@ struct Step {
 // A flat list of kernel calls and jumps over one arena. It suits any back end.
 struct Plan {
   LargeVector<Step> steps;
-  std::vector<std::unique_ptr<Action>> actions;
+  std::vector<std::shared_ptr<const Action>> actions;
   LargeVector<Argument> arguments;
   LargeVector<Buffer> buffers;
   std::vector<Constant> constants;
   std::vector<const Node*> nodes;  // They live as long as the graph that was planned.
   int64_t arena_bytes = 0;
+
+  // No step before this one changes an input that an output takes the place of.
+  uint32_t first_overwrite = ~uint32_t{0};
+
+  // Extents that steps read as scalars. Binding writes them into the constant that holds literals.
+  struct ExtentLiteral {
+    uint32_t constant;
+    uint32_t slot;
+    attrs::Extent extent;
+  };
+  std::vector<ExtentLiteral> extents;
 
   std::span<const Argument> arguments_of(const Step& step) const {
     return std::span(arguments).subspan(step.first_argument, step.argument_count);
@@ -96,8 +108,10 @@ struct Plan {
 
 struct PlanOptions {
   bool fuse = true;
+  std::span<const InPlace> in_place;
 };
 
+// If the graph has symbols, the plan must be bound before anything else reads it: see binding.h.
 Plan make_plan(const Graph& graph, const PlanOptions& options);
 
 // The most bytes of the arena that are alive at one step: the least that it could be.

@@ -16,8 +16,8 @@ PlanWriter::PlanWriter(const PlanOptions& plan_options, size_t expected_steps)
   tenancies_.reserve(2 * expected_steps);
 }
 
-BufferId PlanWriter::add_buffer(Buffer::Kind kind, size_t index, int64_t bytes) {
-  plan_.buffers.push_back({kind, static_cast<uint32_t>(index), bytes, site});
+BufferId PlanWriter::add_buffer(Buffer::Kind kind, size_t index, Dim bytes) {
+  plan_.buffers.push_back({kind, static_cast<uint32_t>(index), bytes.word(), site});
   tenancies_.emplace_back();
   return static_cast<BufferId>(plan_.buffers.size() - 1);
 }
@@ -40,6 +40,13 @@ View PlanWriter::literal(Scalar value) {
   return {literal_buffer_, value.dtype, offset};
 }
 
+View PlanWriter::extent(const attrs::Extent& extent) {
+  const View view = literal({extent.dtype});
+  plan_.extents.push_back(
+      {plan_.buffers[view.buffer].index, static_cast<uint32_t>(literals_.size() - 1), extent});
+  return view;
+}
+
 uint32_t PlanWriter::emit(Action action, List<Argument> arguments) {
   const uint32_t step = next_step();
   const uint32_t index = actions_.add(std::move(action));
@@ -57,10 +64,19 @@ uint32_t PlanWriter::emit(Action action, List<Argument> arguments) {
 
 void PlanWriter::copy(const View& source, const View& destination) {
   if (destination.count() == 0) return;
+  note_write(destination.buffer);
   const Shape& shape = destination.layout.shape;
-  emit(CopySpec{size_of(source.dtype), shape, broadcast_layout(source.layout, shape).strides,
-                destination.layout.strides},
+  emit(CopySpec{size_of(source.dtype), words_of(shape),
+                words_of(broadcast_layout(source.layout, shape).strides),
+                words_of(destination.layout.strides)},
        {source.argument(), destination.argument()});
+}
+
+void PlanWriter::note_write(BufferId id) {
+  const Buffer& buffer = plan_.buffers[id];
+  if (buffer.kind != Buffer::Kind::kOutput || plan_.first_overwrite < next_step()) return;
+  if (std::ranges::count(options.in_place, buffer.index, &InPlace::output) != 0)
+    plan_.first_overwrite = next_step();
 }
 
 void PlanWriter::close_loop(uint32_t first_step) {
@@ -77,7 +93,9 @@ Plan PlanWriter::finish() && {
         Constant(Tensor::of<uint64_t>({std::ssize(literals_)}, literals_));
     pool.bytes = plan_.constants[pool.index].byte_count();
   }
-  plan_.arena_bytes = lay_out_arena(plan_.buffers);
+  const auto is_open = [](const Buffer& buffer) { return Dim::is_expression(buffer.bytes); };
+  if (std::ranges::none_of(plan_.buffers, is_open))
+    plan_.arena_bytes = lay_out_arena(plan_.buffers);
   plan_.actions = std::move(actions_).finish();
   return std::move(plan_);
 }

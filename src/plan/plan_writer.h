@@ -10,11 +10,12 @@ class PlanWriter {
  public:
   PlanWriter(const PlanOptions& plan_options, size_t expected_steps);
 
-  const Buffer& buffer(BufferId id) const { return plan_.buffers[id]; }
-  BufferId add_buffer(Buffer::Kind kind, size_t index, int64_t bytes);
+  Dim bytes_of(BufferId id) const { return Dim::from_word(plan_.buffers[id].bytes); }
+  BufferId add_buffer(Buffer::Kind kind, size_t index, Dim bytes);
   View temporary(const TensorType& type);
   View constant(const Constant& value);
   View literal(Scalar value);
+  View extent(const attrs::Extent& extent);
 
   // Gives the step's number.
   uint32_t emit(Action action, List<Argument> arguments);
@@ -29,6 +30,9 @@ class PlanWriter {
 
   // Whatever was alive at the loop's first step and is used inside must last through its last.
   void close_loop(uint32_t first_step);
+
+  // The next step may be the first to write the buffer.
+  void note_write(BufferId id);
 
   Plan finish() &&;
 

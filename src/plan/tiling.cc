@@ -28,15 +28,6 @@ constexpr int64_t kProductRowUnit = 24;
 // Uneven tiles may leave threads idle for one row in this many.
 constexpr int64_t kRowsPerIdleRow = 16;
 
-std::optional<RowWiseSpec> row_wise(const Action& action) {
-  return std::visit(
-      []<class Kind>(const Kind& kind) -> std::optional<RowWiseSpec> {
-        if constexpr (std::is_constructible_v<RowWiseSpec, Kind>) return kind;
-        return {};
-      },
-      action);
-}
-
 // A tile would use only a part of each cache line that it fetched.
 bool is_transposed(const RowAccess& access) {
   const int64_t stride = std::abs(access.stride);
@@ -60,21 +51,23 @@ bool overlap(const Buffer& a, const Buffer& b) {
 // Grows by one step at a time.
 class Tiler::Run {
  public:
-  Run(const Plan& plan, const TilingOptions& options, size_t first_step)
-      : plan_(plan), options_(options), first_step_(first_step) {}
+  Run(const Tiler& tiler, size_t first_step)
+      : tiler_(tiler), plan_(tiler.plan_), options_(tiler.options_), first_step_(first_step) {
+    uses_.reserve(kMostStages);
+  }
 
-  size_t step_count() const { return stages_.size(); }
+  size_t step_count() const { return step_count_; }
 
   // False if the next step cannot join. The run must then be thrown away.
   bool grow() {
-    const Step& step = plan_.steps[first_step_ + stages_.size()];
-    std::optional<RowWiseSpec> spec = row_wise(step.action);
-    if (!spec) return false;
-    const RowStructure structure = row_structure(*spec);
+    const Step& step = plan_.steps[first_step_ + step_count_];
+    const RowWise* const stage = tiler_.row_wise(step);
+    if (stage == nullptr) return false;
+    const RowStructure& structure = stage->structure;
     const auto arguments = plan_.arguments_of(step);
     MIND_CHECK(structure.accesses.size() == arguments.size());
     rows_ = std::gcd(rows_, structure.rows);
-    bool is_linked = stages_.empty();
+    bool is_linked = step_count_ == 0;
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (is_transposed(structure.accesses[i])) return false;
       const size_t known = uses_.size();
@@ -82,11 +75,10 @@ class Tiler::Run {
       // Between a product and a polynomial, a new stream from memory is prefetched too late.
       const bool is_new_stream =
           uses_.size() > known && uses_.back().is_by_rows && !uses_.back().is_written;
-      if (is_new_stream && has_product_ && has_polynomial(*spec)) return false;
+      if (is_new_stream && has_product_ && has_polynomial(stage->spec)) return false;
     }
-    if (!note_product(*spec, arguments, structure)) return false;
-    stages_.push_back({std::move(*spec), {}, step.argument_count});
-    accesses_.insert(accesses_.end(), structure.accesses.begin(), structure.accesses.end());
+    if (!note_product(stage->spec, arguments, structure)) return false;
+    ++step_count_;
     const auto is_in_order = [](const Use& use) { return use.is_by_rows || !use.is_written; };
     return is_linked && rows_ > 1 && std::ranges::all_of(uses_, is_in_order);
   }
@@ -123,20 +115,20 @@ class Tiler::Run {
       use.local_offset = spec.local_bytes;
       spec.local_bytes += round_up(buffer_of(use).bytes / rows_ * tile_rows, kAlignment);
     }
-    const Argument* argument = &plan_.arguments[plan_.steps[first_step_].first_argument];
-    for (const RowAccess& access : accesses_) {
-      std::optional<int64_t> offset =
-          std::ranges::find(uses_, argument->buffer, &Use::id)->local_offset;
-      if (offset) *offset += argument->byte_offset;
-      spec.arguments.push_back({access.extent / rows_ * access.stride, offset});
-      ++argument;
-    }
-    for (TiledSpec::Stage& stage : stages_) {
+    for (const Step& step : std::span(plan_.steps).subspan(first_step_, step_count_)) {
+      const RowWise& whole = *tiler_.row_wise(step);
+      const Argument* argument = plan_.arguments_of(step).data();
+      for (const RowAccess& access : whole.structure.accesses) {
+        std::optional<int64_t> offset =
+            std::ranges::find(uses_, argument->buffer, &Use::id)->local_offset;
+        if (offset) *offset += argument->byte_offset;
+        spec.arguments.push_back({access.extent / rows_ * access.stride, offset});
+        ++argument;
+      }
+      spec.stages.push_back({first_rows(whole.spec, tile_rows, rows_), {}, step.argument_count});
       if (rows_ % tile_rows != 0)
-        stage.last_tile = first_rows(stage.tile, rows_ % tile_rows, rows_);
-      stage.tile = first_rows(std::move(stage.tile), tile_rows, rows_);
+        spec.stages.back().last_tile = first_rows(whole.spec, rows_ % tile_rows, rows_);
     }
-    spec.stages = std::move(stages_);
     return spec;
   }
 
@@ -185,7 +177,7 @@ class Tiler::Run {
   bool is_local(const Use& use) const {
     const Buffer& buffer = buffer_of(use);
     return buffer.is_in_arena() && use.starts_written && buffer.first_step >= first_step_ &&
-           buffer.last_step < first_step_ + stages_.size();
+           buffer.last_step < first_step_ + step_count_;
   }
 
   // The arena may give a late result the memory of an early operand, which later tiles still need.
@@ -202,11 +194,11 @@ class Tiler::Run {
     return false;
   }
 
+  const Tiler& tiler_;
   const Plan& plan_;
   const TilingOptions& options_;
   size_t first_step_;
-  std::vector<TiledSpec::Stage> stages_;
-  std::vector<RowAccess> accesses_;
+  size_t step_count_ = 0;
   std::vector<Use> uses_;
   int64_t rows_ = 0;
   int64_t most_tiles_ = kMaxElements;
@@ -214,7 +206,10 @@ class Tiler::Run {
 };
 
 Tiler::Tiler(const Plan& plan, const TilingOptions& options)
-    : plan_(plan), options_(options), is_jump_target_(plan.steps.size() + 1) {
+    : plan_(plan),
+      options_(options),
+      is_jump_target_(plan.steps.size() + 1),
+      of_action_(plan.actions.size()) {
   for (const Step& step : plan.steps) {
     std::visit(
         [&](const auto& action) {
@@ -222,6 +217,19 @@ Tiler::Tiler(const Plan& plan, const TilingOptions& options)
         },
         step.action);
   }
+}
+
+const Tiler::RowWise* Tiler::row_wise(const Step& step) const {
+  std::unique_ptr<RowWise>& known = of_action_[step.action_index];
+  const auto study = [&]<class Kind>(const Kind& kind) {
+    if constexpr (std::is_constructible_v<RowWiseSpec, Kind>) {
+      RowWise made{kind};
+      made.structure = row_structure(made.spec);
+      known = std::make_unique<RowWise>(std::move(made));
+    }
+  };
+  if (known == nullptr) std::visit(study, step.action);
+  return known.get();
 }
 
 std::optional<TiledSpec> Tiler::run_from(size_t first_step) const {
@@ -232,7 +240,7 @@ std::optional<TiledSpec> Tiler::run_from(size_t first_step) const {
   const size_t most_steps = std::min(kMostStages, plan_.steps.size() - first_step);
   size_t best_steps = 0;
   int64_t best_tile_rows = 0;
-  for (Run run(plan_, options_, first_step); run.step_count() < most_steps && run.grow();) {
+  for (Run run(*this, first_step); run.step_count() < most_steps && run.grow();) {
     if (const int64_t tile_rows = run.step_count() > 1 ? run.choose_tile_rows() : 0) {
       best_steps = run.step_count();
       best_tile_rows = tile_rows;
@@ -240,7 +248,7 @@ std::optional<TiledSpec> Tiler::run_from(size_t first_step) const {
     if (is_jump_target_[first_step + run.step_count()]) break;
   }
   if (best_steps == 0) return {};
-  Run best(plan_, options_, first_step);
+  Run best(*this, first_step);
   while (best.step_count() < best_steps) best.grow();
   return std::move(best).finish(best_tile_rows);
 }

@@ -23,9 +23,18 @@ class Tiler {
  private:
   class Run;
 
+  // An action that works row by row. A model's layers repeat theirs.
+  struct RowWise {
+    RowWiseSpec spec;
+    RowStructure structure;
+  };
+  // Null for any other.
+  const RowWise* row_wise(const Step& step) const;
+
   const Plan& plan_;
   TilingOptions options_;
   std::vector<bool> is_jump_target_;
+  mutable std::vector<std::unique_ptr<RowWise>> of_action_;
 };
 
 }  // namespace mind::plan

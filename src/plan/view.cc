@@ -4,8 +4,8 @@
 
 namespace mind::plan {
 
-Layout broadcast_layout(const Layout& layout, const Shape& shape) {
-  Layout result{shape, Dims::filled(shape.size(), 0)};
+SymbolicLayout broadcast_layout(const SymbolicLayout& layout, const Shape& shape) {
+  SymbolicLayout result{shape, Shape::filled(shape.size(), 0)};
   const int skipped = shape.size() - layout.shape.size();
   for (int axis = 0; axis < layout.shape.size(); ++axis) {
     if (layout.shape[axis] != 1) result.strides[skipped + axis] = layout.strides[axis];
@@ -13,7 +13,7 @@ Layout broadcast_layout(const Layout& layout, const Shape& shape) {
   return result;
 }
 
-View View::part(int axis, int64_t start, int64_t extent, int64_t step) const {
+View View::part(int axis, Dim start, Dim extent, Dim step) const {
   View result = *this;
   result.offset += start * layout.strides[axis];
   result.layout.shape[axis] = extent;

@@ -18,7 +18,7 @@ struct Definition<attrs::ArgSort> : attrs::ArgSort {
 
   void lower(NodeLowering& lowering) const {
     const Node& x = lowering.operand(0);
-    lowering.run_on_dense(ArgSortSpec{x.dtype(), AxisSplit::at(x.shape(), axis), descending});
+    lowering.run_on_dense(ArgSortSpec{x.dtype(), split_words(x.shape(), axis), descending});
   }
 };
 template struct Rules<attrs::ArgSort>;

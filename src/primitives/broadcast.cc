@@ -5,7 +5,8 @@ namespace mind {
 template <>
 struct Definition<attrs::Broadcast> : attrs::Broadcast {
   TensorType type(const Typing& t) const {
-    if (broadcast_shapes(t.name, t.operand(0).shape, shape) != shape) {
+    if (!must_broadcast_to(t.operand(0).shape, shape)) {
+      broadcast_shapes(t.name, t.operand(0).shape, shape);
       fail(Code::kBroadcast, "cannot broadcast ", t.operand(0).shape, " to ", shape);
     }
     return {t.operand(0).dtype, shape};

@@ -15,7 +15,7 @@ struct Definition<attrs::Concat> : attrs::Concat {
       if (next.size() != first.shape.size()) {
         fail(Code::kRank, "concat: the ranks of ", first.shape, " and ", next, " differ");
       }
-      if (next.erased(axis) != first.shape.erased(axis)) {
+      if (!must_equal(next.erased(axis), first.shape.erased(axis))) {
         fail(Code::kDimension, "concat: ", first.shape, " and ", next, " may differ only on axis ",
              axis);
       }
@@ -25,11 +25,11 @@ struct Definition<attrs::Concat> : attrs::Concat {
   }
 
   void gradient(const Adjoint& adjoint) const {
-    int64_t start = 0;
+    Dim start;
     for (size_t i = 0; i < adjoint.node.operands.size(); ++i) {
-      const int64_t stop = start + adjoint.operand(i).shape()[axis];
-      if (adjoint.wants(i)) adjoint.give(i, ops::slice_axis(adjoint.g, axis, {start, stop}));
-      start = stop;
+      const Dim count = adjoint.operand(i).shape()[axis];
+      if (adjoint.wants(i)) adjoint.give(i, ops::part_of_axis(adjoint.g, axis, start, count));
+      start += count;
     }
   }
 
@@ -38,9 +38,9 @@ struct Definition<attrs::Concat> : attrs::Concat {
 
   void lower(NodeLowering& lowering) const {
     const View& whole = lowering.result();
-    int64_t start = 0;
+    Dim start;
     for (size_t i = 0; i < lowering.node.operands.size(); ++i) {
-      const int64_t count = lowering.operand(i).shape()[axis];
+      const Dim count = lowering.operand(i).shape()[axis];
       lowering.copy(lowering.strided(i), whole.part(axis, start, count));
       start += count;
     }

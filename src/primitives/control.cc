@@ -14,7 +14,7 @@ const TensorType kCounter{DType::kI64, {}};
 bool types_match(const Graph& a, std::span<const NodeId> in_a, const Graph& b,
                  std::span<const NodeId> in_b) {
   return std::equal(in_a.begin(), in_a.end(), in_b.begin(), in_b.end(),
-                    [&](NodeId x, NodeId y) { return *a[x].type == *b[y].type; });
+                    [&](NodeId x, NodeId y) { return must_equal(*a[x].type, *b[y].type); });
 }
 
 void expect_same_results(std::string_view problem, const Graph& a, std::span<const NodeId> in_a,
@@ -111,5 +111,19 @@ struct Definition<attrs::Assert> : attrs::Assert {
   }
 };
 template struct Rules<attrs::Assert>;
+
+template <>
+struct Definition<attrs::Measure> : attrs::Measure {
+  TensorType type(const Typing& t) const {
+    const TensorType& elements = t.operand(0);
+    const int words = elements.dtype == DType::kF64 ? 2 : 1;
+    t.require(elements.dtype == DType::kI64 || elements.dtype == DType::kF32 || words == 2);
+    t.require(!symbols.empty() && surely_equal(elements.shape.product() * words, symbols.size()));
+    for (const Dim symbol : symbols)
+      t.require(!symbol.is_fixed() && symbol.expression()->kind == Expression::Kind::kSymbol);
+    return kNoTensor;
+  }
+};
+template struct Rules<attrs::Measure>;
 
 }  // namespace mind

@@ -16,11 +16,11 @@ Shape conv_output(const Typing& t, const Shape& image, const Shape& filter,
          image, " and ", filter);
   }
   const auto& [height, width, groups] = geometry;
-  if (groups < 1 || image[3] % groups != 0 || filter[3] % groups != 0) {
+  if (groups < 1 || !must_divide(groups, image[3]) || !must_divide(groups, filter[3])) {
     fail(Code::kDimension, t.name, ": ", groups, " groups do not divide the channels of image ",
          image, " and filter ", filter);
   }
-  if (image[3] / groups != filter[2]) {
+  if (!must_equal(image[3] / groups, filter[2])) {
     throw_error(
         Code::kDimension,
         cat(t.name, ": image ", image, " has ", image[3] / groups,
@@ -89,11 +89,12 @@ struct Definition<attrs::Conv> : attrs::Conv {
   void lower(NodeLowering& lowering) const {
     if (lowering.zero_if_an_operand_is_empty()) return;
     std::vector arguments{lowering.dense(0).argument(), lowering.dense(1).argument()};
-    const ConvSpec spec{{lowering.node.dtype(), lowering.operand(0).shape(),
-                         lowering.operand(1).shape(), lowering.node.shape(), geometry},
-                        lowering.finish_product(arguments),
-                        lowering.comes_from(ScalarOp::kRelu, 0),
-                        lowering.comes_from(ScalarOp::kSelect, 0)};
+    const ConvSpec spec{
+        {lowering.node.dtype(), words_of(lowering.operand(0).shape()),
+         words_of(lowering.operand(1).shape()), words_of(lowering.node.shape()), geometry},
+        lowering.finish_product(arguments),
+        lowering.comes_from(ScalarOp::kRelu, 0),
+        lowering.comes_from(ScalarOp::kSelect, 0)};
     lowering.emit(spec, arguments);
   }
 };
@@ -107,7 +108,7 @@ struct Definition<attrs::ConvFilterGrad> : attrs::ConvFilterGrad {
     const Shape& output = t.operand(1).shape;
     t.require(image.size() == 4 && output.size() == 4 && conv.geometry.groups >= 1);
     const Shape filter{filter_height, filter_width, image[3] / conv.geometry.groups, output[3]};
-    t.require(conv_output(t, image, filter, conv.geometry) == output);
+    t.require(must_equal(conv_output(t, image, filter, conv.geometry), output));
     return {t.operand(0).dtype, filter};
   }
 
@@ -128,9 +129,9 @@ struct Definition<attrs::ConvFilterGrad> : attrs::ConvFilterGrad {
 
   void lower(NodeLowering& lowering) const {
     if (lowering.zero_if_an_operand_is_empty()) return;
-    lowering.run_on_dense(
-        ConvFilterGradSpec{{lowering.node.dtype(), lowering.operand(0).shape(),
-                            lowering.node.shape(), lowering.operand(1).shape(), conv.geometry}});
+    lowering.run_on_dense(ConvFilterGradSpec{
+        {lowering.node.dtype(), words_of(lowering.operand(0).shape()),
+         words_of(lowering.node.shape()), words_of(lowering.operand(1).shape()), conv.geometry}});
   }
 };
 template struct Rules<attrs::ConvFilterGrad>;

@@ -19,7 +19,7 @@ struct Definition<attrs::CumSum> : attrs::CumSum {
 
   void lower(NodeLowering& lowering) const {
     const Node& node = lowering.node;
-    lowering.run_on_dense(CumSumSpec{node.dtype(), AxisSplit::at(node.shape(), axis), reverse});
+    lowering.run_on_dense(CumSumSpec{node.dtype(), split_words(node.shape(), axis), reverse});
   }
 };
 template struct Rules<attrs::CumSum>;

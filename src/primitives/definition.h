@@ -13,7 +13,9 @@
 namespace mind {
 
 using plan::NodeLowering;
+using plan::split_words;
 using plan::View;
+using plan::words_of;
 using transforms::Adjoint;
 using transforms::BatchedNode;
 using transforms::kMixedRows;

@@ -18,13 +18,15 @@ Shape picked_shape(const Typing& t, const attrs::Gather& picks) {
   }
   expect_axis(t, axis, table.size());
   t.require(batch_axes >= 0 && batch_axes <= std::min(axis, indices.size()));
-  if (table.range(0, batch_axes) != indices.range(0, batch_axes)) {
+  if (!must_equal(table.range(0, batch_axes), indices.range(0, batch_axes))) {
     fail(Code::kDimension, t.name, ": the leading dimensions of ", table, " and of the indices ",
          indices, " differ");
   }
   const Shape shape =
       table.range(0, axis).append(indices.from(batch_axes)).append(table.from(axis + 1));
-  if (table[axis] == 0 && element_count(shape) != 0) {
+  // A loop over that axis would not run, so open extents are checked only once they are given.
+  if (knowledge_of(table[axis]) == Knowledge::kGiven && table[axis] == 0 &&
+      element_count(shape) != 0) {
     fail(Code::kIndexOutOfBounds, t.name, ": axis ", axis, " of ", table,
          " has no element to index");
   }
@@ -67,9 +69,9 @@ Indexing indexing_of(const NodeLowering& lowering, const attrs::Gather& picks) {
   const auto [axis, batch_axes] = picks;
   const Shape& table = lowering.operand(0).shape();
   const Node& indices = lowering.operand(1);
-  return {lowering.node.dtype(), indices.dtype(), table.product(0, batch_axes),
-          AxisSplit::at(table.from(batch_axes), axis - batch_axes),
-          indices.shape().from(batch_axes).product()};
+  return {lowering.node.dtype(), indices.dtype(), table.product(0, batch_axes).word(),
+          split_words(table.from(batch_axes), axis - batch_axes),
+          indices.shape().from(batch_axes).product().word()};
 }
 
 }  // namespace
@@ -118,7 +120,7 @@ struct Definition<attrs::Scatter> : attrs::Scatter {
     expect_same_dtype(t.name, t.operand(0), t.operand(2));
     if (add) expect_computable(t, DTypeClass::kNumber, t.operand(0));
     const Shape picked = picked_shape(t, picks);
-    if (t.operand(2).shape != picked) {
+    if (!must_equal(t.operand(2).shape, picked)) {
       fail(Code::kDimension, "scatter: the indices pick ", picked, ", but the updates are ",
            t.operand(2).shape);
     }
@@ -131,7 +133,8 @@ struct Definition<attrs::Scatter> : attrs::Scatter {
     // The updates come first, so that the table's cotangent can then be changed in place.
     if (adjoint.wants(2)) {
       const Value picked = prim::gather(adjoint.g, indices, axis, batch_axes);
-      const bool may_overwrite = !add && indices.shape().from(batch_axes).product() > 1;
+      const bool may_overwrite =
+          !add && !surely_at_most(indices.shape().from(batch_axes).product(), 1);
       adjoint.give(2, may_overwrite ? where(surviving_updates(adjoint.y, indices, axis, batch_axes),
                                             picked, 0)
                                     : picked);

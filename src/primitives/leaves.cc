@@ -34,4 +34,13 @@ struct Definition<attrs::Iota> : attrs::Iota {
 };
 template struct Rules<attrs::Iota>;
 
+template <>
+struct Definition<attrs::Extent> : attrs::Extent {
+  TensorType type(const Typing& t) const {
+    t.require(!value.is_fixed());
+    return {dtype, {}};
+  }
+};
+template struct Rules<attrs::Extent>;
+
 }  // namespace mind

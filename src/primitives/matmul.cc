@@ -5,22 +5,30 @@ namespace {
 
 using namespace ops;
 
-// Against one shared matrix, the batch is just more rows: one large product packs it once.
-void merge_batch_into_rows(MatMulSpec& spec) {
-  const int batch_rank = spec.batch.size();
-  if (batch_rank == 0) return;
-  for (int axis = 0; axis < batch_rank; ++axis) {
-    if (spec.batch[axis] != 1 && spec.b_strides[axis] != 0) return;
+// A product's extents and strides, as in `MatMulSpec`.
+struct Product {
+  Shape batch;
+  Dim m;
+  Shape a_strides;
+  Shape b_strides;
+
+  // Against one shared matrix, the batch is just more rows: one large product packs it once.
+  void merge_batch_into_rows() {
+    const int batch_rank = batch.size();
+    if (batch_rank == 0) return;
+    for (int axis = 0; axis < batch_rank; ++axis) {
+      if (b_strides[axis] != 0 && batch[axis] != 1) return;
+    }
+    const SymbolicLayout rows =
+        SymbolicLayout{batch.inserted(batch_rank, m), a_strides.range(0, batch_rank + 1)}
+            .collapsed();
+    if (rows.shape.size() > 1) return;
+    m *= batch.product();
+    batch = {};
+    a_strides = {rows.strides.empty() ? Dim(0) : rows.strides[0], a_strides.back()};
+    b_strides = b_strides.from(batch_rank);
   }
-  const Layout rows =
-      Layout{spec.batch.inserted(batch_rank, spec.m), spec.a_strides.range(0, batch_rank + 1)}
-          .collapsed();
-  if (rows.shape.size() > 1) return;
-  spec.m *= spec.batch.product();
-  spec.batch = {};
-  spec.a_strides = {rows.strides.empty() ? 0 : rows.strides[0], spec.a_strides.back()};
-  spec.b_strides = spec.b_strides.from(batch_rank);
-}
+};
 
 }  // namespace
 
@@ -34,7 +42,7 @@ struct Definition<attrs::MatMul> : attrs::MatMul {
     if (a.size() < 2 || b.size() < 2) {
       fail(Code::kRank, "matmul takes matrices, not ", a, " and ", b);
     }
-    if (a.back() != b[b.size() - 2]) {
+    if (!must_equal(a.back(), b[b.size() - 2])) {
       throw_error(Code::kDimension,
                   cat("matmul: the inner dimensions of ", a, " and ", b, " differ"),
                   "the left operand needs as many columns as the right one has rows");
@@ -66,7 +74,7 @@ struct Definition<attrs::MatMul> : attrs::MatMul {
     const Shape shape = rows.node.shape().inserted(0, rows.batch.size);
     if (!b_batched && b.rank() == 2)
       return prim::reshape(prim::matmul(flatten(a, 0, -2), b), shape);
-    if (!a_batched && a.rank() == 2 && b.shape().back() == 1) {
+    if (!a_batched && a.rank() == 2 && surely_equal(b.shape().back(), 1)) {
       const Value vectors = flatten(squeeze(b, {-1}), 0, -2);
       return prim::reshape(prim::matmul(vectors, matrix_transpose(a)), shape);
     }
@@ -82,20 +90,29 @@ struct Definition<attrs::MatMul> : attrs::MatMul {
     if (lowering.zero_if_an_operand_is_empty()) return;
     const Shape& shape = lowering.node.shape();
     const int batch_rank = shape.size() - 2;
-    MatMulSpec spec{lowering.node.dtype(), shape.range(0, batch_rank), shape[batch_rank],
-                    shape.back(), lowering.operand(0).shape().back()};
+    const Dim n = shape.back();
+    const Dim k = lowering.operand(0).shape().back();
+    Product product{shape.range(0, batch_rank), shape[batch_rank]};
     std::vector<plan::Argument> arguments;
     arguments.reserve(4);
-    const auto strides_of = [&](size_t operand, int64_t height, int64_t width) {
+    const auto strides_of = [&](size_t operand, Dim height, Dim width) {
       const View& matrices = lowering.strided(operand);
       arguments.push_back(matrices.argument());
-      return plan::broadcast_layout(matrices.layout, Dims(spec.batch).append(Dims{height, width}))
+      return plan::broadcast_layout(matrices.layout,
+                                    Shape(product.batch).append(Shape{height, width}))
           .strides;
     };
-    spec.a_strides = strides_of(0, spec.m, spec.k);
-    spec.b_strides = strides_of(1, spec.k, spec.n);
+    product.a_strides = strides_of(0, product.m, k);
+    product.b_strides = strides_of(1, k, n);
+    product.merge_batch_into_rows();
+    MatMulSpec spec{lowering.node.dtype(),
+                    words_of(product.batch),
+                    product.m.word(),
+                    n.word(),
+                    k.word(),
+                    words_of(product.a_strides),
+                    words_of(product.b_strides)};
     spec.a_has_zeros = lowering.comes_from(ScalarOp::kRelu, 0);
-    merge_batch_into_rows(spec);
     spec.epilogue = lowering.finish_product(arguments);
     lowering.emit(spec, arguments);
   }

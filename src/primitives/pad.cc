@@ -13,11 +13,12 @@ struct Definition<attrs::Pad> : attrs::Pad {
       fail(Code::kRank, "pad fills with a scalar, not ", t.operand(1));
     t.require(before.size() == result.shape.size());
     for (int axis = 0; axis < before.size(); ++axis) {
-      for (const int64_t amount : {before[axis], after[axis], between[axis]}) {
-        if (amount < 0) fail(Code::kInvalidArgument, "pad: the amount ", amount, " is negative");
+      for (const Dim amount : {before[axis], after[axis], between[axis]}) {
+        if (!must_be_at_most(0, amount))
+          fail(Code::kInvalidArgument, "pad: the amount ", amount, " is negative");
         element_count({amount});
       }
-      const int64_t gaps = std::max<int64_t>(result.shape[axis] - 1, 0);
+      const Dim gaps = between[axis].word() == 0 ? Dim(0) : max_of(result.shape[axis] - 1, 0);
       result.shape[axis] += before[axis] + after[axis] + element_count({gaps, between[axis]});
     }
     return result;
@@ -25,8 +26,8 @@ struct Definition<attrs::Pad> : attrs::Pad {
 
   void gradient(const Adjoint& adjoint) const {
     const Value x = adjoint.operand(0);
-    Dims steps = between;
-    for (int64_t& step : steps) ++step;
+    Shape steps = between;
+    for (Dim& step : steps) step += 1;
     if (adjoint.wants(0)) adjoint.give(0, prim::slice(adjoint.g, before, x.shape(), steps));
     if (!adjoint.wants(1)) return;
     adjoint.give(1, ops::sum(ops::where(is_fill(x.builder(), x.shape()), adjoint.g, 0)));
@@ -43,7 +44,8 @@ struct Definition<attrs::Pad> : attrs::Pad {
   }
 
   int row_axis(const RowsInOperand& rows) const {
-    return rows.node.shape()[rows.axis] == rows.operand_shape()[rows.axis] ? rows.axis : kMixedRows;
+    return surely_equal(rows.node.shape()[rows.axis], rows.operand_shape()[rows.axis]) ? rows.axis
+                                                                                       : kMixedRows;
   }
 
   // Peels off the borders axis by axis, so that each element is written once. Gaps between the
@@ -54,8 +56,9 @@ struct Definition<attrs::Pad> : attrs::Pad {
     const View& filler = lowering.strided(1);
     View inside = lowering.result();
     const Shape& shape = source.layout.shape;
-    const bool pads_short_rows =
-        !shape.empty() && shape.back() != inside.layout.shape.back() && shape.back() < kShortRow;
+    const bool pads_short_rows = !shape.empty() &&
+                                 !surely_equal(shape.back(), inside.layout.shape.back()) &&
+                                 hint_of(shape.back()) < kShortRow;
     const bool fills_all =
         source.count() == 0 || between != Dims::filled(shape.size(), 0) || pads_short_rows;
     if (fills_all) lowering.copy(filler, inside);

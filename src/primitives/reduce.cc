@@ -26,19 +26,16 @@ struct Definition<attrs::Reduce> : attrs::Reduce {
   TensorType type(const Typing& t) const {
     const TensorType& x = t.operand(0);
     t.require(first >= 0 && first <= last && last <= x.shape.size());
-    const bool has_identity = !picks_element(kind);
+
     expect_computable({t.graph, t.node, name_of(kind)},
-                      has_identity ? DTypeClass::kNumber : DTypeClass::kAny, x);
-    if (!has_identity && x.shape.product(first, last) == 0) {
-      fail(Code::kDimension, name_of(kind), " has no answer along an empty axis of ", x.shape);
-    }
+                      picks_element(kind) ? DTypeClass::kAny : DTypeClass::kNumber, x);
     return {gives_index(kind) ? DType::kI64 : x.dtype,
             x.shape.range(0, first).append(x.shape.from(last))};
   }
 
   void gradient(const Adjoint& adjoint) const {
     const Value x = adjoint.operand(0);
-    if (x.count() == 0) return;
+    if (x.is_surely_empty()) return;
     if (first == last) return adjoint.give(0, adjoint.g);
     if (kind == ReduceKind::kProd) {
       const Value others =

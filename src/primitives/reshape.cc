@@ -8,7 +8,7 @@ template <>
 struct Definition<attrs::Reshape> : attrs::Reshape {
   TensorType type(const Typing& t) const {
     const Shape& from = t.operand(0).shape;
-    if (element_count(shape) != from.product()) {
+    if (!must_equal(element_count(shape), from.product())) {
       fail(Code::kElementCount, "reshape: ", from, " has ", from.product(), " elements, but ",
            shape, " has ", shape.product());
     }
@@ -25,23 +25,25 @@ struct Definition<attrs::Reshape> : attrs::Reshape {
 
   // The rows stay apart only if they stay outermost in the axis that they join.
   int row_axis(const RowsInOperand& rows) const {
-    const bool stays_outermost = rows.expected >= 0 && rows.operand_shape().product(0, rows.axis) ==
-                                                           shape.product(0, rows.expected);
+    const bool stays_outermost =
+        rows.expected >= 0 &&
+        surely_equal(rows.operand_shape().product(0, rows.axis), shape.product(0, rows.expected));
     return stays_outermost ? rows.expected : kMixedRows;
   }
 
   // Each run of evenly spaced elements must be split into whole axes of the new shape.
   bool view(const Node& /*node*/, View& place) const {
-    const Layout from = std::exchange(place.layout, Layout::dense(shape));
+    const SymbolicLayout from = std::exchange(place.layout, SymbolicLayout::dense(shape));
     if (from.is_dense()) return true;
-    const Layout runs = from.collapsed();
+    const SymbolicLayout runs = from.collapsed();
     int run = runs.shape.size() - 1;
-    int64_t used = 1;
+    Dim used = 1;
     for (int axis = shape.size() - 1; axis >= 0 && run >= 0; --axis) {
       place.layout.strides[axis] = runs.strides[run] * used;
       used *= shape[axis];
-      if (runs.shape[run] % used != 0) return false;
-      if (used == runs.shape[run]) {
+      if (!surely_equal(floor_quotient(runs.shape[run], used) * used, runs.shape[run]))
+        return false;
+      if (surely_equal(used, runs.shape[run])) {
         --run;
         used = 1;
       }

@@ -15,13 +15,13 @@ struct Definition<attrs::Windows> : attrs::Windows {
   }
 
   void gradient(const Adjoint& adjoint) const {
-    const int64_t extent = adjoint.operand(0).shape()[axis];
+    const Dim extent = adjoint.operand(0).shape()[axis];
     if (taps != stride || dilation != 1) {
       return adjoint.give(0, prim::overlap_add(adjoint.g, axis, extent, stride, dilation));
     }
     // The windows lie end to end, so there is nothing to add.
     const Value tiled = ops::flatten(adjoint.g, axis, axis + 1);
-    const Dims none = Dims::filled(tiled.rank(), 0);
+    const Shape none = Shape::filled(tiled.rank(), 0);
     adjoint.give(0, ops::pad(tiled, none, none.with(axis, extent - tiled.shape()[axis])));
   }
 
@@ -36,7 +36,7 @@ struct Definition<attrs::Windows> : attrs::Windows {
   bool view(const Node& node, View& place) const {
     // A stride along an axis of one element is never used, and must not overflow.
     const auto scaled = [&](int64_t factor, int along) {
-      return node.shape()[along] > 1 ? place.layout.strides[axis] * factor : 0;
+      return node.shape()[along] > 1 ? place.layout.strides[axis] * factor : Dim(0);
     };
     place.layout = {node.shape(), place.layout.strides.with(axis, scaled(stride, axis))
                                       .inserted(axis + 1, scaled(dilation, axis + 1))};
@@ -53,7 +53,7 @@ struct Definition<attrs::OverlapAdd> : attrs::OverlapAdd {
     expect_axis(t, axis, from.size() - 1);
     const WindowAxis window{stride, dilation};
     expect_window(t.name, window, from[axis + 1]);
-    t.require(window.positions(element_count({extent}), from[axis + 1]) == from[axis]);
+    t.require(must_equal(window.positions(element_count({extent}), from[axis + 1]), from[axis]));
     return {t.operand(0).dtype, from.with(axis, extent).erased(axis + 1)};
   }
 
@@ -74,9 +74,9 @@ struct Definition<attrs::OverlapAdd> : attrs::OverlapAdd {
   void lower(NodeLowering& lowering) const {
     if (lowering.zero_if_an_operand_is_empty()) return;
     const Shape& windows = lowering.operand(0).shape();
-    lowering.run_on_dense(OverlapAddSpec{lowering.node.dtype(),
-                                         AxisSplit::at(lowering.node.shape(), axis), windows[axis],
-                                         windows[axis + 1], stride, dilation});
+    lowering.run_on_dense(
+        OverlapAddSpec{lowering.node.dtype(), split_words(lowering.node.shape(), axis),
+                       windows[axis].word(), windows[axis + 1], stride, dilation});
   }
 };
 template struct Rules<attrs::OverlapAdd>;

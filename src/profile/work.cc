@@ -15,7 +15,7 @@ double flops_of(ScalarOp op) {
 }
 
 // Broadcasts and overlapping windows read the same memory again, which counts once.
-double distinct_elements(const Shape& shape, const Dims& strides) {
+double distinct_elements(const Dims& shape, const Dims& strides) {
   double count = 1;
   double span = 1;
   for (int axis = 0; axis < shape.size(); ++axis) {
@@ -26,7 +26,7 @@ double distinct_elements(const Shape& shape, const Dims& strides) {
   return std::min(count, span);
 }
 
-double count_of(const Shape& shape) { return static_cast<double>(shape.product()); }
+double count_of(const Dims& shape) { return static_cast<double>(shape.product()); }
 // Fills in the bytes that a step reads and writes through each argument, in order.
 struct Counter {
   struct Access {

@@ -44,6 +44,29 @@ MIND_API int EXPORTED(create)(int64_t batch, int threads, mind_extreme** engine)
   });
 }
 
+MIND_API int EXPORTED(create_with)(const int64_t* extents, int block_axis, int threads,
+                                   mind_extreme** engine) {
+  return capi::create(engine, [&] {
+    const OpenAxes& axes = model().open_axes();
+    if (block_axis < -1 || block_axis >= std::ssize(axes.names))
+      fail(Code::kInvalidArgument, "the block's axis is ", block_axis, ", but the model has ",
+           axes.names.size(), " open axes");
+    std::vector<Dim> given;
+    while (given.size() < axes.names.size())
+      given.emplace_back(capi::required(extents, "the list of extents")[given.size()]);
+    for (const Dim extent : given) element_count({extent});
+    const std::vector<Tensor> examples = axes.placeholders(given);
+    for (const Tensor& example : examples) element_count(example.shape());
+    const std::string block = block_axis < 0 ? "" : axes.names[block_axis];
+    return std::make_unique<mind_extreme>(
+        mind_extreme{engines::ExtremeEngine(model(), examples, threads, {}, block)});
+  });
+}
+
+MIND_API int EXPORTED(set_block)(mind_extreme* engine, int64_t extent) {
+  return capi::guarded([&] { capi::required(engine, "the engine")->engine.set_block(extent); });
+}
+
 MIND_API void EXPORTED(free)(mind_extreme* engine) { mind_extreme_free(engine); }
 MIND_API const char* EXPORTED(last_error)() { return mind_last_error(); }
 

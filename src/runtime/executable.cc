@@ -5,9 +5,10 @@
 
 #include "base/float_mode.h"
 #include "cpu/tiled_kernel.h"
-#include "passes/passes.h"
+#include "ir/replay.h"
 #include "plan/printer.h"
 #include "runtime/observer.h"
+#include "runtime/segments.h"
 #include "threads/pool.h"
 
 namespace mind {
@@ -34,15 +35,16 @@ cpu::Target choose_target(const CompileOptions& options) {
           options.fast_math, tier == 0 ? nullptr : options.prebuilt_loops};
 }
 
-std::vector<TensorType> types_at(const Graph& graph, const std::vector<NodeId>& ids) {
+std::vector<TensorType> types_at(const Graph& graph, const std::vector<NodeId>& ids,
+                                 const std::optional<Extents>& extents) {
   std::vector<TensorType> types;
   types.reserve(ids.size());
-  for (const NodeId id : ids) types.push_back(*graph[id].type);
+  for (const NodeId id : ids) {
+    types.push_back(*graph[id].type);
+    if (!extents) continue;
+    for (Dim& extent : types.back().shape) extent = (*extents)[extent];
+  }
   return types;
-}
-
-bool fuses(const CompileOptions& options) {
-  return options.opt_level >= 2 && options.enable_fusion;
 }
 
 int64_t choose_cache_bytes(const CompileOptions& options) {
@@ -57,6 +59,12 @@ int choose_final_tier(const CompileOptions& options) {
   if (options.device != Device::kCpu) return kTopTier;
   const int unpinned = fuses(options) ? kTopTier : std::clamp(options.opt_level, 0, 1);
   return pinned_tier(options.tier).value_or(unpinned);
+}
+
+int tier_after(int calls, int final_tier) {
+  int due = final_tier;
+  while (due > 0 && calls < kCallsToEnterTier[due]) --due;
+  return due;
 }
 
 // A step of a device's program. The scratch of a call to it is the `DeviceRunner`.
@@ -91,17 +99,63 @@ Executable::Executable(GraphPtr graph, const CompileOptions& options, PassLog* l
     : target_(choose_target(options)),
       cache_bytes_(choose_cache_bytes(options)),
       final_tier_(choose_final_tier(options)) {
+  if (graph->has_measures()) {
+    segments_ = std::make_shared<Segments>(graph, options);
+    graph_ = std::move(graph);
+  } else {
+    if (const Symbols* symbols = graph->symbols().get();
+        symbols != nullptr && std::ranges::all_of(symbols->symbols(), is_pinned))
+      graph = with_present_extents(graph);
+    const std::shared_ptr<Symbols> symbols = graph->symbols();
+    auto compiled = std::make_shared<CompiledGraph>(std::move(graph), options, log);
+    if (symbols != nullptr) {
+      std::vector<int64_t> hints;
+      for (const Dim symbol : symbols->symbols()) hints.push_back(hint_of(symbol));
+      extents_.emplace(*symbols, hints);
+    }
+    plan_ = extents_ ? compiled->bind(*extents_) : compiled->take_plan();
+    compiled_ = std::move(compiled);
+  }
+  prepare(log);
+}
+
+Executable::Executable(std::shared_ptr<const CompiledGraph> compiled, Extents extents)
+    : compiled_(std::move(compiled)),
+      extents_(std::move(extents)),
+      plan_(compiled_->bind(*extents_)),
+      target_(choose_target(compiled_->options)),
+      cache_bytes_(choose_cache_bytes(compiled_->options)),
+      final_tier_(choose_final_tier(compiled_->options)) {
+  target_.tier = std::max(
+      target_.tier, tier_after(compiled_->calls.load(std::memory_order_relaxed) + 1, final_tier_));
+  prepare(nullptr);
+}
+
+Executable::Executable(std::shared_ptr<const Segments> segments,
+                       std::vector<TensorType> input_types)
+    : segments_(std::move(segments)),
+      graph_(segments_->graph()),
+      target_(choose_target(segments_->options())),
+      cache_bytes_(0),
+      final_tier_(choose_final_tier(segments_->options())) {
+  prepare(nullptr);
+  input_types_ = std::move(input_types);
+}
+
+void Executable::prepare(PassLog* log) {
   const DefaultFloatMode float_mode;
-  const bool is_on_device = options.device != Device::kCpu;
-  const bool has_fma =
-      is_on_device || (target_.isa != cpu::Isa::kScalar && target_.isa != cpu::Isa::kSse4);
-  const passes::Context context{options.opt_level, evaluate_constants, options.fast_math, has_fma};
-  if (options.check_divisions) graph = passes::check_divisions(graph, context);
-  graph_ = passes::optimize(std::move(graph), context, log);
-  input_types_ = types_at(*graph_, graph_->params());
-  output_types_ = types_at(*graph_, graph_->outputs());
-  plan_ = timed(log, "fuse and plan", [&] { return plan::make_plan(*graph_, {fuses(options)}); });
-  if (is_on_device) {
+  if (compiled_ != nullptr) graph_ = compiled_->graph;
+  input_types_ = types_at(*graph_, graph_->params(), extents_);
+  output_types_ = types_at(*graph_, graph_->outputs(), extents_);
+  if (segments_ != nullptr) {
+    for (TensorType& type : input_types_)
+      std::ranges::transform(type.shape, type.shape.begin(), hint_of);
+    final_tier_ = kTopTier;
+    current_ = &first_.emplace(std::vector<std::unique_ptr<cpu::Kernel>>());
+    return;
+  }
+  has_large_steps_ = compiled_->has_large_steps(extents_ ? &*extents_ : nullptr);
+  if (const CompileOptions& options = compiled_->options; options.device != Device::kCpu) {
     device_program_ =
         timed(log, "generate CUDA", [&] { return cuda_back_end().compile(plan_, options); });
     current_ = &first_.emplace(device_kernels(plan_, *device_program_));
@@ -136,11 +190,68 @@ void Executable::enter(int tier) const {
 
 const KernelTable& Executable::kernels_for_call() const {
   if (const KernelTable& table = kernels(); table.tier() == final_tier_) return table;
-  const int call = calls_.fetch_add(1, std::memory_order_relaxed) + 1;
-  int due = final_tier_;
-  while (due > 0 && call < kCallsToEnterTier[due]) --due;
-  enter(due);
+  enter(tier_after(compiled_->calls.fetch_add(1, std::memory_order_relaxed) + 1, final_tier_));
   return kernels();
+}
+
+const CompileOptions& Executable::options() const {
+  return segments_ != nullptr ? segments_->options() : compiled_->options;
+}
+
+std::shared_ptr<const Executable> Executable::rebound(List<TensorType> inputs) const {
+  const Symbols* const symbols = graph_->symbols().get();
+  if (symbols == nullptr) return nullptr;
+  Substitution values = match_params(*graph_, inputs);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Shape& shape = (*graph_)[graph_->params()[i]].shape();
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      const Dim given = inputs[i].shape[axis];
+      if (values.find(shape[axis]) != given ||
+          (!shape[axis].is_fixed() && given < shape[axis].expression()->least))
+        return nullptr;
+    }
+  }
+  if (segments_ != nullptr) {
+    if (values.broken_condition() != nullptr) return nullptr;
+    return std::make_shared<Executable>(segments_, std::vector(inputs.begin(), inputs.end()));
+  }
+  std::vector<int64_t> of_symbols;
+  for (const Dim symbol : symbols->symbols())
+    of_symbols.push_back(values.find(symbol).value_or(hint_of(symbol)));
+  Extents extents(*symbols, of_symbols);
+  return extents.broken_condition() != nullptr
+             ? nullptr
+             : std::make_shared<Executable>(compiled_, std::move(extents));
+}
+
+GraphPtr Executable::fixed_graph() const {
+  expect_fixed_shapes("this");
+  return extents_ ? converted(*graph_, [&](Dim extent) { return Dim((*extents_)[extent]); })
+                  : graph_;
+}
+
+void Executable::expect_fixed_shapes(std::string_view what) const {
+  if (segments_ == nullptr) return;
+  NodeId id = 0;
+  while ((*graph_)[id].op != Op::kMeasure) ++id;
+  Error error(Code::kNotConstant,
+              cat(what, " needs fixed shapes, but here a shape depends on data"));
+  error.place = graph_->sites()->place((*graph_)[id].site);
+  throw error;  // NOLINT(*-throw-by-value-catch-by-reference)
+}
+
+std::span<const plan::InPlace> Executable::in_place() const {
+  return compiled_ != nullptr ? std::span(compiled_->in_place) : std::span<const plan::InPlace>();
+}
+
+int64_t Executable::memory_bytes() const {
+  // Measured over image and text models.
+  constexpr int64_t kStepBytes = 256;
+  const auto ports =
+      static_cast<int64_t>((input_types_.size() + output_types_.size()) * sizeof(TensorType));
+  const int64_t own = int64_t{sizeof(Executable) + sizeof(Runner)} + ports +
+                      plan::memory_of(plan_) + std::ssize(plan_.steps) * kStepBytes;
+  return extents_ || segments_ ? own : own + memory_of(*graph_);
 }
 
 int64_t Executable::kernel_count() const {
@@ -149,19 +260,8 @@ int64_t Executable::kernel_count() const {
   return count;
 }
 
-std::vector<size_t> Executable::tiled_run_starts() const {
-  cpu::Target target = target_;
-  target.tier = final_tier_;
-  const std::optional<plan::Tiler> tiler = tiler_for(plan_, target, cache_bytes_);
-  std::vector<size_t> starts;
-  for (size_t step = 0; step < plan_.steps.size(); step = starts.size()) {
-    const auto run = tiler ? tiler->run_from(step) : std::nullopt;
-    starts.insert(starts.end(), run ? run->stages.size() : 1, step);
-  }
-  return starts;
-}
-
 std::string Executable::describe() const {
+  if (segments_ != nullptr) return segments_->describe();
   const KernelTable& table = kernels();
   size_t fused_first = 0;
   const std::string heading = target_.fast_math ? "fast math\n" : "";

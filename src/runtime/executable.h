@@ -9,6 +9,7 @@
 #include "ir/graph.h"
 #include "passes/pass_log.h"
 #include "plan/plan.h"
+#include "runtime/compiled_graph.h"
 #include "runtime/device.h"
 #include "runtime/kernel_table.h"
 #include "runtime/options.h"
@@ -17,16 +18,38 @@
 
 namespace mind {
 
-// A graph optimised, planned and prepared for this machine. Threads can share it; each runs it
-// through a `Runner` of its own. Only its tier ever changes.
+class Segments;
+
+// A graph optimised, planned and prepared for this machine and for one set of input shapes. Threads
+// can share it; each runs it through a `Runner` of its own. Only its tier ever changes.
 class Executable {
  public:
+  // If the graph's parameters have symbolic extents, it is for their hints.
   Executable(GraphPtr graph, const CompileOptions& options, PassLog* log = nullptr);
+  Executable(std::shared_ptr<const CompiledGraph> compiled, Extents extents);
+  Executable(std::shared_ptr<const Segments> segments, std::vector<TensorType> input_types);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
   ~Executable();
 
-  const Graph& graph() const { return *graph_; }  // After the passes.
+  // The same compiled graph for other input shapes. Null if it does not hold for those.
+  std::shared_ptr<const Executable> rebound(List<TensorType> inputs) const;
+  const CompileOptions& options() const;
+
+  // After the passes. It may have symbols, which `fixed_graph` replaces with their values.
+  const Graph& graph() const { return *graph_; }
+  GraphPtr fixed_graph() const;
+  // Set if some shapes depend on data. The plan is then empty, the output types may have symbols,
+  // and only the `Runner::run` that takes tensors can run it.
+  const Segments* segments() const { return segments_.get(); }
+  // Fails if they do. `what` cannot be done without fixed shapes.
+  void expect_fixed_shapes(std::string_view what) const;
+  std::span<const plan::InPlace> in_place() const;
+  bool has_large_steps() const { return has_large_steps_; }
+  // Whether it only bound a graph that was compiled already.
+  bool is_bound() const { return extents_.has_value(); }
+  // About what it and a runner take, without working memory, weights and what it shares.
+  int64_t memory_bytes() const;
   const plan::Plan& plan() const { return plan_; }
   const cpu::Target& target() const { return target_; }
   // Null on the CPU.
@@ -53,15 +76,16 @@ class Executable {
   // The steps that are kernels, whether or not a tier fuses them.
   int64_t kernel_count() const;
 
-  // For each step, the first of those that the final tier interleaves with it, a tile at a time.
-  std::vector<size_t> tiled_run_starts() const;
-
   // The plan, one line a step.
   std::string describe() const;
 
  private:
   void enter(int tier) const;
+  void prepare(PassLog* log);
 
+  std::shared_ptr<const CompiledGraph> compiled_;
+  std::optional<Extents> extents_;
+  std::shared_ptr<const Segments> segments_;
   GraphPtr graph_;
   plan::Plan plan_;
   cpu::Target target_;
@@ -69,12 +93,12 @@ class Executable {
   std::vector<TensorType> output_types_;
   int64_t cache_bytes_;  // 0 without fusion.
   int final_tier_;
+  bool has_large_steps_ = false;
   std::unique_ptr<DeviceProgram> device_program_;
   std::optional<KernelTable> first_;
   // A lower tier stays alive, since another thread may still be running it.
   mutable std::atomic<const KernelTable*> promoted_[kTopTier] = {};
   mutable std::atomic<const KernelTable*> current_ = nullptr;
-  mutable std::atomic<int> calls_ = 0;
 };
 
 // The memory to run an executable in, for one thread at a time.
@@ -83,7 +107,10 @@ class Runner {
   // Runners that wait in a cache share their working memory, and their runs may allocate it.
   enum class Memory : uint8_t { kOwn, kShared };
 
-  explicit Runner(std::shared_ptr<const Executable> executable, Memory memory = Memory::kOwn);
+  // With kOwn, runners that take turns may be given one `working` memory. If a later one makes it
+  // grow, the others must be promoted again.
+  explicit Runner(std::shared_ptr<const Executable> executable, Memory memory = Memory::kOwn,
+                  std::shared_ptr<WorkingMemory> working = nullptr);
   Runner(Runner&&) = default;
   Runner& operator=(Runner&&) = default;
   ~Runner();
@@ -94,12 +121,17 @@ class Runner {
   void promote();
 
   // On the CPU it allocates nothing, unless the program prints or fails, or this call enters a new
-  // tier. Every tensor is dense, is in host memory and has the executable's type, and no output
-  // overlaps another tensor. In a bool input, any byte but 0 is true.
+  // tier. Every tensor is dense, is in host memory and has the executable's type. No output
+  // overlaps
+  // another tensor, but that each of `in_place` is its input. In a bool input, any byte but 0 is
+  // true.
   void run(List<const void*> inputs, List<void*> outputs);
 
-  // Checks the inputs' types, and allocates the outputs.
+  // Checks the inputs' types, and allocates the outputs. It may throw `UnmetGuard`.
   std::vector<Tensor> run(List<Tensor> inputs);
+
+  // How many runs have failed after they began to change an input in place.
+  int64_t unfinished_updates() const { return unfinished_updates_; }
 
   // Takes each printed line, without its newline. By default lines go to standard output.
   std::function<void(std::string_view)> on_print;
@@ -116,7 +148,8 @@ class Runner {
   List<const void*> with_canonical_bools(List<const void*> inputs);
   void run_in_shared_memory(List<const void*> inputs, List<void*> outputs);
   void run_in_bound_memory(List<const void*> inputs, List<void*> outputs);
-  void run_on_host(size_t& step, List<const void*> inputs, List<void*> outputs);
+  void run_on_host(size_t& step);
+  bool has_overwritten(size_t step) const;
   void run_observed(size_t& step);
   void run_on_device(List<const void*> inputs, List<void*> outputs);
   template <class Machine>
@@ -158,6 +191,7 @@ class Runner {
   std::shared_ptr<WorkingMemory> memory_;
   std::byte* arena_ = nullptr;  // Where the arguments point.
   bool has_large_steps_ = false;
+  int64_t unfinished_updates_ = 0;
 
   // Each has room for a copy, which is touched only if the caller's bytes are not all 0 or 1.
   struct BoolInput {
@@ -167,7 +201,11 @@ class Runner {
   };
   std::vector<BoolInput> bool_inputs_;
   std::vector<const void*> checked_inputs_;
+  std::vector<std::unique_ptr<Runner>> of_segments_;
 };
+
+// To standard output, with a newline.
+void print_line(std::string line);
 
 // Compiles and runs once.
 std::vector<Tensor> run_graph(GraphPtr graph, List<Tensor> inputs,

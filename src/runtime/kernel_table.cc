@@ -1,6 +1,7 @@
 #include "runtime/kernel_table.h"
 
 #include <algorithm>
+#include <map>
 
 #include "cpu/tiled_kernel.h"
 #include "runtime/device.h"
@@ -43,6 +44,18 @@ std::unique_ptr<cpu::Kernel> prepare_run(const plan::Plan& plan, size_t first_st
   return cpu::prepare_tiled(spec, target, weights);
 }
 
+// Runs with one key can share a kernel, as those of a model's layers do.
+std::vector<int64_t> key_of_run(const plan::Plan& plan, size_t first_step, const TiledSpec& spec) {
+  std::vector<int64_t> key{spec.rows, spec.tile_rows, spec.local_bytes, std::ssize(spec.stages)};
+  for (const plan::Step& step : std::span(plan.steps).subspan(first_step, spec.stages.size())) {
+    key.push_back(weights_to_pack(plan, step) ? -1 - static_cast<int64_t>(first_step)
+                                              : step.action_index);
+  }
+  for (const auto& [row_bytes, local_offset] : spec.arguments)
+    key.insert(key.end(), {row_bytes, local_offset.value_or(-1)});
+  return key;
+}
+
 const MapSpec* elementwise_part(const plan::Step& step) {
   if (const auto* reduce = std::get_if<ReduceSpec>(&step.action)) return &reduce->producer;
   return std::get_if<MapSpec>(&step.action);
@@ -55,12 +68,15 @@ KernelTable::KernelTable(const plan::Plan& plan, const cpu::Target& target, int6
     : entries_(plan.steps.size()), constants_(plan.constants.size()), tier_(target.tier) {
   owned_.reserve(plan.actions.size());
   std::vector<const cpu::Kernel*> of_action(plan.actions.size());
+  std::map<std::vector<int64_t>, const cpu::Kernel*> of_run;
   const std::optional<plan::Tiler> tiler = tiler_for(plan, target, cache_bytes);
   for (size_t index = 0; index < plan.steps.size(); index += entries_[index].steps) {
     const plan::Step& step = plan.steps[index];
     Entry& entry = entries_[index];
     if (const auto run = tiler ? tiler->run_from(index) : std::nullopt) {
-      const cpu::Kernel* kernel = owned_.emplace_back(prepare_run(plan, index, *run, target)).get();
+      const cpu::Kernel*& kernel = of_run[key_of_run(plan, index, *run)];
+      if (kernel == nullptr)
+        kernel = owned_.emplace_back(prepare_run(plan, index, *run, target)).get();
       std::fill_n(&entry, run->stages.size(),
                   Entry{kernel, static_cast<uint32_t>(run->stages.size())});
     } else if (first != nullptr && elementwise_part(step) == nullptr) {

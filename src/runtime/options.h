@@ -2,8 +2,10 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "cpu/isa.h"
+#include "plan/in_place.h"
 
 namespace mind::cpu {
 class PrebuiltLoops;
@@ -38,6 +40,9 @@ struct CompileOptions {
   // The level, 0 to 3, at which fused loops are built ahead of time through MLIR, and those loops.
   std::optional<int> mlir_opt;
   std::shared_ptr<const cpu::PrebuiltLoops> prebuilt_loops;
+
+  // Pairs for which the caller gives one buffer, if `Executable::in_place` lists them.
+  std::vector<plan::InPlace> in_place;
 
   static CompileOptions debug() { return {.opt_level = 0, .check_divisions = true}; }
   static CompileOptions release() { return {}; }

@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "runtime/executable.h"
 #include "runtime/observer.h"
+#include "runtime/segments.h"
 #include "threads/interrupt.h"
 #include "threads/pool.h"
 #include "threads/subnormals.h"
@@ -17,37 +18,8 @@ namespace {
 constexpr size_t kMostListedSteps = 64;
 // A run in less memory may be short enough to notice a loan.
 constexpr int64_t kLeastSharedBytes = 64 << 10;
-// A step on fewer elements takes a few milliseconds at most, so many can run between two checks.
-constexpr int64_t kLargeStepElements = 1 << 17;
+// A small step takes a few milliseconds at most, so many can run between two checks.
 constexpr int kSmallStepsBetweenChecks = 64;
-
-bool has_large_step(const Graph& graph) {
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph[id];
-    const auto is_large = [&](NodeId other) { return graph[other].count() >= kLargeStepElements; };
-    if (node.operands.empty()) continue;
-    // A gather reads only as much of its table as it writes.
-    if (is_large(id) || (node.op != Op::kGather && std::ranges::any_of(node.operands, is_large))) {
-      return true;
-    }
-    const auto has_one = [](const GraphPtr& region) { return has_large_step(*region); };
-    if (has_regions(node.op) && std::ranges::any_of(node.payload->regions, has_one)) return true;
-  }
-  return false;
-}
-
-// Whether a step before `end` writes an output that lies where an input does.
-bool overwrites_input(const plan::Plan& plan, size_t end, List<const void*> inputs,
-                      List<void*> outputs) {
-  for (size_t step = 0; step < std::min(end, plan.steps.size()); ++step) {
-    for (const plan::Argument& argument : plan.arguments_of(plan.steps[step])) {
-      const plan::Buffer& buffer = plan.buffers[argument.buffer];
-      if (buffer.kind != plan::Buffer::Kind::kOutput || buffer.bytes == 0) continue;
-      if (std::ranges::count(inputs, outputs[buffer.index]) > 0) return true;
-    }
-  }
-  return false;
-}
 
 // The two machines that the steps of a plan can run on. Both take arguments by their number.
 template <bool kMayBeObserved>
@@ -131,13 +103,15 @@ void observe_run(const std::shared_ptr<const Executable>& executable, const Kern
 
 }  // namespace
 
-Runner::Runner(std::shared_ptr<const Executable> executable, Memory memory)
+Runner::Runner(std::shared_ptr<const Executable> executable, Memory memory,
+               std::shared_ptr<WorkingMemory> working)
     : input_count_(executable->input_types().size()),
       output_count_(executable->output_types().size()),
       flushes_subnormals_(executable->target().fast_math),
       executable_(std::move(executable)),
       may_share_memory_(memory == Memory::kShared),
-      has_large_steps_(has_large_step(executable_->graph())) {
+      memory_(std::move(working)),
+      has_large_steps_(executable_->has_large_steps()) {
   for (uint32_t i = 0; i < input_count_; ++i) {
     const TensorType& type = executable_->input_types()[i];
     if (type.dtype != DType::kBool || !reads_input(executable_->plan(), i)) continue;
@@ -186,7 +160,8 @@ void Runner::adopt(const KernelTable& kernels) {
   calls_.reserve(std::min(executable_->plan().steps.size(), kMostListedSteps));
   kernels_ = &kernels;
   bind_constants();
-  is_in_final_tier_ = kernels.tier() == executable_->final_tier();
+  is_in_final_tier_ =
+      kernels.tier() == executable_->final_tier() && executable_->segments() == nullptr;
   list_calls();
 }
 
@@ -223,6 +198,10 @@ void Runner::list_calls() {
   }
 }
 
+bool Runner::has_overwritten(size_t step) const {
+  return step + (*kernels_)[step].steps > executable_->plan().first_overwrite;
+}
+
 void Runner::promote() {
   if (device_ != nullptr) return;
   executable_->promote();
@@ -254,7 +233,7 @@ void Runner::promote() {
   size_t step = 0;
   try {
     if (calls_.empty() || observed_threads.load(std::memory_order_relaxed) != 0) {
-      return run_on_host(step, inputs, outputs);
+      return run_on_host(step);
     }
     // Made once: the compiler builds it in a vector register, where it would queue behind the
     // previous kernel's arithmetic.
@@ -266,6 +245,7 @@ void Runner::promote() {
     }
   } catch (Error& error) {
     error.place = executable_->graph().sites()->place(executable_->plan().steps[step].site);
+    if (has_overwritten(step)) ++unfinished_updates_;
     throw;
   }
 }
@@ -279,6 +259,7 @@ void Runner::run(List<const void*> inputs, List<void*> outputs) {
     return run_on_device(inputs, outputs);
   }
   if (!is_in_final_tier_) {
+    MIND_CHECK(executable_->segments() == nullptr);
     if (const KernelTable& kernels = executable_->kernels_for_call(); &kernels != kernels_) {
       adopt(kernels);
     }
@@ -292,8 +273,7 @@ void Runner::run(List<const void*> inputs, List<void*> outputs) {
   run_in_bound_memory(inputs, outputs);
 }
 
-[[gnu::noinline]] void Runner::run_on_host(size_t& step, List<const void*> inputs,
-                                           List<void*> outputs) {
+[[gnu::noinline]] void Runner::run_on_host(size_t& step) {
   const auto run = [&] {
     if (observed_threads.load(std::memory_order_relaxed) != 0) return run_observed(step);
     run_steps(step, Host<false>{arguments_.data(), scratch_});
@@ -301,8 +281,7 @@ void Runner::run(List<const void*> inputs, List<void*> outputs) {
   if (!on_poll) return run();
   // An update in place, such as an optimiser's, is never left half done.
   const auto poll = [&] {
-    const size_t end = step + (*kernels_)[step].steps;
-    if (!overwrites_input(executable_->plan(), end, inputs, outputs)) on_poll();
+    if (!has_overwritten(step)) on_poll();
   };
   threads::run_interruptibly(poll, run);
 }
@@ -383,7 +362,10 @@ void Runner::print(const plan::Print& action, FunctionRef<Tensor(size_t)> value_
     append_formatted(line, value_at(i), formats.empty() ? Format{} : Format::parse(formats[i]));
     line += action.texts[i + 1];
   }
-  if (on_print) return on_print(line);
+  on_print ? on_print(line) : print_line(std::move(line));
+}
+
+void print_line(std::string line) {
   line += '\n';
   if (std::fwrite(line.data(), 1, line.size(), stdout) != line.size()) {
     fail(Code::kFileAccess, "cannot write to standard output");
@@ -403,10 +385,26 @@ std::vector<Tensor> Runner::run(List<Tensor> inputs) {
     }
     input_data.push_back(inputs[i].data());
   }
+  if (const Segments* segments = executable_->segments()) {
+    of_segments_.resize(segments->count());
+    return segments->run(inputs, [&](size_t index, const std::shared_ptr<const Executable>& part,
+                                     List<Tensor> given) {
+      std::unique_ptr<Runner>& runner = of_segments_[index];
+      if (runner == nullptr || &runner->executable() != part.get())
+        runner = std::make_unique<Runner>(part, Memory::kShared);
+      runner->on_print = on_print;
+      runner->on_poll = on_poll;
+      return runner->run(given);
+    });
+  }
   std::vector<Tensor> outputs;
   std::vector<void*> output_data;
   for (const TensorType& type : executable_->output_types()) {
     output_data.push_back(outputs.emplace_back(type).data());
+  }
+  for (const auto [input, output] : executable_->in_place()) {
+    std::copy_n(inputs[input].data(), inputs[input].byte_count(), outputs[output].data());
+    input_data[input] = output_data[output];
   }
   run(input_data, output_data);
   return outputs;

@@ -76,7 +76,7 @@ Backward::Backward(List<Value> outputs, List<Value> wrt) : builder_(wrt[0].build
 
 void Backward::add(Value x, const Cotangent& term) {
   if (!term.value || !wants(x)) return;
-  MIND_CHECK(term.value.type() == x.type());
+  MIND_CHECK(must_equal(term.value.type(), x.type()));
   accumulate(sums_[x.id() - first_], term);
 }
 

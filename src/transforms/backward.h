@@ -18,7 +18,7 @@ class Backward {
   Backward(List<Value> outputs, List<Value> wrt);
 
   // Whether x lies on a path from one of `wrt`.
-  bool wants(Value x) const { return role(x.id()) != Role::kIdle && x.count() != 0; }
+  bool wants(Value x) const { return role(x.id()) != Role::kIdle && !x.is_surely_empty(); }
   bool is_wrt(Value x) const { return role(x.id()) == Role::kWrt; }
 
   // Does nothing unless x is wanted.

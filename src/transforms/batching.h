@@ -14,7 +14,7 @@ using BatchedValues = std::vector<MaybeBatched>;
 
 struct Batch {
   Builder& builder;
-  int64_t size;  // At least 1.
+  Dim size;  // At least 1, unless it is symbolic.
   // Inside a branch or loop that the rows take differently, a bool for each row that says whether
   // it is really here; at least one is. Null where all are.
   Value live;

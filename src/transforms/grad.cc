@@ -60,7 +60,7 @@ Values vjp(List<Value> outputs, List<Value> cotangents, List<Value> wrt) {
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     expect_differentiable("a result of type ", outputs[i], builder);
-    if (cotangents[i].type() == outputs[i].type()) continue;
+    if (must_equal(cotangents[i].type(), outputs[i].type())) continue;
     fail(Code::kTypeMismatch, "vjp: the result is ", outputs[i].type(), ", but its cotangent is ",
          cotangents[i].type());
   }
@@ -78,7 +78,7 @@ Values vjp(List<Value> outputs, List<Value> cotangents, List<Value> wrt) {
 
 Values grad(Value loss, List<Value> wrt) {
   expect_differentiable("a result of type ", loss, loss.builder());
-  if (loss.count() != 1) {
+  if (!must_equal(loss.count(), 1)) {
     throw_error(Code::kNotDifferentiable,
                 cat("a gradient needs a scalar result, not ", loss.type()),
                 "reduce it with sum or mean, or use vjp");

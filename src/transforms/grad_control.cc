@@ -98,16 +98,27 @@ class History {
     for (const size_t at : saved_) roots[at] = true;
     replayed_ = carried_among(spread_backward(body_, roots, Paths::kAll));
 
-    int64_t rows = std::max<int64_t>(bound_, 1);
-    const int64_t slots = bound_ < 0 ? kMaxCheckpoints : std::bit_width<uint64_t>(rows);
-    const double limit = runs_all_trips ? kMaxHistoryBytes : kMaxEarlyExitHistoryBytes;
-    const double full_size = static_cast<double>(rows) * bytes_of(saved_);
-    const double checkpoints_size = static_cast<double>(slots) * bytes_of(replayed_);
-    has_checkpoints_ =
-        !saved_.empty() && (bound_ < 0 || full_size > std::max(limit, checkpoints_size));
-    if (has_checkpoints_) {
-      saved_ = replayed_;
-      rows = slots;
+    Dim rows = max_of(bound_, 1);
+    const int64_t limit = runs_all_trips ? kMaxHistoryBytes : kMaxEarlyExitHistoryBytes;
+    const Dim state_bytes = bytes_of(saved_);
+
+    // Checkpoints change no bit, so an open size needs no guard.
+    const auto is_too_large = [&] {
+      if (std::min(knowledge_of(rows), knowledge_of(state_bytes)) != Knowledge::kGiven)
+        return !runs_all_trips;
+      return state_bytes > floor_quotient(limit, rows);
+    };
+    if (!saved_.empty() && (bound_ < 0 || is_too_large())) {
+      const int64_t slots =
+          bound_ < 0 || !rows.is_fixed() ? kMaxCheckpoints : std::bit_width<uint64_t>(rows);
+      const auto guessed = [](Dim size) { return static_cast<double>(hint_of(size)); };
+      has_checkpoints_ =
+          bound_ < 0 || guessed(rows) * guessed(state_bytes) >
+                            static_cast<double>(slots) * guessed(bytes_of(replayed_));
+      if (has_checkpoints_) {
+        saved_ = replayed_;
+        rows = slots;
+      }
     }
     record(loop.operand(1), rows);
   }
@@ -139,10 +150,10 @@ class History {
     return positions;
   }
 
-  double bytes_of(const Positions& positions) const {
-    double bytes = 0;
+  Dim bytes_of(const Positions& positions) const {
+    Dim bytes;
     for (const size_t at : positions)
-      bytes += static_cast<double>(arguments_[at].type().byte_count());
+      bytes = min_of(bytes + arguments_[at].type().byte_count(), 8 * kMaxElements);
     return bytes;
   }
 
@@ -177,7 +188,7 @@ class History {
   }
 
   // Fills the buffers, and counts the trips that really run.
-  void record(Value go, int64_t rows) {
+  void record(Value go, Dim rows) {
     Values carried = values_at(arguments_, replayed_);
     for (const Value first : values_at(arguments_, saved_)) {
       carried.push_back(ops::zeros(builder_, first.shape().inserted(0, rows), first.dtype()));
@@ -213,7 +224,7 @@ class History {
   const Graph& body_;
   Values arguments_;
   Value trips_;
-  int64_t bound_;
+  Dim bound_;
   Positions saved_;     // The carried values that have a buffer.
   Positions replayed_;  // Those, and all that they and the decision to go on depend on.
   Values buffers_;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "ir/graph.h"
 
@@ -25,25 +24,14 @@ struct RowsInOperand {
   int unless_along(int working_axis) const { return axis == working_axis ? kMixedRows : axis; }
 };
 
-// The axis along which each tensor holds the rows, or kNoRows if all rows share the tensor. On an
-// input a row is one position of that axis. Elsewhere it may be several in a run, as after
+// Takes a graph in which the symbol `rows` is the number of rows. It succeeds only if each row of
+// each output is one and the same function of that row of the inputs and of the shared inputs. That
+// holds for any number of rows that passes the graph's conditions. A graph with effects has no
+// proof.
+//
+// For each node it gives the axis that holds the rows, or kNoRows if all rows share the tensor. On
+// an input a row is one position of that axis. Elsewhere it may be several in a run, as after
 // reshaping [batch, time] to [batch * time].
-struct RowAxes {
-  std::vector<int> inputs;
-  std::vector<int> outputs;
-
-  // For each node of the larger graph: the same value in the smaller, or kNoNode if it is unused.
-  struct Twin {
-    NodeId node = kNoNode;
-    int axis = kNoRows;
-  };
-  std::vector<Twin> twins;
-};
-
-// Takes one model staged for two batch sizes, of which the smaller may be 1. Succeeds only if, in
-// both, each row of each output is one and the same function of that row of the inputs and of the
-// shared inputs. One graph could not show that: `x / batch` mixes no rows, yet it depends on their
-// number. The proof holds for these two sizes only. A graph that prints or asserts has none.
-std::optional<RowAxes> independent_rows(const Graph& larger, const Graph& smaller);
+std::optional<std::vector<int>> independent_rows(const Graph& graph, Dim rows);
 
 }  // namespace mind::transforms

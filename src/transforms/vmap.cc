@@ -96,7 +96,7 @@ Values vmap(FunctionRef<Values(List<Value>)> function, List<Value> arguments,
     if (!axis) continue;
     const Value rows =
         ops::move_axis(arguments[i], normalize_axis("vmap", *axis, arguments[i].rank()), 0);
-    if (!inputs.empty() && rows.shape()[0] != inputs[0].value.shape()[0]) {
+    if (!inputs.empty() && !must_equal(rows.shape()[0], inputs[0].value.shape()[0])) {
       fail(Code::kDimension, "vmap: the mapped axes of ", arguments[mapped[0]].shape(), " and ",
            arguments[i].shape(), " differ in length");
     }
@@ -115,7 +115,8 @@ Values vmap(FunctionRef<Values(List<Value>)> function, List<Value> arguments,
   for (const Value capture : row.captures) inputs.push_back({capture});
 
   Values outputs;
-  if (batch.size == 0) {
+  // With an open extent the rules must do for no rows too.
+  if (knowledge_of(batch.size) == Knowledge::kGiven && batch.size == 0) {
     for (const NodeId id : row.graph->outputs()) {
       const Node& output = (*row.graph)[id];
       outputs.push_back(ops::zeros(batch.builder, output.shape().inserted(0, 0), output.dtype()));

@@ -89,7 +89,8 @@ BatchedValues diverging_loop(const Batch& batch, const Node& node, const Batched
     }
     return next;
   });
-  const Value most_trips = trips.batched ? max(trips.value) : trips.value;
+  const Value most_trips =
+      trips.batched ? prim::reduce(ReduceKind::kMax, trips.value, 0, 1) : trips.value;
   const Values results =
       prim::loop(most_trips, any(carried[0]), carried, trip, node.as<attrs::Loop>().trip_bound);
   return with_flags(std::span(results).subspan(1), Flags(count, true));

@@ -1,7 +1,7 @@
 #include <cstring>
 #include <map>
 
-#include "transforms/rows.h"
+#include "model/row_split.h"
 #include "verify/fingerprint.h"
 #include "verify/verifier.h"
 
@@ -57,37 +57,18 @@ struct Part {
   RowSlice rows;
   std::vector<Tensor> inputs;
   GraphPtr graph;
-  transforms::RowAxes axes;
 };
 
-std::optional<Part> stage_part(const Model& model, const Graph& whole, List<Tensor> inputs,
-                               const std::vector<int>& axes, RowSlice rows) {
-  Part part{rows};
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    part.inputs.push_back(take_rows(inputs[i], axes[i], rows));
-  }
-  try {
-    part.graph = model.stage(part.inputs).graph;
-  } catch (const Error& error) {
-    if (error.code == Code::kInternal) throw;
-    return {};  // The model does not take so few rows.
-  }
-  std::optional<transforms::RowAxes> proof = transforms::independent_rows(whole, *part.graph);
-  if (!proof) return {};
-  part.axes = std::move(*proof);
-  return part;
-}
-
-std::optional<NodeName> first_difference(const Graph& whole, List<Tensor> inputs,
+std::optional<NodeName> first_difference(const RowSplit& split, List<Tensor> inputs,
                                          const Setting& reference, const Part& part,
                                          const Setting& setting) {
-  for (NodeId id = 0; id < whole.size(); ++id) {
-    const auto [twin, axis] = part.axes.twins[id];
-    if (twin == kNoNode || whole[id].operands.empty() || !gives_tensor(whole[id].op)) continue;
-    if (!agree(reference.values(whole, inputs, {id})[0], axis, part.rows,
-               setting.values(*part.graph, part.inputs, {twin})[0])) {
-      return name_node(whole, id);
-    }
+  const GraphPtr whole = split.graph_for(part.rows.total);
+  const GraphPtr few = split.graph_for(part.rows.last - part.rows.first);
+  for (NodeId id = 0; id < whole->size(); ++id) {
+    if ((*whole)[id].operands.empty() || !gives_tensor((*whole)[id].op)) continue;
+    if (!agree(reference.values(*whole, inputs, {id})[0], split.axis_of(id), part.rows,
+               setting.values(*few, part.inputs, {id})[0]))
+      return name_node(*whole, id);
   }
   return {};
 }
@@ -129,19 +110,24 @@ std::optional<Check> Verifier::check_split(const std::string& dimension,
   joined.reserve(expected_.outputs.size());
   for (const Tensor& output : expected_.outputs) joined.emplace_back(output.type());
 
+  const RowSplit split(model_, inputs_, axes);
+  if (!split.is_proved()) return {};
   Check check{cat(dimension, " split as ")};
   for (int i = 1; i < cuts.size(); ++i) {
     const RowSlice rows{cuts[i - 1], cuts[i], cuts.back()};
-    const std::optional<Part> part = stage_part(model_, *graph_, inputs_, axes, rows);
-    if (!part) return {};
+    if (!split.allows(rows.last - rows.first)) return {};
+    Part part{rows};
+    for (size_t j = 0; j < inputs_.size(); ++j)
+      part.inputs.push_back(take_rows(inputs_[j], axes[j], rows));
+    part.graph = model_.stage(part.inputs).graph;
     check.name += cat(i > 1 ? " + " : "", rows.last - rows.first);
-    const std::vector<Tensor> outputs = setting.run(part->graph, part->inputs).outputs;
+    const std::vector<Tensor> outputs = setting.run(part.graph, part.inputs).outputs;
     for (size_t j = 0; j < outputs.size(); ++j) {
-      const int axis = part->axes.outputs[j];
+      const int axis = split.axis_of_output(j);
       put_rows(joined[j], axis, rows, outputs[j]);
       if (!check.matches || agree(expected_.outputs[j], axis, rows, outputs[j])) continue;
       check.matches = false;
-      check.node = first_difference(*graph_, inputs_, reference_, *part, setting);
+      check.node = first_difference(split, inputs_, reference_, part, setting);
     }
   }
   check.hash = hash_of(joined);

@@ -2,6 +2,7 @@
 
 #include "base/version.h"
 #include "io/sha256.h"
+#include "ir/replay.h"
 #include "threads/pool.h"
 #include "verify/fingerprint.h"
 
@@ -84,7 +85,7 @@ std::vector<CompileOptions> configurations(const CompileOptions& base) {
 Verifier::Verifier(Model model, std::vector<Tensor> inputs, Backend backend)
     : model_(std::move(model)),
       inputs_(std::move(inputs)),
-      graph_(model_.stage(inputs_).graph),
+      graph_(with_present_extents(model_.stage(inputs_).graph)),
       reference_{std::move(backend), configurations(model_.options())[0]} {
   if (model_.options().fast_math) {
     throw_error(Code::kInvalidArgument, "this model has fast-math, which gives up the same bits",

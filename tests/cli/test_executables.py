@@ -97,7 +97,7 @@ def test_builds_to_one_path_may_overlap_each_other_and_its_runs(folder, built):
         lambda data: data[:-40],
         lambda data: data[: data.rindex(b"MINDMODL")],
         lambda data: data.replace(W.tobytes(), W[::-1].tobytes()),
-        lambda data: data.replace(b"x @ load", b"x + load"),
+        lambda data: data.replace(b"matmul", b"concat"),
     ],
 )
 def test_says_so_if_damaged(built, damage):

@@ -153,7 +153,7 @@ def test_a_built_kernel_holds_no_folder(tmp_path):
 
 
 def test_a_computed_absolute_path_is_not_stored(tmp_path):
-    (tmp_path / "m.mind").write_text(DOUBLE.replace("2.0", f'load("{tmp_path}/" + "weights")'))
+    (tmp_path / "m.mind").write_text(DOUBLE.replace("2.0", f'load("{tmp_path}/" + "weights") ** n'))
     assert "absolute path" in mindc("m.mind", status=1).stderr
 
 

@@ -52,7 +52,7 @@ testing::AssertionResult copies(Random& random, DType dtype, const Layout& from,
 TEST(Copy, RandomLayoutsMatchTheReference) {
   for (int seed = 0; seed < seed_count(600); ++seed) {
     Random random(seed);
-    const Shape shape = random.shape(seed % 50 == 0 ? 400000 : random.length(10000));
+    const Dims shape = random.shape(seed % 50 == 0 ? 400000 : random.length(10000));
     const Layout to = random.one_in(2) ? Layout::dense(shape) : random.layout(shape, false);
     ASSERT_TRUE(copies(random, random.pick(kOneOfEachSize), random.layout(shape, true), to));
   }
@@ -61,7 +61,7 @@ TEST(Copy, RandomLayoutsMatchTheReference) {
 TEST(Copy, TransposesRowsThatShareCacheSets) {
   Random random(4);
   for (const DType dtype : kOneOfEachSize) {
-    for (const Shape& shape : {Shape{300, 70}, {70, 150}, {17, 19}}) {
+    for (const Dims& shape : {Dims{300, 70}, {70, 150}, {17, 19}}) {
       EXPECT_TRUE(copies(random, dtype, {shape, {1, 1024}}, Layout::dense(shape)));
       EXPECT_TRUE(copies(random, dtype, {shape, {1, shape[0]}}, {shape, {1024, 1}}));
     }

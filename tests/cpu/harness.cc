@@ -71,8 +71,8 @@ int64_t Random::length(int64_t longest) {
   return std::clamp<int64_t>(std::llround(std::pow(longest, exponent)), 1, longest);
 }
 
-Shape Random::shape(int64_t most_elements) {
-  Shape result;
+Dims Random::shape(int64_t most_elements) {
+  Dims result;
   for (int64_t rank = between(1, 4); rank > 0; --rank) {
     const int64_t room = most_elements / result.product();
     result.push_back(rank == 1 ? between(1, room) : length(std::min<int64_t>(room, 600)));
@@ -81,7 +81,7 @@ Shape Random::shape(int64_t most_elements) {
   return result;
 }
 
-Layout Random::layout(const Shape& shape, bool may_broadcast) {
+Layout Random::layout(const Dims& shape, bool may_broadcast) {
   Dims order = Dims::iota(shape.size());
   if (one_in(2)) std::shuffle(order.begin(), order.end(), engine_);
   Layout result = {shape, Dims::filled(shape.size(), 0)};

@@ -62,9 +62,9 @@ class Random {
     return std::begin(items)[between(0, static_cast<int64_t>(std::size(items)) - 1)];
   }
 
-  Shape shape(int64_t most_elements);
+  Dims shape(int64_t most_elements);
   // Permuted, sliced, reversed and, if allowed, broadcast.
-  Layout layout(const Shape& shape, bool may_broadcast);
+  Layout layout(const Dims& shape, bool may_broadcast);
   Array array(DType dtype, int64_t count, Values values = Values::kRough);
   // Just large enough for the view.
   Array array(DType dtype, const Layout& layout, Values values = Values::kRough);

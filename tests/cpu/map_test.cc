@@ -8,7 +8,7 @@ using Values = Random::Values;
 TEST(Map, RandomProgramsMatchTheReference) {
   for (int seed = 0; seed < (runs_full_tests() ? 5000 : 300); ++seed) {
     Random random(seed);
-    const Shape shape = random.shape(seed % 50 == 0 ? 150000 : random.length(8000));
+    const Dims shape = random.shape(seed % 50 == 0 ? 150000 : random.length(8000));
     const Program program = random_program(random, shape, random.between(1, 4),
                                            random.between(0, 8), random.between(1, 4));
     ASSERT_TRUE(gives_everywhere(program.spec, program.test)) << "seed " << seed;

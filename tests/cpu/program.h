@@ -108,7 +108,7 @@ inline void add_random_op(Random& random, Program& program) {
   }
 }
 
-inline Program random_program(Random& random, const Shape& shape, int64_t inputs, int64_t ops,
+inline Program random_program(Random& random, const Dims& shape, int64_t inputs, int64_t ops,
                               int64_t outputs) {
   Program program(shape.product());
   for (int64_t i = 0; i < inputs; ++i) {

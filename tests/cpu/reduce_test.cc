@@ -31,7 +31,7 @@ testing::AssertionResult reduces(Program program, uint16_t value, ReduceKind kin
   program.test.add_result(result);
   return gives_everywhere(ReduceSpec{kind, split, program.spec, value}, program.test)
          << cat(": ", name_of(kind), " of ", values.dtype,
-                Shape{split.outer, split.extent, split.inner});
+                Dims{split.outer, split.extent, split.inner});
 }
 
 // Straight from an input, or through a producer that changes nothing.
@@ -125,7 +125,7 @@ TEST(Reduce, TallColumnsGoByGroupsOfLanes) {
 TEST(Reduce, RandomProducersStoreTheirOutputsOnce) {
   for (int seed = 0; seed < (runs_full_tests() ? 5000 : 200); ++seed) {
     Random random(seed);
-    const Shape shape = random.shape(seed % 50 == 0 ? 200000 : 10000);
+    const Dims shape = random.shape(seed % 50 == 0 ? 200000 : 10000);
     Program program = random_program(random, shape, random.between(1, 3), random.between(0, 3),
                                      random.between(0, 2));
     const uint16_t value =

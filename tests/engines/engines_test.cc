@@ -404,6 +404,32 @@ TEST(NeuralNet, ClassifiesByTheStatedReading) {
   EXPECT_EQ(mind_net_create_with_scores(same.handle(), 3, &net), MIND_INVALID_ARGUMENT);
 }
 
+TEST(Session, TakesAnyPreparedBlockWithNoAllocation) {
+  const Model model = Model::compile(R"(fn main(x: Tensor<f32, [n]>) {
+    state last = zeros([2]);
+    let all = concat([last, x]);
+    last = all[n..];
+    all[..n] + x
+  })");
+  Session session(model);
+  session.prepare(32);
+  std::vector<float> signal(200);
+  std::iota(signal.begin(), signal.end(), 1.0F);
+  std::vector<float> out(signal.size());
+  const int64_t before = testing::allocation_count() + aligned_allocations;
+  size_t done = 0;
+  for (const size_t block : {1, 32, 7, 2, 31, 1, 16}) {
+    done += session.run_into({View(&signal[done], {static_cast<int64_t>(block)})},
+                             std::span(out).subspan(done));
+  }
+  EXPECT_EQ(testing::allocation_count() + aligned_allocations, before);
+  ASSERT_EQ(done, 90U);
+  for (size_t i = 0; i < done; ++i) EXPECT_EQ(out[i], signal[i] + (i < 2 ? 0 : signal[i - 2]));
+  EXPECT_EQ(
+      status_of([&] { session.run_into({View(signal.data(), {9})}, std::span(out).first(8)); }),
+      MIND_BAD_INPUT);
+}
+
 TEST(CInterface, RefusesMalformedArguments) {
   mind_net* net = nullptr;
   EXPECT_EQ(mind_net_create(nullptr, &net), MIND_INVALID_ARGUMENT);

@@ -79,7 +79,7 @@ def test_large_weights_and_a_batch_through_dlopen(built, tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda data: data.replace(b"points @", b"points +"), "damaged"),
+        (lambda data: data.replace(b"points", b"paints"), "damaged"),
         (lambda data: data[:-9], "damaged"),
         (lambda data: data[: data.rindex(b"MINDMODL")], "damaged"),
         (lambda data: data.replace(b"MINDMODL\1\0\0\0", b"MINDMODL\7\0\0\0"), "format version 7"),

@@ -61,7 +61,7 @@ class FastKernels : public testing::Test {
     }
   }
 
-  static ConvShapes conv_shapes(const Shape& image, int64_t outputs,
+  static ConvShapes conv_shapes(const Dims& image, int64_t outputs,
                                 const ConvGeometry& geometry = {{1, 1, 1, 1}, {1, 1, 1, 1}}) {
     return {DType::kF32,
             image,
@@ -171,7 +171,7 @@ TEST_F(FastKernels, AreChosenOnlyUnderFastMathAndWhereTheyApply) {
         ->strategy()
         .starts_with(method);
   };
-  const Shape image = {8, 56, 56, 64};
+  const Dims image = {8, 56, 56, 64};
   const ConvSpec conv = {conv_shapes(image, 64)};
   EXPECT_TRUE(uses(conv, true, "Winograd 4x4"));
   EXPECT_FALSE(uses(conv, false, "Winograd"));

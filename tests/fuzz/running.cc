@@ -1,12 +1,13 @@
 #include "fuzz/running.h"
 
+#include <map>
 #include <optional>
 
 #include "fuzz/attempt.h"
 #include "io/elements.h"
 #include "ir/verifier.h"
 #include "profile/work.h"
-#include "runtime/executable.h"
+#include "runtime/segments.h"
 
 namespace mind::fuzz {
 namespace {
@@ -47,19 +48,45 @@ double work_of_one_trip(const plan::Plan& plan) {
 Results run(const GraphPtr& graph, List<Tensor> arguments, const CompileOptions& options) {
   const auto executable = std::make_shared<Executable>(graph, options);
   try {
-    verify(executable->graph());
+    if (executable->segments() == nullptr) verify(*executable->fixed_graph());
   } catch (const Error& error) {
     report_finding("the compiled graph is not valid: " + error.describe());
   }
-  const double work = work_of_one_trip(executable->plan());
-  if (work > kMostWork) return {};
   for (const Tensor& argument : arguments) {
     if (argument.data() == nullptr) return {};
   }
-  Runner runner(executable);
-  runner.on_print = [](std::string_view /*line*/) {};
-  runner.on_poll = [] { fail(Code::kInterrupted, "it runs too long"); };
-  return runner.run(arguments);
+  const auto run_part = [](size_t /*index*/, const std::shared_ptr<const Executable>& part,
+                           List<Tensor> inputs) {
+    if (work_of_one_trip(part->plan()) > kMostWork) fail(Code::kInterrupted, "it is too large");
+    Runner runner(part);
+    runner.on_print = [](std::string_view /*line*/) {};
+    runner.on_poll = [] { fail(Code::kInterrupted, "it runs too long"); };
+    return runner.run(inputs);
+  };
+  const Segments* const segments = executable->segments();
+  return segments != nullptr ? segments->run(arguments, run_part)
+                             : run_part(0, executable, arguments);
+}
+
+// The same arguments, with a symbol for each open extent.
+std::vector<Tensor> with_symbols(const std::vector<InputSpec>& inputs, List<Tensor> arguments,
+                                 Symbols& table) {
+  std::map<std::string, Dim> named;
+  std::vector<Tensor> open;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    TensorType type = arguments[i].type();
+    for (int axis = 0; axis < type.shape.size(); ++axis) {
+      const Dimension& dimension = inputs[i].shape[axis];
+      if (dimension.is_fixed()) continue;
+      if (dimension.symbol.empty() || !named.contains(dimension.symbol)) {
+        named[dimension.symbol] =
+            table.add_symbol(dimension.symbol, Knowledge::kGiven, type.shape[axis], kLeastSymbolic);
+      }
+      type.shape[axis] = named[dimension.symbol];
+    }
+    open.emplace_back(type, arguments[i].storage());
+  }
+  return open;
 }
 
 }  // namespace
@@ -78,7 +105,11 @@ void compile_and_run(const std::vector<InputSpec>& inputs, FunctionRef<Program(L
   optimised.tier = dice.one_in(4) ? 1 : 2;
   optimised.cache_bytes = dice.one_in(2) ? 4096 : 0;
   optimised.fast_math = dice.one_in(8);
-  const Results actual = run(graph, arguments, optimised);
+  const auto table = std::make_shared<Symbols>();
+  const bool is_symbolic = open_extent >= kLeastSymbolic && dice.one_in(2);
+  const Results actual =
+      run(is_symbolic ? stage(with_symbols(inputs, arguments, *table)).graph : graph, arguments,
+          optimised);
   if (!actual || optimised.fast_math) return;
 
   CompileOptions plain{.opt_level = 0, .check_divisions = optimised.check_divisions, .threads = 1};

@@ -55,13 +55,15 @@ def op_programs():
         if arrays:
             outer = ["grad(|a| sum(%s))(a)", "vmap(|a| %s)(stack([a, a]))"][number % 2]
             yield f"fn main({head}) {{ {outer % body} }}"
+            open_head = re.sub(r"(?<=[\[ ])\d+", "n", head)
+            yield f"fn main({open_head}) {{ {body} }}"
 
 
 def language():
     programs = [path.read_text() for path in sorted((ROOT / "examples").rglob("*.mind"))]
     for page in sorted((ROOT / "docs").rglob("*.md")):
         programs += re.findall(r"```mind\n(.*?)```", page.read_text(), re.DOTALL)
-    for text in strings_in_tests("lang", "transforms"):
+    for text in strings_in_tests("lang", "transforms", "shapes"):
         if re.search(r"\b(fn|let|struct|import)\b", text):
             programs.append(text)
         elif re.search(r"\w[(\[]", text):

@@ -55,7 +55,10 @@ GraphPtr mutated(const Graph& graph, Dice& dice) {
       }
     } else if (id == chosen) {
       mutate_list<int64_t>(attrs, dice, [&](int64_t old) {
-        return node.op == Op::kElementwise ? dice.below(kScalarOpCount) : dice.integer(old);
+        if (node.op == Op::kElementwise) return static_cast<int64_t>(dice.below(kScalarOpCount));
+        // In memory such a word is an address, which no file can supply.
+        const int64_t word = dice.integer(old);
+        return Dim::is_expression(word) ? old : word;
       });
     }
     node.attr_words = attrs;

@@ -5,10 +5,10 @@ namespace {
 
 class Convs : public Products {
  protected:
-  static ConvShapes conv(const Shape& image, const Shape& filter, const ConvGeometry& geometry) {
+  static ConvShapes conv(const Dims& image, const Dims& filter, const ConvGeometry& geometry) {
     return {DType::kF32, image, filter,
-            Shape{image[0], geometry.height.positions(image[1], filter[0]),
-                  geometry.width.positions(image[2], filter[1]), filter[3]},
+            Dims{image[0], geometry.height.positions(image[1], filter[0]),
+                 geometry.width.positions(image[2], filter[1]), filter[3]},
             geometry};
   }
 
@@ -16,9 +16,9 @@ class Convs : public Products {
   template <class T>
   void check(ConvShapes shapes, std::optional<T> scale_after_relu = {}, int one_kept_in = 1) {
     shapes.dtype = dtype_of<T>();
-    const Shape& in = shapes.image;
-    const Shape& taps = shapes.filter;
-    const Shape& out = shapes.output;
+    const Dims& in = shapes.image;
+    const Dims& taps = shapes.filter;
+    const Dims& out = shapes.output;
     const WindowAxis& down = shapes.geometry.height;
     const WindowAxis& across = shapes.geometry.width;
     SCOPED_TRACE(cat(shapes.dtype, in, taps, out, Dims{down.stride, down.dilation, down.pad_before},
@@ -98,7 +98,7 @@ TEST_F(Convs, ConvSkipsZerosAndKeepsEveryBit) {
   check<float>(conv({1, 35, 31, 64}, {1, 1, 64, 64}, {{2, 1, 0, 0}, {}}), 1);
   // Every product underflows to a zero of either sign.
   for (int round = 0; round < 8; ++round) {
-    const Shape filter = {1, 1 + round % 2 * 4, 64, round < 4 ? 64 : 128};
+    const Dims filter = {1, 1 + round % 2 * 4, 64, round < 4 ? 64 : 128};
     check<float>(conv({1, 6, 6, 64}, filter, {same, {1, 1, 2, 2}}), 0x1p-100F);
   }
   if (std::ranges::count(supported_isas(), Isa::kAvx2) != 0) expect_reached({"zeros skipped"});
@@ -111,8 +111,8 @@ TEST_F(Convs, ScatteringKeepsEveryBit) {
     return WindowAxis{1, dilation, between(reach / 2, reach), between(reach / 2, reach + 1)};
   };
   for (int round = 0; round < 30 * kRounds && !HasFailure(); ++round) {
-    const Shape filter = {between(2, 5), between(2, 5), between(30, 140), between(3, 26)};
-    const Shape image = {between(2, 4), between(4, 7), between(4, 7), filter[2]};
+    const Dims filter = {between(2, 5), between(2, 5), between(30, 140), between(3, 26)};
+    const Dims image = {between(2, 4), between(4, 7), between(4, 7), filter[2]};
     check<float>(conv(image, filter, {axis(filter[0]), axis(filter[1])}), one_in(5) ? 0x1p-100F : 1,
                  one_in(8) ? 2 : 12);
   }

@@ -6,7 +6,7 @@ namespace {
 class MatMuls : public Products {
  protected:
   template <class T>
-  Guarded<T> random_view(const Shape& shape, const Dims& strides) {
+  Guarded<T> random_view(const Dims& shape, const Dims& strides) {
     int64_t below = 0;
     int64_t above = 0;
     for (int axis = 0; axis < shape.size(); ++axis) {
@@ -17,7 +17,7 @@ class MatMuls : public Products {
     return buffer;
   }
 
-  Dims random_strides(const Shape& shape) {
+  Dims random_strides(const Dims& shape) {
     Dims order = Dims::iota(shape.size());
     if (one_in(3)) std::swap(order[shape.size() - 2], order.back());
     if (one_in(6)) std::swap(order[0], order[between(0, shape.size() - 1)]);
@@ -31,7 +31,7 @@ class MatMuls : public Products {
     return strides;
   }
 
-  static Shape matrices(Shape batch, int64_t rows, int64_t columns) {
+  static Dims matrices(Dims batch, int64_t rows, int64_t columns) {
     batch.push_back(rows);
     batch.push_back(columns);
     return batch;

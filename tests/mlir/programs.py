@@ -43,6 +43,8 @@ def harness_program(folder, part, parts):
     rng = np.random.default_rng(part)
     inputs, results, items = {}, [], []
     for row in ROWS[part::parts]:
+        if harness.depends_on_data(row):
+            continue
         for case in row.cases:
             makers = [x if isinstance(x, harness.Arg) else harness.real(*x) for x in case]
             args = {

@@ -278,5 +278,5 @@ def test_what_cannot_be_built_is_refused():
         ["--mlir-opt=1", "--emit=mlir"],
     ):
         assert "--mlir-opt" in mind_output("1", None, *flags, status=2).stderr
-    source = "fn main(x: Tensor<f32, [n]>) { reshape(x, [7, -1]) + 1.0 }"
+    source = "fn main(x: Tensor<f32, [n]>) { x ** len(x) }"
     assert "--shape" in mind_output(source, None, "--mlir-opt=1", command="build", status=1).stderr

@@ -61,13 +61,15 @@ TEST(Model, ManyShapesOnManyThreadsShareABoundedCache) {
   std::vector<std::jthread> threads(4);
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
-      for (int64_t n = 0; n <= 1000; ++n) {
+      for (int64_t n = 0; n <= 3000; ++n) {
         ASSERT_EQ(model.run({filled(n, 2), filled(n, 3)})[0].tensor.at(0).as<int64_t>(), 6 * n);
       }
     });
   }
   threads.clear();
-  EXPECT_EQ(model.cache_size(), 64);
+  // One each for 0 and 1, and one for the rest. Threads that race may each compile it.
+  EXPECT_LE(model.cache_statistics().compilations, 12);
+  EXPECT_LT(model.cache_statistics().executables, 1500);
 }
 
 TEST(Model, InputsAreCheckedByName) {
@@ -75,10 +77,10 @@ TEST(Model, InputsAreCheckedByName) {
   EXPECT_ERROR(model.run({filled(2, 0)}), "takes 2 inputs, but got 1");
   EXPECT_ERROR(model.run({filled(2, 0), filled(3, 0)}),
                "input y should be f32[n], but is f32[3]: n is 2 in input x");
-  const Model fixed = Model::from_text(kOpenShapes, {.shapes = {{"y", {5}}}});
+  const Model fixed = Model::from_text(kOpenShapes, {.shapes = {{"y", {Dimension{5}}}}});
   EXPECT_TRUE(fixed.has_fixed_shapes());
   EXPECT_ERROR(fixed.run({filled(2, 0), filled(2, 0)}), "input x should be f32[5]");
-  EXPECT_ERROR(Model::from_text(kOpenShapes, {.shapes = {{"y", {5, 1}}}}), "cannot be [5, 1]");
+  EXPECT_ERROR(Model::from_text(kOpenShapes, {.shapes = {{"y", {{5}, {1}}}}}), "cannot be [5, 1]");
 }
 
 TEST(StoredModel, OpensAgainWithFixedOrOpenShapes) {

@@ -241,6 +241,8 @@ def test_a_weight_from_numpy_is_a_parameter():
     assert {x.dtype.name for x in model.parameters().values()} == {"float32"}
     nn.TrainStep(model, nn.mse_loss, nn.SGD(model, 0.1))(X, X[:, :2])
     assert (model.weight != 1).all() and (given == 1).all()
+    optimizer = nn.SGD(model, 0.1)
     model.pair[0] = np.ones(2)
     with pytest.raises(TypeError, match=r"'pair\.0'.*flow\.Bunch"):
-        model.state_dict()
+        optimizer.model.state_dict()
+    nn.Linear(1, 1).freeze()  # It tells every optimiser, but is no business of that one.

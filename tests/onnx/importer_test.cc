@@ -97,24 +97,15 @@ TEST(OnnxImporter, AModelOfTheFirstReleaseRefusesAnUnknownValueWhenItIsStaged) {
   expect_refusal(model_with_attribute("Resize", 1, word("mode", "area")), "mode = area");
 }
 
-std::string known_inputs(const onnx::Operator& op) {
-  std::string positions;
-  for (size_t i = 0; i < 32; ++i) {
-    if (op.known.has(i)) positions += cat(positions.empty() ? "" : ", ", i + 1);
-  }
-  return positions;
-}
-
 std::string operator_table() {
-  std::string table =
-      "| family | operator | opsets | inputs that decide shapes | notes |\n|---|---|---|---|---|\n";
+  std::string table = "| family | operator | opsets | notes |\n|---|---|---|---|\n";
   for (const auto make : onnx::families()) {
     const onnx::Family family = make();
     std::vector<onnx::Operator> sorted(family.operators.begin(), family.operators.end());
     std::ranges::sort(sorted, {}, &onnx::Operator::name);
     for (const onnx::Operator& op : sorted) {
       table += cat("| ", family.title, " | ", op.name, " | ", op.since, " to ", family.newest_opset,
-                   " | ", known_inputs(op), " | ", op.note, " |\n");
+                   " | ", op.note, " |\n");
     }
   }
   return table;

@@ -109,19 +109,17 @@ def test_functions_pass_attributes_on_and_have_defaults():
 
 
 def test_everything_unsupported_is_listed_at_once(save):
-    inner = graph([node("Unique", "x", "u", name="deep")], outputs="u")
+    inner = graph([node("Multinomial", "x", "u", name="deep")], outputs="u")
     nodes = [
-        node("Unique", "x", "a", name="first"),
+        node("Multinomial", "x", "a", name="first"),
         node("Frobnicate", "a", "b", name="second\x1b", domain="local"),
-        node("NonZero", "x", "c", name="third"),
         node("Cast", "x", "d", name="fourth", to=onnx.TensorProto.FLOAT8E5M2),
         node("If", "b", then_branch=inner, else_branch=graph([], outputs="x")),
     ]
     messages = complaint(save(model(nodes, X)))
-    assert 'Unique (opset 21): "first", "deep"' in messages
+    assert 'Multinomial (opset 21): "first", "deep"' in messages
     assert "Frobnicate (local opset 1)" in messages
     assert "\x1b" not in messages
-    assert 'NonZero (opset 21) with a shape that depends on the data in input "x"' in messages
     assert 'float8e5m2 results of Cast: "fourth"' in messages
 
 

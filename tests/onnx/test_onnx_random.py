@@ -1,5 +1,9 @@
 """Nodes with random attributes, shapes and opsets, against ONNX Runtime."""
 
+import contextlib
+import pickle
+
+import mindc
 import numpy as np
 import pytest
 from conftest import FULL
@@ -51,6 +55,26 @@ def test_operator(op):
             where = f"seed {seed}: {onnx.printer.to_text(proto)}"
             np.testing.assert_allclose(actual, wanted, 1e-4, 1e-4, err_msg=where, strict=True)
     assert compared >= CASES // 6
+
+
+@pytest.mark.parametrize("op", GENERATORS)
+def test_open_extents_change_no_bit(op):
+    for seed in range(CASES):
+        proto, inputs = random_model(op, seed)
+        if not takes_its_dtypes(proto):
+            continue
+        expected = [(x.shape, x.tobytes()) for x in onnx_backend.run_model(proto, inputs)]
+        for position, dimension in enumerate(proto.graph.input[0].type.tensor_type.shape.dim):
+            dimension.dim_param = f"d{position}"
+        opened = mindc.load(proto.SerializeToString())
+        # After a call with other extents, they are symbols.
+        with contextlib.suppress(mindc.Error):
+            opened(
+                **inputs | {"x0": np.zeros([n + 1 for n in inputs["x0"].shape], inputs["x0"].dtype)}
+            )
+        for each in opened, pickle.loads(pickle.dumps(opened)):
+            results = [np.asarray(x) for x in mindc.flow.tree_leaves(each(**inputs))]
+            assert [(x.shape, x.tobytes()) for x in results] == expected, f"seed {seed}"
 
 
 def takes_its_dtypes(proto):

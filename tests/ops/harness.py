@@ -1,6 +1,8 @@
 """Checks one expression: its value, two gradients, vmap of it, and its bits from Python."""
 
+import contextlib
 import itertools
+import pickle
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -212,6 +214,10 @@ def expect_batches(program, args, expression, model):
         program.expect(f"stack([{batched}, stack([{rows}])])", type_of(both), halves_match)
 
 
+def depends_on_data(row):
+    return re.match(r"nonzero|flatnonzero|argwhere|compress|unique|nms", row.expression)
+
+
 def makers_of(case):
     return dict(zip("abcde", (x if isinstance(x, Arg) else real(*x) for x in case), strict=False))
 
@@ -234,10 +240,34 @@ def check_python_bits(row, case, dtype):
     words |= {"INFINITY": np.inf, "assigned": assigned, "s_": np.s_}
     names = {**vars(flow), **words, **{short: long for long, short in DTYPES.items()}}
     function = eval(f"lambda {', '.join(args)}: {row.python or in_python(row.expression)}", names)
-    for way in (function, flow.kernel(function)):
+    symbolic = flow.kernel(function)
+    with contextlib.suppress(mindc.Error, ValueError, IndexError):
+        symbolic(*[flow.zeros([2 * n + 1 for n in x.shape], x.dtype) for x in args.values()])
+    for way in (function, flow.kernel(function), symbolic):
         result = np.asarray(way(*map(flow.Bunch, args.values())))
         np.testing.assert_array_equal(result, expected, strict=True)
         assert same_bits(*(np.where(x != x, x.dtype.type(0), x) for x in (result, expected)))
+
+
+def check_open_extents(row, case):
+    """The op and its gradient, from a symbolic compilation and from a stored graph."""
+    rng = np.random.default_rng(0)
+    args = {name: np.asarray(arg.draw(rng, arg.shape)) for name, arg in makers_of(case).items()}
+    body = "{ " + re.sub(r"\bF\b", "f64", row.expression) + " }"
+    if args and is_float(args["a"]) and is_float(np.asarray(row.reference(*args.values()))):
+        body = f"({body}, grad(|a| sum(square({body})))(a))"
+    params = (
+        f"{name}: Tensor<{DTYPES[x.dtype.name]}, [{', '.join('_' * x.ndim)}]>"
+        for name, x in args.items()
+    )
+    source = f"fn main({', '.join(params)}) {{ {body} }}"
+    expected = flow.tree_leaves(mindc.compile(source)(**args))
+    model = mindc.compile(source)
+    with contextlib.suppress(mindc.Error):
+        model(*[np.zeros([2 * n + 1 for n in x.shape], x.dtype) for x in args.values()])
+    for each in model, pickle.loads(pickle.dumps(model)):
+        for a, b in zip(flow.tree_leaves(each(**args)), expected, strict=True):
+            assert same_bits(np.asarray(a), np.asarray(b)), source
 
 
 def check_case(row, case):
@@ -249,11 +279,13 @@ def check_case(row, case):
     program = Program()
     program.inputs |= args
     expect_values(program, row, args, result)
-    if args:
+    can_map = not depends_on_data(row)
+    if args and can_map:
         for name, arg in makers.items():
             program.inputs[f"all_{name}"] = arg.draw(rng, (BATCH, *arg.shape))
         expect_batches(program, args, f"f({', '.join(args)})", result)
     if is_float(result):
         for name, gradient in expect_gradients(program, row, args, result, rng).items():
-            expect_batches(program, args, gradient, args[name])
+            if can_map:
+                expect_batches(program, args, gradient, args[name])
     program.run()

@@ -151,3 +151,13 @@ def normal(seed, shape):
     bits = random_bits(seed, np.arange(math.prod(shape))).reshape(shape)
     u, v = (fraction(word, np.float32).astype(float) for word in (bits, bits << np.uint64(32)))
     return np.sqrt(-2 * np.log(1 - u)) * np.cos(2 * np.pi * v)
+
+
+def nms(boxes, scores, threshold):
+    low, high = np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])
+    areas, kept = (high - low).prod(1), []
+    for i in np.argsort(-scores, stable=True):
+        shared = (np.minimum(high[i], high[kept]) - np.maximum(low[i], low[kept])).clip(0).prod(1)
+        if (shared / (areas[i] + areas[kept] - shared) <= threshold).all():
+            kept.append(i)
+    return np.array(kept, np.int64)

@@ -8,7 +8,16 @@ import numpy as np
 import pytest
 from conftest import ROOT, execute
 from mindc.flow._schema import SCHEMAS
-from ops.harness import Arg, Row, bools, check_case, check_python_bits, ints, positive
+from ops.harness import (
+    Arg,
+    Row,
+    bools,
+    check_case,
+    check_open_extents,
+    check_python_bits,
+    ints,
+    positive,
+)
 
 from ops import references as ref
 
@@ -209,6 +218,14 @@ ROWS = [
     Row("norm(a, INFINITY)", lambda a: abs(a).max(), [[(5,)]]),
     Row("argsort(a, axis=0) as i64", lambda a: a.argsort(0, stable=True), [[ints(0, 3, 9, 2)]]),
     Row("sort(a, axis=1)", lambda a: np.sort(a, 1), [[(2, 7, 3)], [(2, 0)]]),
+    Row("nonzero(a > 0.0).1 as i64", lambda a: np.nonzero(a > 0)[1], [[(3, 5)], [(0, 2)]]),
+    Row("flatnonzero(a > 0.0) as i64", lambda a: np.flatnonzero(a > 0), [[(3, 5)], [()]]),
+    Row("argwhere(a > 0.0) as i64", lambda a: np.argwhere(a > 0), [[(2, 3, 4)], [(0, 2)], [()]]),
+    Row("compress(a > 0.0, b, 1)", lambda a, b: np.compress(a > 0, b, 1), [[(7,), (2, 7)]]),
+    Row("unique(a)", np.unique, [[ints(0, 5, 4, 6)], [ints(0, 5, 0)]]),
+    Row("unique(a, 0)", lambda a: np.unique(a, axis=0), [[ints(0, 2, 20, 3)]]),
+    Row("unique_all(a).3 as i64", lambda a: np.unique_counts(a).counts, [[ints(0, 5, 30)]]),
+    Row("nms(a, b, 0.1) as i64", lambda a, b: ref.nms(a, b, 0.1), [[(40, 4), (40,)], [(0, 4), (0,)]]),
     Row("top_k(a, 2).0", lambda a: -np.sort(-a)[..., :2], [[(3, 5)], [(0, 2)]]),
     Row("top_k(a, 3).1 as i64", lambda a: np.argsort(-a, stable=True)[:3], [[ints(0, 3, 9)]]),
     # Linear algebra
@@ -274,6 +291,12 @@ ROWS = [
 def test_op(row):
     for case in row.cases:
         check_case(row, case)
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.expression)
+def test_open_extents_change_no_bit(row):
+    for case in row.cases:
+        check_open_extents(row, case)
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.expression)

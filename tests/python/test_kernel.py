@@ -43,7 +43,8 @@ def test_the_cache_is_bounded():
     total = flow.kernel(lambda x: (x * 2).sum())
     ones = np.ones(1000, np.float32)
     assert all(total(ones[:length]) == 2 * length for length in range(1, 1001))
-    assert total.cache_size == 128
+    # Those that were traced, and as many others as there is room for.
+    assert total.cache_size == 2 + 128
 
 
 @pytest.mark.parametrize(

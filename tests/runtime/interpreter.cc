@@ -196,7 +196,7 @@ Dims indexed_position(const Node& node, const Shape& table, const Tensor& indice
   const int after = axis + indices.shape().size() - batch_axes;
   auto index =
       at(indices, position.range(0, batch_axes).append(position.range(axis, after))).as<int64_t>();
-  index = std::clamp<int64_t>(index < 0 ? index + table[axis] : index, 0, table[axis] - 1);
+  index = std::clamp<int64_t>(index < 0 ? index + table[axis].word() : index, 0, table[axis] - 1);
   return position.range(0, axis).inserted(axis, index).append(position.from(after));
 }
 

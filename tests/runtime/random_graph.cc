@@ -3,6 +3,7 @@
 #include <cmath>
 #include <random>
 
+#include "base/symbols.h"
 #include "ir/primitives.h"
 
 namespace mind::testing {
@@ -16,6 +17,15 @@ class Generator {
   Generator(uint64_t seed, bool favours_rows) : random_(seed), favours_rows_(favours_rows) {
     is_large_ = chance(4);
     has_specials_ = chance(40);
+  }
+
+  RandomGraph generate_with_symbols() {
+    is_large_ = false;
+    builder_.symbols = std::make_shared<Symbols>();
+    for (const char* name : {"m", "n"})
+      symbols_.push_back(builder_.symbols->add_symbol(name, Knowledge::kGiven, 2 + below(12), 2));
+    pool_.push_back(new_parameter({DType::kF32, symbols_}));
+    return generate();
   }
 
   RandomGraph generate() {
@@ -37,7 +47,8 @@ class Generator {
 
   DType any_dtype() { return chance(60) ? DType::kF32 : static_cast<DType>(below(kDTypeCount)); }
 
-  int64_t any_extent() {
+  Dim any_extent() {
+    if (!symbols_.empty() && chance(50)) return symbols_[below(2)];
     if (chance(2)) return 0;
     if (is_large_) return 1 + below(chance(30) ? 3000 : 200);
     return 1 + below(chance(80) ? 5 : 70);
@@ -47,7 +58,7 @@ class Generator {
     Shape shape;
     for (int64_t left = below(5); left > 0; --left) {
       shape.push_back(any_extent());
-      if (shape.product() > most_elements()) shape.pop_back();
+      if (hint_of(shape.product()) > most_elements()) shape.pop_back();
     }
     return shape;
   }
@@ -64,12 +75,26 @@ class Generator {
 
   Value literal(Scalar value) { return prim::literal(builder_, value); }
 
+  Tensor any_tensor(TensorType type) {
+    for (Dim& extent : type.shape) extent = hint_of(extent);
+    Tensor tensor(type);
+    for (int64_t i = 0; i < tensor.count(); ++i) tensor.set(i, any_scalar(type.dtype));
+    return tensor;
+  }
+
+  Value new_parameter(const TensorType& type) {
+    inputs_.push_back(any_tensor(type));
+    return builder_.param(type);
+  }
+
   Value fresh(const TensorType& type) {
     if (chance(10)) return prim::broadcast(literal(any_scalar(type.dtype)), type.shape);
     if (chance(5)) return prim::cast(prim::iota(builder_, type.shape), type.dtype);
-    if (type.shape.product() > 4 * most_elements()) fail(Code::kLimit, "too large");
-    const Tensor tensor(type);
-    for (int64_t i = 0; i < tensor.count(); ++i) tensor.set(i, any_scalar(type.dtype));
+    if (hint_of(type.shape.product()) > 4 * most_elements()) fail(Code::kLimit, "too large");
+    if (!type.shape.is_fixed())
+      return depth_ > 0 ? prim::cast(prim::iota(builder_, type.shape), type.dtype)
+                        : new_parameter(type);
+    const Tensor tensor = any_tensor(type);
     if (depth_ > 0 || chance(20)) return prim::constant(builder_, tensor);
     inputs_.push_back(tensor);
     return builder_.param(type);
@@ -84,7 +109,7 @@ class Generator {
   Value value_of(const TensorType& type) {
     for (int tries = 0; tries < 6; ++tries) {
       const Value x = any_value();
-      if (x.count() != type.shape.product()) continue;
+      if (!surely_equal(x.count(), type.shape.product())) continue;
       return prim::cast(prim::reshape(x, type.shape), type.dtype);
     }
     return fresh(type);
@@ -93,7 +118,7 @@ class Generator {
   Value broadcasting_to(DType dtype, Shape shape) {
     if (chance(20)) return literal(any_scalar(dtype));
     if (chance(25)) shape = shape.from(static_cast<int>(below(shape.size() + 1)));
-    for (int64_t& extent : shape) extent = chance(8) ? 1 : extent;
+    for (Dim& extent : shape) extent = chance(8) ? Dim(1) : extent;
     return value_of({dtype, shape});
   }
 
@@ -121,11 +146,12 @@ class Generator {
     switch (below(6)) {
       case 0: {
         Shape shape;
-        int64_t rest = x.count();
-        for (int64_t factor = 2 + below(4); rest > 1 && rest % factor == 0 && shape.size() < 3;
+        Dim rest = x.count();
+        for (int64_t factor = 2 + below(4);
+             hint_of(rest) > 1 && surely_equal(rest % factor, 0) && shape.size() < 3;
              factor = 1 + below(4)) {
           shape.push_back(factor);
-          rest /= factor;
+          rest = rest / factor;
         }
         return prim::reshape(x, shape.inserted(static_cast<int>(below(shape.size() + 1)), rest));
       }
@@ -137,7 +163,7 @@ class Generator {
       }
       case 3: {
         Shape shape = x.shape();
-        for (int64_t& extent : shape) extent = extent == 1 ? any_extent() : extent;
+        for (Dim& extent : shape) extent = extent == 1 ? any_extent() : extent;
         return prim::broadcast(x, chance(40) ? shape.inserted(0, 1 + below(3)) : shape);
       }
       case 4: return slice(x);
@@ -146,13 +172,17 @@ class Generator {
   }
 
   Value slice(Value x) {
-    Dims starts = Dims::filled(x.rank(), 0);
+    Shape starts = Shape::filled(x.rank(), 0);
     Dims steps = Dims::filled(x.rank(), 1);
     Shape counts = x.shape();
     for (int axis = 0; axis < x.rank(); ++axis) {
       if (counts[axis] == 0 || chance(40)) continue;
       steps[axis] = chance(60) ? 1 : 2 + below(2);
-      const int64_t skipped = chance(40) ? 0 : below(counts[axis]);
+      const int64_t skipped =
+          chance(40)
+              ? 0
+              : below(counts[axis].is_fixed() ? counts[axis].word()
+                                              : std::max<int64_t>(low_bound(counts[axis]), 1));
       counts[axis] = ceil_div(counts[axis] - skipped, steps[axis]);
       starts[axis] = skipped;
       if (chance(70)) continue;
@@ -171,6 +201,14 @@ class Generator {
     return prim::overlap_add(changed, axis, x.shape()[axis], sizes[1], sizes[2]);
   }
 
+  // The ops of the front ends refuse a maximum of nothing.
+  static Value reduce(ReduceKind kind, Value x, int first, int last) {
+    const bool needs_elements = kind != ReduceKind::kSum && kind != ReduceKind::kProd;
+    if (needs_elements && x.shape().product(first, last).word() == 0)
+      fail(Code::kDimension, "empty");
+    return prim::reduce(kind, x, first, last);
+  }
+
   Value along_axes(Value x) {
     const int first = any_axis(x);
     const bool flag = chance(50);
@@ -178,7 +216,7 @@ class Generator {
     if (chance(12)) return prim::argsort(x, first, flag);
     const auto kind = flag ? ReduceKind::kSum : static_cast<ReduceKind>(below(6));
     const int last = first + 1 + static_cast<int>(below(x.rank() - first));
-    const Value reduced = prim::reduce(kind, x, first, last);
+    const Value reduced = reduce(kind, x, first, last);
     if (gives_index(kind) || chance(60)) return reduced;
     Shape kept = x.shape();
     std::fill(kept.begin() + first, kept.begin() + last, 1);
@@ -192,7 +230,7 @@ class Generator {
       const ReduceKind kind = chance(60) ? ReduceKind::kSum : ReduceKind::kMax;
       const Value terms =
           chance(50) ? x : prim::elementwise(is_float(x.dtype()) ? kExp : kAbs, {x});
-      Value row = prim::reshape(prim::reduce(kind, terms, last, last + 1), x.shape().with(last, 1));
+      Value row = prim::reshape(reduce(kind, terms, last, last + 1), x.shape().with(last, 1));
       if (chance(50)) row = prim::elementwise(kDiv, {literal(any_scalar(x.dtype())), row});
       const Value source = chance(50) ? x : terms;
       x = prim::elementwise(chance(50) ? kSub : kMul, {source, row});
@@ -212,7 +250,7 @@ class Generator {
   Value matmul(Value a) {
     const int last = a.rank() - 1;
     Shape shape = a.shape().with(last - 1, a.shape().back()).with(last, any_extent());
-    if (a.count() * shape.back() > 40 * most_elements()) shape.back() = 1 + below(20);
+    if (hint_of(a.count() * shape.back()) > 40 * most_elements()) shape.back() = 1 + below(20);
     if (chance(50)) shape = shape.from(last - 1);
     if (chance(70)) return with_epilogue(prim::matmul(a, value_of({a.dtype(), shape})));
     const Dims flip{1, 0};
@@ -249,10 +287,8 @@ class Generator {
     Shape shape = table.shape().range(0, batch_axes);
     for (int64_t left = below(3); left > 0; --left) shape.push_back(1 + below(4));
     const Value numbers = value_of({chance(50) ? DType::kI32 : DType::kI64, shape});
-    const auto bound = [&](int64_t end) {
-      return prim::literal(builder_, Scalar::of(numbers.dtype(), end));
-    };
-    const int64_t extent = table.shape()[axis];
+    const auto bound = [&](Dim end) { return prim::extent(builder_, end, numbers.dtype()); };
+    const Dim extent = table.shape()[axis];
     const Value indices = prim::elementwise(
         kMin, {prim::elementwise(kMax, {numbers, bound(-extent)}), bound(extent - 1)});
     const Value picked = prim::gather(table, indices, axis, batch_axes);
@@ -344,7 +380,8 @@ class Generator {
     for (; op_count > 0; --op_count) {
       try {
         for (const Value value : any_op()) {
-          if (value.count() <= most_elements() && value.rank() <= 6) pool_.push_back(value);
+          if (hint_of(value.count()) <= most_elements() && value.rank() <= 6)
+            pool_.push_back(value);
         }
       } catch (const Error& error) {
         // The op does not suit its operand, as a sum does not suit bool.
@@ -359,11 +396,16 @@ class Generator {
   bool has_specials_;
   int depth_ = 0;
   Builder builder_;
+  Shape symbols_;
   Values pool_;
   std::vector<Tensor> inputs_;
 };
 
 }  // namespace
+
+RandomGraph random_symbolic_graph(uint64_t seed) {
+  return Generator(seed, seed % 2 == 0).generate_with_symbols();
+}
 
 RandomGraph random_graph(uint64_t seed, bool favours_rows) {
   return Generator(seed, favours_rows).generate();

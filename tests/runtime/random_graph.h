@@ -14,4 +14,8 @@ struct RandomGraph {
 // machine. With `favours_rows`, it has many patterns like softmax and the norms.
 RandomGraph random_graph(uint64_t seed, bool favours_rows = false);
 
+// The same with two symbols among its extents, which are those of its first parameter. The inputs
+// are for their hints.
+RandomGraph random_symbolic_graph(uint64_t seed);
+
 }  // namespace mind::testing

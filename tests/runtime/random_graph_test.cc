@@ -4,8 +4,10 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <random>
 
 #include "ir/printer.h"
+#include "ir/replay.h"
 #include "ir/verifier.h"
 #include "runtime/executable.h"
 #include "runtime/interpreter.h"
@@ -98,6 +100,53 @@ TEST(RandomGraphs, EveryConfigurationGivesTheBitsOfTheScalarReference) {
     }
   }
   EXPECT_GE(tiled, count / 40);
+}
+
+// The same graph, compiled for these values of its symbols alone. Its inputs repeat the sample's.
+RandomGraph with_extents(const RandomGraph& sample, const std::vector<int64_t>& values) {
+  const Extents extents(*sample.graph->symbols(), values);
+  RandomGraph fixed{converted(*sample.graph, [&](Dim extent) { return Dim(extents[extent]); })};
+  for (const Tensor& old : sample.inputs) {
+    const Tensor& input =
+        fixed.inputs.emplace_back(*(*fixed.graph)[fixed.graph->params()[fixed.inputs.size()]].type);
+    for (int64_t i = 0; i < input.count(); ++i)
+      input.set(i, old.count() == 0 ? Scalar{old.dtype()} : old.at(i % old.count()));
+  }
+  return fixed;
+}
+
+TEST(RandomGraphs, OneSymbolicCompilationGivesTheBitsOfAStaticOneForAnyExtents) {
+  const bool full = std::getenv("MIND_FULL_TESTS") != nullptr;
+  const uint64_t first = from_environment("MIND_FIRST_SEED", 0);
+  const uint64_t count = from_environment("MIND_RANDOM_GRAPHS", full ? 10'000 : 600);
+  uint64_t bound = 0;
+  for (uint64_t seed = first; seed < first + count; ++seed) {
+    const RandomGraph sample = random_symbolic_graph(seed);
+    const std::vector<CompileOptions> all = configurations(seed);
+    const CompileOptions& options = all[seed % all.size()];
+    SCOPED_TRACE(cat("seed ", seed, '\n', *sample.graph));
+    const Executable symbolic(sample.graph, options);
+    std::mt19937_64 random(seed);
+    for (int attempt = 0; attempt < 6; ++attempt) {
+      std::vector<int64_t> values(2);
+      for (int64_t& value : values) value = 2 + static_cast<int64_t>(random() % 18);
+      if (Extents(*sample.graph->symbols(), values).broken_condition() != nullptr) continue;
+      const RandomGraph fixed = with_extents(sample, values);
+      std::vector<TensorType> types;
+      types.reserve(fixed.inputs.size());
+      for (const Tensor& input : fixed.inputs) types.push_back(input.type());
+      const std::shared_ptr<const Executable> executable = symbolic.rebound(types);
+      if (executable == nullptr) continue;
+      ++bound;
+      std::string lines;
+      Runner alone(std::make_shared<Executable>(fixed.graph, options));
+      alone.on_print = [&](std::string_view line) { lines += cat(line, '\n'); };
+      const std::vector<Tensor> expected = alone.run(fixed.inputs);
+      ASSERT_EQ(mistake_of(executable, fixed, expected, lines), "")
+          << cat(Dims(values), '\n', executable->describe());
+    }
+  }
+  EXPECT_GE(bound, 3 * count);
 }
 
 }  // namespace

@@ -115,7 +115,8 @@ def test_weights_that_were_transposed_are_stored_as_they_were(tmp_path):
     model, x = mindc.load(original), RANDOM.standard_normal((5, 48, 3, 2)).astype("f4")
     expected = x.reshape(5, -1).astype("f8") @ filters.reshape(64, -1).T @ dense.T
     np.testing.assert_allclose(model(x), expected, atol=1e-2)
-    assert original in pickle.dumps(model)
+    assert pickle.loads(pickle.dumps(model))(x).tobytes() == model(x).tobytes()
+    assert pickle.dumps(model) == pickle.dumps(mindc.load(original))
 
 
 @pytest.mark.parametrize("shift", [0, 4, 4096, WIDTH * WIDTH * 2 + 2])

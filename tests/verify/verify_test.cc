@@ -200,12 +200,10 @@ TEST(IndependentRows, AreProvedOnlyWhereSplittingChangesNothing) {
     const Model model = Model::from_text(
         cat("fn main(x: Tensor<f32, [n, 4, 4]>, w: Tensor<f32, [4, 4]>, i: Tensor<i32, [n]>) {",
             "let result = ", expression, "; result }"));
-    const GraphPtr larger = model.stage(model.placeholders(4)).graph;
-    for (const int64_t rows : {1, 2, 3}) {
-      const auto proof =
-          transforms::independent_rows(*larger, *model.stage(model.placeholders(rows)).graph);
-      EXPECT_EQ(proof ? std::optional(proof->outputs[0]) : std::nullopt, axis) << rows << " rows";
-    }
+    const GraphPtr graph = model.stage_open().graph;
+    const auto proof =
+        transforms::independent_rows(*graph, (*graph)[graph->params()[0]].shape()[0]);
+    EXPECT_EQ(proof ? std::optional((*proof)[graph->outputs()[0]]) : std::nullopt, axis);
     const Verifier verifier(model, inputs_for(model, 9));
     const auto expect_match = [&](const Check& check) { EXPECT_EQ(check.hash, verifier.hash()); };
     EXPECT_EQ(verifier.check_batch_splits(expect_match), axis.has_value());

@@ -69,7 +69,8 @@ class Array:
 
     @property
     def size(self) -> Size:
-        return Size(math.prod(self.shape))
+        count = math.prod(self.shape)
+        return Size(count) if type(count) is int else cast(Size, count)
 
     @property
     def itemsize(self) -> int:
@@ -212,7 +213,12 @@ def shared(data: ArrayLike, dtype: Any) -> Bunch:
 
 
 def describe(array: Any) -> str:
-    return f"{array.dtype}{list(array.shape)}"
+    extents = [str(getattr(n, "_extent", n)) for n in array.shape]
+    return f"{array.dtype}[{', '.join(extents)}]"
+
+
+def have_one_type(a: Any, b: Any) -> bool:
+    return bool(a.dtype == b.dtype and a.shape == b.shape)
 
 
 def _numpy_of(bunch: Bunch) -> NDArray[Any]:

@@ -1,16 +1,15 @@
 """Branches and loops that stay branches and loops in compiled code."""
 
 import functools
-import operator
 from collections.abc import Callable
 from typing import Any
 
 from mindc._errors import DTypeError, ShapeError
 from mindc.flow import _tree
-from mindc.flow._array import ArrayLike, describe
+from mindc.flow._array import ArrayLike, describe, have_one_type
 from mindc.flow._dtypes import bool_, float64, is_float
 from mindc.flow._followed import run_once
-from mindc.flow._operands import cast, is_number, store, tensor
+from mindc.flow._operands import cast, extent, is_number, store, tensor
 from mindc.flow._outside.watch import run_body
 from mindc.flow._precision import (
     as_default_float,
@@ -36,7 +35,7 @@ def _like(value: Any, other: Any) -> Traced:
 
 def _expect_same_types(what: str, first: list[Traced], second: list[Traced]) -> None:
     for a, b in zip(first, second, strict=True):
-        if describe(a) != describe(b):
+        if not have_one_type(a, b):
             kind = DTypeError if a.shape == b.shape else ShapeError
             raise kind(f"{what} differ: {describe(a)} and {describe(b)}")
 
@@ -106,7 +105,7 @@ def _scan(step: Any, init: Any, xs: Any, length: int | None, reverse: bool) -> t
     inputs = [tensor(leaf) for leaf in settled(given, data)]
     if not all(x.shape for x in inputs) or (length is None and not inputs):
         raise ShapeError("scan needs arrays with a first axis to step along, or a length")
-    trips = len(inputs[0]) if length is None else operator.index(length)
+    trips = inputs[0].shape[0] if length is None else extent(length)
     exact = [i for i, leaf in enumerate(leaves) if _is_carried_exactly(leaf, inputs)]
     dtype = next((x.dtype for x in inputs if is_float(x.dtype)), None)
     carried = [

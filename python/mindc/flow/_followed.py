@@ -22,7 +22,16 @@ from mindc.flow._outside.policy import UnfollowableError
 from mindc.flow._outside.replay import Recipes, Replay, finished
 from mindc.flow._outside.substitutes import ON_SECOND_TRY
 from mindc.flow._outside.watch import Watch
-from mindc.flow._staged import DEFAULT_OPTIONS, Kind, Recording, Template, plain_leaf
+from mindc.flow._staged import (
+    CLOSED,
+    DEFAULT_OPTIONS,
+    Kind,
+    Opening,
+    Recording,
+    Template,
+    plain_leaf,
+    source_key,
+)
 from mindc.flow._trace import NOTHING, Trace, Traced, is_tracing, tick, tracing_error
 from mindc.flow._traced_number import TracedNumber, evaluate
 from mindc.flow._tree import Structure
@@ -67,10 +76,16 @@ class FollowedRecording(Recording):
         structure: Structure,
         leaves: Sequence[Any],
         trace_numbers: bool,
+        opening: Opening,
     ) -> None:
         self._leaves = leaves
         super().__init__(
-            function, structure, leaves, numpy_promotes=False, trace_numbers=trace_numbers
+            function,
+            structure,
+            leaves,
+            numpy_promotes=False,
+            trace_numbers=trace_numbers,
+            opening=opening,
         )
 
     def _make_input(self, trace: Trace, place: Place) -> Any:
@@ -273,7 +288,7 @@ class FollowedRecording(Recording):
         )
         self.outside_leaves = tuple(x.value for x in self._formulas if not x.is_condition)
         self._history.pinned_traces += any(
-            x.low == x.high for n in self.numbers.values() for x in n.guards
+            x.is_pinned for n in self.numbers.values() for x in n.guards
         )
         self.keeps_state = any(map(self._replaces_what_it_used, self._watch.changes))
         self._watch.release()
@@ -321,10 +336,10 @@ class FollowedRecording(Recording):
     def compile(self, options: Options, gives_view: bool = False) -> _core.Compiled:
         compiled = super().compile(options)
         if self.writes:
-            arrays = {_key(source): (x, first) for source, x, first in self._arrays}
+            arrays = {source_key(source): (x, first) for source, x, first in self._arrays}
             uses, lines = [], []
             for source in self.inputs:
-                x, first = arrays.get(_key(source), (None, None))
+                x, first = arrays.get(source_key(source), (None, None))
                 write = None if x is None or x._node is first else x._first_write or (0, None)
                 uses.append(
                     (write[0], _NEVER) if write else (_NEVER, 0 if x is None else x._last_use)
@@ -332,10 +347,6 @@ class FollowedRecording(Recording):
                 lines.append(write and write[1])
             compiled.forbid_overlaps(uses, functools.partial(overlaps.refuse_overlap, lines))
         return compiled
-
-
-def _key(source: int | Bunch) -> int:
-    return -1 - source if isinstance(source, int) else id(source)
 
 
 def _values_at_fault(error: Exception) -> Iterator[Any]:
@@ -354,6 +365,7 @@ def record(
     leaves: Sequence[Any],
     history: History | None,
     trace_numbers: bool = True,
+    opening: Opening = CLOSED,
 ) -> FollowedRecording:
     """Traces a call. Where the code needs an outside array's elements, it tries again with them.
 
@@ -367,7 +379,7 @@ def record(
         recording = FollowedRecording(len(leaves), records, history is not None, by_value)
         start = tick()
         try:
-            recording.trace(function, structure, leaves, trace_numbers)
+            recording.trace(function, structure, leaves, trace_numbers, opening)
         except _TraceAgainError:
             continue
         except UnfollowableError:

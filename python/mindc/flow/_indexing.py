@@ -10,8 +10,8 @@ from mindc.flow._dtypes import bool_, int64
 from mindc.flow._op import Op, op, view_op
 from mindc.flow._operands import indices, is_number, tensor
 from mindc.flow._precision import alias_by_index
-from mindc.flow._trace import Traced, emit, is_tracing, subscript, tracing_error
-from mindc.flow._traced_number import TracedNumber
+from mindc.flow._trace import Traced, emit, emit_several, is_tracing, subscript
+from mindc.flow._traced_number import TracedNumber, is_open_extent
 
 _INDEX_KINDS = "integers, slices, None, an ellipsis, and arrays of integers or bools"
 
@@ -68,22 +68,24 @@ def _expand(shape: tuple[int, ...], key: Any, keep_lone_mask: bool = False) -> t
         if not _is_mask(item) or (keep_lone_mask and len(items) == 1):
             expanded.append(item)
         elif isinstance(item, Array) and is_tracing():
-            raise tracing_error(
-                "a traced mask selects a number of elements that depends on its values",
-                "use flow.where(mask, x, 0), or assign one value with x[mask] = value",
-            )
+            expanded += emit_several("nonzero", tensor(item))
         else:
             expanded += np.nonzero(np.asarray(item))
         axis += len(shape) - sum(widths) if item is Ellipsis else width
+    shapes = [item.shape for item in expanded if _is_array(item)]
     try:
-        np.broadcast_shapes(*[item.shape for item in expanded if _is_array(item)])
+        np.broadcast_shapes(*[x for x in shapes if not any(map(is_open_extent, x))])
     except ValueError as error:
         raise IndexError(f"the index arrays do not broadcast together: {error}") from None
     return tuple(expanded)
 
 
+def _is_run_time(item: Any) -> bool:
+    return _is_array(item) or (type(item) is TracedNumber and not is_open_extent(item))
+
+
 def _staged(items: tuple[Any, ...]) -> list[Any]:
-    return [tensor(i) if _is_array(i) or type(i) is TracedNumber else i for i in items]
+    return [tensor(i) if _is_run_time(i) else i for i in items]
 
 
 @view_op
@@ -117,7 +119,7 @@ def get_item(x: Array, key: Any) -> Array:
     is_element = len(items) == x.ndim and all(map(_is_position, items))
     if is_element or any(_is_array(item) and not _is_position(item) for item in items):
         return _gather(x, items)
-    if not any(isinstance(item, Array | TracedNumber) for item in items):
+    if not any(_is_run_time(x) and not isinstance(x, np.ndarray) for x in items):
         return _view(x, items)
     if not is_tracing():
         return x[tuple(int(item) if _is_position(item) else item for item in items)]

@@ -1,74 +1,59 @@
 """`flow.kernel`: a Python function compiled as a whole."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
+import itertools
 import os
-from collections.abc import Callable, Iterator
-from typing import Any, Unpack, overload
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
+import mindc
 from mindc import _core
-from mindc._errors import TracingError
-from mindc._paths import RUNNER
 from mindc.flow import _tree
-from mindc.flow._array import to_bunch
-from mindc.flow._dtypes import float32, to_dtype
+from mindc.flow._export import export
 from mindc.flow._followed import FollowedRecording, record
 from mindc.flow._machine import get_hardware_info
-from mindc.flow._operands import beside, cast
+from mindc.flow._operands import is_number
 from mindc.flow._options import OptionArguments, Options
 from mindc.flow._outside.place import History
+from mindc.flow._outside.policy import UnfollowableError
 from mindc.flow._outside.replay import finished
 from mindc.flow._outside.watch import Turns
-from mindc.flow._staged import Kind, Staged, Token, plain_leaf
-from mindc.flow._trace import Trace, Traced
+from mindc.flow._staged import Opening, Staged, Token, plain_leaf
+from mindc.flow._trace import OpenShape
+
+if TYPE_CHECKING:
+    from mindc._model import Model
 
 
-def _paths(name: str, structure: _tree.Structure) -> Iterator[str]:
-    """A name for each leaf, in the style of the language: "net.w1" or "pair.0"."""
-    if structure.join is None:
-        yield name
-        return
-    keys: Any = range(len(structure.children))
-    if structure.join is _tree.join_dict:
-        keys = structure.data
-    elif isinstance(structure.data, _tree.Layout):
-        keys = structure.data.names
-    elif dataclasses.is_dataclass(structure.data):
-        keys = [field.name for field in dataclasses.fields(structure.data)]
-    for key, child in zip(
-        getattr(structure.data, "_fields", keys), structure.children, strict=True
-    ):
-        yield from _paths(f"{name}.{key}" if name else str(key), child)
+_MOST_HISTORIES = 16
 
 
-def _model_inputs(
-    trace: Trace, recording: FollowedRecording, leaves: list[Any]
-) -> tuple[list[int], list[Traced]]:
-    """The leaves that become inputs, and a value for each parameter of the recorded graph."""
-    inputs: list[int] = []
-    arguments: list[Traced] = []
-    all_leaves = [*leaves, *recording.outside_leaves]
-    while len(arguments) < len(recording.inputs):
-        source = recording.inputs[len(arguments)]
-        if not isinstance(source, int):
-            arguments.append(trace.constant(source))
-            continue
-        leaf, number = all_leaves[source], recording.numbers.get(source)
-        is_input = source < len(leaves) and (
-            number is None or all(x.is_open for x in number.guards)
-        )
-        if is_input:
-            inputs.append(source)
-        if number is not None:
-            dtype = number.exact.dtype
-            exact = trace.param(dtype, ()) if is_input else beside(number.value, dtype)
-            arguments += [exact, cast(exact, float32)]
-        elif is_input:
-            arguments.append(trace.param(to_dtype(leaf.dtype), leaf.shape))
-        else:
-            arguments.append(trace.constant(to_bunch(leaf)))
-    return inputs, arguments
+class _ExtentHistories:
+    """Decides which axes of a call to trace as symbols: those that have varied."""
+
+    def __init__(self) -> None:
+        self._of_ranks = functools.lru_cache(_MOST_HISTORIES)(lambda _: _core.ExtentHistory())
+        self.is_given_up = False
+
+    def opening(self, leaves: list[Any]) -> Opening:
+        shapes = {i: leaf.shape for i, leaf in enumerate(leaves) if not is_number(leaf)}
+        history = self._of_ranks(tuple((i, len(shape)) for i, shape in shapes.items()))
+        pattern = iter(history.generalize([n for shape in shapes.values() for n in shape]))
+        opened: dict[int, OpenShape] = {}
+        for position, shape in shapes.items():
+            entries = list(itertools.islice(pattern, len(shape)))
+            if min(entries, default=0) < 0 and not self.is_given_up:
+                opened[position] = [f"s{-1 - n}" if n < 0 else n for n in entries]
+        return Opening(opened)
+
+
+def _has_parameter(function: Callable[..., Any], name: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return name in inspect.signature(function).parameters
+    return False
 
 
 class Kernel(Staged):
@@ -83,6 +68,7 @@ class Kernel(Staged):
         functools.update_wrapper(self, function, updated=())
         super().__init__(function, options)
         self._history = History()
+        self._extents = _ExtentHistories()
 
     def __repr__(self) -> str:
         return f"<flow.Kernel {getattr(self, '__qualname__', self._function)}>"
@@ -96,7 +82,7 @@ class Kernel(Staged):
 
     @property
     def cache_size(self) -> int:
-        """How many signatures are compiled now. The least recently used go after 128."""
+        """How many signatures are compiled now. The least recently used go to make room."""
         return len(self._entries())
 
     @property
@@ -109,6 +95,7 @@ class Kernel(Staged):
         """Makes the next call trace again."""
         self._clear_entries()
         self._token.cache_clear()
+        self._extents = _ExtentHistories()
 
     def ir(self, /, *args: Any, **kwargs: Any) -> str:
         """The optimised graph for these arguments, or else for the latest call."""
@@ -118,12 +105,19 @@ class Kernel(Staged):
         """The kernels and their memory for these arguments, or else for the latest call."""
         return self._executable(args, kwargs).plan()
 
-    def build(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
-        """Writes a standalone executable for arguments of these shapes and dtypes.
+    def export(self, /, *args: Any, **kwargs: Any) -> "Model":
+        """A model for arguments of these shapes and dtypes, with its captured arrays built in.
 
-        Its inputs have the names of the function's parameters. Captured arrays are built in.
+        Its inputs have the names of the function's parameters. Unless one of those is `shapes`,
+        `shapes={"x": ("batch", 64)}` leaves open each axis that it gives a name or None.
         """
-        self._export(args, kwargs).build(os.fsdecode(path), RUNNER)
+        shapes = None if _has_parameter(self._function, "shapes") else kwargs.pop("shapes", None)
+        model = export(self._function, args, kwargs, self._options, shapes)
+        return mindc.Model(model, self._options)
+
+    def build(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
+        """Writes a standalone executable of what `export` gives."""
+        self.export(*args, **kwargs).build(path)
 
     def _flatten(self, args: Any, kwargs: Any) -> tuple[list[Any], _tree.Structure]:
         if args and type(args[0]) is Token:
@@ -135,13 +129,28 @@ class Kernel(Staged):
         with Turns.lock:
             if self._is_cached(*args, **kwargs):
                 return True
-            recording = record(self._function, structure, leaves, self._history)
+            recording = self._record(structure, leaves)
             if self._history.is_outdated:
                 self._history.is_outdated = False
                 self._clear_entries()
         compiled = recording.compile(self._options)
         guards = recording.guards
         return compiled if guards is None else (compiled, guards, recording.outside_leaves)
+
+    def _record(self, structure: _tree.Structure, leaves: list[Any]) -> FollowedRecording:
+        # Fast math weighs sizes, and its bits must not depend on which shapes came before.
+        opening = Opening({}) if self._options.fast_math else self._extents.opening(leaves)
+        if opening.shapes:
+            try:
+                return record(self._function, structure, leaves, self._history, opening=opening)
+            except UnfollowableError:
+                raise
+            except Exception:
+                # If it is the caller's mistake, it comes again, with numbers in its message.
+                pass
+        recording = record(self._function, structure, leaves, self._history)
+        self._extents.is_given_up |= bool(opening.shapes)
+        return recording
 
     def _call_once(self, structure: _tree.Structure, leaves: list[Any]) -> Any:
         recording = record(self._function, structure, leaves, None)
@@ -150,48 +159,12 @@ class Kernel(Staged):
     def _call_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
         return finished(super()._call_slowly(*args, **kwargs), args, kwargs)
 
-    def _record_example(self, args: Any, kwargs: Any) -> tuple[FollowedRecording, list[Any]]:
-        leaves, structure = self._flatten(args, kwargs)
-        leaves = [plain_leaf(leaf) for leaf in leaves]
-        return record(self._function, structure, leaves, History()), leaves
-
     def _executable(self, args: Any, kwargs: Any) -> _core.Executable:
         if not args and not kwargs and (entries := self._entries()):
             return entries[0].executable
-        return _core.Executable(self._record_example(args, kwargs)[0].graph, self._options)
-
-    def _input_names(self, args: Any, kwargs: Any) -> list[str]:
-        try:
-            parameters = list(inspect.signature(self._function).parameters.values())
-        except ValueError:
-            parameters = []
-        known = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD][: len(args)]
-        names = [*known, *(f"input{i}" for i in range(len(known), len(args))), *kwargs]
-        values = zip(names, [*args, *kwargs.values()], strict=True)
-        parts = [(name, _tree.flatten_arguments(value)[1]) for name, value in values]
-        return [path for name, structure in parts for path in _paths(name, structure)]
-
-    def _export(self, args: Any, kwargs: Any) -> _core.Model:
-        """As a model whose inputs are the arrays, and the numbers that are not pinned."""
-        recording, leaves = self._record_example(args, kwargs)
-        if recording.writes or recording.keeps_state:
-            raise TracingError(
-                "a kernel that changes arrays or variables, or draws random numbers with no seed,"
-                " cannot be built"
-            )
-        if any(kind in (Kind.CONSTANT, Kind.LEAF) for kind, _, _ in recording.results):
-            raise TracingError("a kernel that is built must return arrays, not plain numbers")
-        with Trace() as trace:
-            inputs, arguments = _model_inputs(trace, recording, leaves)
-            outputs = trace.builder.call((recording.graph, []), trace.nodes(arguments), True)
-        names = self._input_names(args, kwargs)
-        is_named = recording.structure.join is _tree.join_dict
-        return _core.Model.from_graph(
-            trace.builder.finish(outputs),
-            [names[position] for position in inputs],
-            list(_paths("" if is_named else "output", recording.structure)),
-            self._options,
-        )
+        leaves, structure = self._flatten(args, kwargs)
+        recording = record(self._function, structure, list(map(plain_leaf, leaves)), History())
+        return recording.executable(self._options)
 
 
 @overload

@@ -43,8 +43,16 @@ class Side:
 
 def merges_axes(old: tuple[int, ...], new: tuple[int, ...]) -> bool:
     """Other reshapes are views in any layout."""
-    ends = set(itertools.accumulate(new, operator.mul, initial=1))
-    return 0 not in old and not ends.issuperset(itertools.accumulate(old, operator.mul))
+    ends = list(itertools.accumulate(new, operator.mul, initial=1))
+    is_same = _core.Extent.surely_equal
+    return not any(is_same(n, 0) for n in old) and not all(
+        any(is_same(end, kept) for kept in ends) for end in itertools.accumulate(old, operator.mul)
+    )
+
+
+def may_exceed(count: int, other: int) -> bool:
+    """For counts that may be open, with no guard. It is never less."""
+    return not (_core.Extent.surely_equal(count, other) or _core.Extent.surely_equal(count, 0))
 
 
 def as_numpy(array: Any) -> np.ndarray[Any, Any]:

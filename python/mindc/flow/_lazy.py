@@ -110,10 +110,12 @@ class LazyTensor(Array):
 def defer(
     function: Callable[..., Any], structure: _tree.Structure, leaves: list[Any]
 ) -> LazyTensor | None:
-    """Checks a call and puts it off. None if its result is not one array."""
+    """Checks a call and puts it off. None if its result is not one array of a known shape."""
     operands = [leaf if type(leaf) is LazyTensor else plain_leaf(leaf) for leaf in leaves]
     recording = Recording(function, structure, operands)
     if recording.structure is not _tree.LEAF or recording.results[0][0] is not Kind.OUTPUT:
+        return None
+    if recording.graph.depends_on_data:
         return None
     return LazyTensor(_Call(function, structure, operands), recording.outputs[0])
 

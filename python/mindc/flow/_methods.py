@@ -51,7 +51,7 @@ _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _MORE_METHODS = (
     "all any argmax argmin argsort astype broadcast_to clip contiguous cumsum expand_dims flatten"
     " flip gather layer_norm log_softmax logsumexp max mean min norm prod ravel repeat softmax"
-    " squeeze std sum swapaxes take take_along_axis tile top_k var"
+    " nonzero squeeze std sum swapaxes take take_along_axis tile top_k var"
 )
 
 

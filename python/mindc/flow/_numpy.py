@@ -1,5 +1,6 @@
 """NumPy's ufuncs and functions on this package's arrays, so that existing code can be traced."""
 
+import itertools
 import math
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -137,6 +138,18 @@ def _inner(a: Any, b: Any) -> Array:
     return tensordot(a, b, (-1, -1) if np.ndim(a) and np.ndim(b) else 0)
 
 
+def _unique(
+    x: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+) -> Any:
+    wanted = (True, return_index, return_inverse, return_counts)
+    parts = tuple(itertools.compress(ops.unique_all(x, axis), wanted))
+    return parts if len(parts) > 1 else parts[0]
+
+
 def _clip(x: Any, a_min: Any = None, a_max: Any = None, **options: Any) -> Any:
     return ops.clamp(x, **{"min": a_min, "max": a_max, **options})
 
@@ -152,6 +165,7 @@ _SAME_FUNCTIONS = (
     "sum prod mean max min any all argmax argmin var std cumsum dot outer reshape ravel transpose"
     " swapaxes moveaxis expand_dims squeeze broadcast_to concatenate stack split tile repeat pad"
     " tril triu take take_along_axis zeros_like ones_like full_like where round"
+    " nonzero flatnonzero argwhere compress"
 )
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
@@ -173,6 +187,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.diag: _diag,
     np.average: _average,
     np.isclose: _isclose,
+    np.unique: _unique,
+    np.extract: lambda condition, x: ops.compress(ops.ravel(condition), x),
     np.trace: lambda x, offset=0: ops.sum(_diagonal(x, offset), -1),
     np.inner: _inner,
     np.flip: lambda x, axis=None: ops.flip(x, axis) if x.shape else positive(x),
@@ -193,7 +209,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 _QUESTIONS: dict[Any, Any] = {
     np.shape: lambda x: x.shape,
     np.ndim: lambda x: x.ndim,
-    np.size: lambda x, axis=None: int(x.size) if axis is None else x.shape[axis],
+    np.size: lambda x, axis=None: math.prod(x.shape) if axis is None else x.shape[axis],
     np.result_type: lambda *xs: np.result_type(*[getattr(x, "dtype", x) for x in xs]),
 }
 
@@ -247,7 +263,8 @@ def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwarg
 def array_function(self: Array, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
     if function in _QUESTIONS:
         return _QUESTIONS[function](*args, **kwargs)
-    is_one_argument_where = function is np.where and len(args) == 1
-    if function in _FUNCTIONS and is_tracing() and not is_one_argument_where:
+    if function is np.where and len(args) == 1:
+        function = np.nonzero
+    if function in _FUNCTIONS and is_tracing():
         return _FUNCTIONS[function](*args, **kwargs)
     return _in_numpy(function.__name__, function, args, kwargs)

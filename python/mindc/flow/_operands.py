@@ -22,7 +22,7 @@ from mindc.flow._dtypes import (
 from mindc.flow._precision import twin_of
 from mindc.flow._promotion import dtype_alone
 from mindc.flow._trace import Traced, current_trace, emit, tracing_error
-from mindc.flow._traced_number import TracedNumber, as_operand, numpy_dtype, pinned
+from mindc.flow._traced_number import TracedNumber, as_operand, is_open_extent, numpy_dtype, pinned
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
@@ -155,14 +155,21 @@ def scalar(value: ArrayLike, x: Traced) -> Any:
     return as_operand(value, float32 if is_float(x.dtype) and x.dtype.itemsize == 2 else x.dtype)
 
 
+def extent(value: Any) -> Any:
+    """An integer, which stays open if it is."""
+    return value if is_open_extent(value) else operator.index(value)
+
+
 def integers(value: Any) -> tuple[int, ...]:
     """One integer or several, as a tuple."""
     is_one = is_number(value) or getattr(value, "shape", None) == ()
-    return tuple([operator.index(item) for item in ([value] if is_one else value)])
+    return tuple([extent(item) for item in ([value] if is_one else value)])
 
 
 def known(value: Any) -> Any:
     """A Python number, for a parameter that decides a shape or a bit."""
+    if is_open_extent(value):
+        return value
     value = pinned(value)
     return value.item() if isinstance(value, np.generic | np.ndarray | Array) else value
 

@@ -3,7 +3,7 @@
 import enum
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from mindc.flow._array import Array, Bunch, to_bunch
 from mindc.flow._operands import is_number, tensor
 from mindc.flow._options import Options
 from mindc.flow._precision import settled
-from mindc.flow._trace import Trace, Traced, is_tracing
+from mindc.flow._trace import OpenShape, Trace, Traced, is_tracing
 from mindc.flow._traced_number import TracedNumber, numpy_dtype, pinned
 from mindc.flow._tree import Structure
 
@@ -70,6 +70,21 @@ def plain_leaf(leaf: Any) -> Any:
     return bunch.to_numpy() if is_numpy else bunch
 
 
+def source_key(source: int | Bunch) -> int:
+    return -1 - source if isinstance(source, int) else id(source)
+
+
+class Opening(NamedTuple):
+    """The axes to trace as symbols, by the position of their leaf."""
+
+    shapes: dict[int, OpenShape]
+    # False if the trace is for no call in particular.
+    is_given: bool = True
+
+
+CLOSED = Opening({})
+
+
 class Recording:
     """One traced call of a function that depends on its arguments and on Bunches alone."""
 
@@ -81,12 +96,15 @@ class Recording:
         *,
         numpy_promotes: bool = True,
         trace_numbers: bool = True,
+        opening: Opening = CLOSED,
     ) -> None:
+        self._opening = opening
         self.numbers: dict[int, TracedNumber] = {}
         # Each array that is an input: where it comes from, its stand-in, and that one's first node.
         self._arrays: list[tuple[int | Bunch, Traced, _core.Node]] = []
         self._outputs: dict[int, tuple[int, Traced]] = {}
         with Trace() as trace:
+            trace.unrevealed = [] if opening.is_given else None
             stand_ins = [
                 leaf
                 if is_number(leaf) and not trace_numbers
@@ -100,7 +118,10 @@ class Recording:
             number = self.numbers[position] = TracedNumber.argument(trace, position, leaf)
             trace.inputs += [position, position]
             return number
-        stand_in = trace.param(_dtypes.to_dtype(leaf.dtype), leaf.shape)
+        shape = leaf.shape
+        if axes := self._opening.shapes.get(position):
+            shape = trace.open_shape(shape, axes, self._opening.is_given)
+        stand_in = trace.param(_dtypes.to_dtype(leaf.dtype), shape, leaf)
         stand_in._promotes = numpy_promotes and isinstance(leaf, np.ndarray)
         self._arrays.append((position, stand_in, stand_in._node))
         trace.inputs.append(position)
@@ -126,6 +147,7 @@ class Recording:
         self.inputs = [x if isinstance(x, int) else self._source(x) for x in trace.inputs]
         # They refer to the trace, which would then last until the next collection.
         trace.captured.clear()
+        trace.unrevealed = None
         changed = [(source, x) for source, x, first in self._arrays if x._node is not first]
         sources = {id(x): source for source, x in changed}
         results = settled(results, [x for _, x, _ in self._arrays])
@@ -167,9 +189,15 @@ class Recording:
         guards = [guard for number in self.numbers.values() for guard in number.guards]
         return [(guard.leaf, guard.low, guard.high) for guard in guards if not guard.is_open]
 
+    def executable(self, options: Options) -> _core.Executable:
+        positions = {source_key(source): i for i, source in enumerate(self.inputs)}
+        return _core.Executable(
+            self.graph, options, [positions[source_key(x)] for x in self.writes]
+        )
+
     def compile(self, options: Options, gives_view: bool = False) -> _core.Compiled:
         return _core.Compiled(
-            _core.Executable(self.graph, options),
+            self.executable(options),
             self.inputs,
             self.writes,
             self._leaf_guards(),

@@ -182,6 +182,20 @@ def top_k(x: ArrayLike, k: int, axis: int = ..., largest: bool = ..., *, out: Ar
     'The `k` largest or smallest values in order, and their positions.'
 def resize(x: ArrayLike, size: int | Sequence[int] | None = ..., scale: float | None = ..., mode: Literal["nearest", "linear", "cubic"] = ..., align_corners: bool = ..., antialias: bool = ..., *, out: ArrayLike = ...) -> Array:
     "Resamples the spatial axes of `[batch, spatial..., channels]` to `size`, or by one `scale`, as PyTorch's `interpolate` does."
+def nonzero(x: ArrayLike, *, out: ArrayLike = ...) -> tuple[Array]:
+    'The coordinates of the elements that are not zero, one vector for each axis.'
+def flatnonzero(x: ArrayLike, *, out: ArrayLike = ...) -> Array:
+    'The positions of those elements in the flattened tensor.'
+def argwhere(x: ArrayLike, *, out: ArrayLike = ...) -> Array:
+    'Their coordinates as the rows of a matrix.'
+def compress(condition: ArrayLike, x: ArrayLike, axis: int | None = ..., *, out: ArrayLike = ...) -> Array:
+    'The parts of an axis at which a vector of conditions holds. With no axis, `x` is flattened first.'
+def unique(x: ArrayLike, axis: int | None = ..., *, out: ArrayLike = ...) -> Array:
+    'The distinct elements in order, or the distinct parts along an axis. All NaNs count as one.'
+def unique_all(x: ArrayLike, axis: int | None = ..., *, out: ArrayLike = ...) -> tuple[Array, Array, Array, Array]:
+    'Those, the position at which each first stands, the place among them of each element of `x`, and how often each occurs.'
+def nms(boxes: ArrayLike, scores: ArrayLike, iou_threshold: ArrayLike = ..., *, out: ArrayLike = ...) -> Array:
+    'Non-maximum suppression. It gives the positions of the boxes that are kept, by falling score, and drops each whose intersection over union with a kept one is above the threshold. A box is two opposite corners.'
 def reshape(x: ArrayLike, shape: int | Sequence[int], *, out: ArrayLike = ...) -> Array:
     'The same elements in another shape. One extent may be -1.'
 def flatten(x: ArrayLike, start_axis: int = ..., end_axis: int = ..., *, out: ArrayLike = ...) -> Array:

@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CodeType, FrameType
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from mindc import _core
 from mindc._errors import TracingError, make_error
 from mindc._paths import PACKAGE
@@ -36,8 +38,15 @@ _STANDARD_LIBRARY = (os.path.dirname(os.__file__), "<frozen ")
 # Orders the reads and the writes of traced values.
 tick = itertools.count(1).__next__
 _TRANSPOSES = frozenset(["transpose", "swapaxes", "moveaxis"])
+_DEPEND_ON_DATA = frozenset(
+    name for name, schema in SCHEMAS.items() if schema.family == "Shapes that depend on data"
+)
 # NumPy's other results keep the order of their operands' axes in memory.
 _GIVE_C_ORDER = frozenset(["matmul", "dot", "einsum", "reshape"])
+_ORDINARY_EXTENT = 5
+# For each axis: its name if it is open.
+OpenShape = Sequence[int | str | None]
+
 NOTHING: frozenset[Any] = frozenset()
 
 
@@ -103,7 +112,7 @@ class Trace:
         """has_rows: it runs once for each row, as a loop body or a mapped function does."""
         self.parent = parent
         self.has_rows = has_rows
-        self.builder: _core.Builder = _core.Builder(parent.builder) if parent else _core.Builder()
+        self.builder: _core.Builder = _core.Builder(parent.builder if parent else None)
         self._sites: dict[tuple[CodeType, int, int], int] = parent._sites if parent else {}
         self._root: Trace | None = parent and (parent._root or parent)
         self._body_count = 0
@@ -135,6 +144,9 @@ class Trace:
         # The families whose layout decides the result, and the line that makes it so.
         self.doubts: dict[_layout.Family, _layout.Line] = {}
         self._params: list[_core.Node] = []
+        # The parameters whose arrays the builder has not been given. None if it is to have none.
+        self.unrevealed: list[tuple[_core.Node, Any]] | None = []
+        self._symbols: dict[str, int] = {}
         # The row's number, and how many nodes were lifted before it.
         self._row: tuple[Traced, int] | None = None
 
@@ -178,9 +190,36 @@ class Trace:
             site = self._sites[key]
         return site
 
-    def param(self, dtype: DType, shape: Sequence[int]) -> Traced:
+    def param(self, dtype: DType, shape: Sequence[int], argument: Any = None) -> Traced:
         self._params.append(self.builder.param(dtype, shape))
+        if argument is not None and self.unrevealed is not None:
+            self.unrevealed.append((self._params[-1], argument))
         return Traced(self, self._params[-1])
+
+    def open_shape(self, example: Sequence[int], axes: OpenShape, is_given: bool) -> list[int]:
+        """The example's shape, with a symbol for each axis that has a name."""
+        for extent, name in zip(example, axes, strict=True):
+            if isinstance(name, str) and name not in self._symbols:
+                # Code would take a shortcut for an example's 0 or 1.
+                hint = extent if extent > 1 else _ORDINARY_EXTENT + 2 * len(self._symbols)
+                self._symbols[name] = self.builder.add_symbol(name, hint, is_given)
+        pairs = zip(example, axes, strict=True)
+        return [self._symbols[name] if isinstance(name, str) else n for n, name in pairs]
+
+    def reveal_arguments(self) -> None:
+        """A shape that depends on data is staged for this call's, as other shapes are."""
+        if self.parent:
+            raise tracing_error(
+                "a shape depends on data inside a branch, a loop body, a mapped function or vjp",
+                "use flow.where(mask, x, 0), or select before it",
+            )
+        while self.unrevealed:
+            node, argument = self.unrevealed.pop()
+            if isinstance(argument, int | float | np.generic):
+                with np.errstate(over="ignore"):
+                    argument = np.asarray(argument).astype(node.dtype)
+            if type(argument) in (Bunch, np.ndarray):
+                self.builder.set_argument(node, argument)
 
     def constant(self, bunch: Bunch) -> Traced:
         result = Traced(self, self.builder.constant(bunch))
@@ -209,7 +248,7 @@ class Trace:
         if self.parent:
             return self.parent.capture(bunch)
         if id(bunch) not in self.captured:
-            traced = self.param(bunch.dtype, bunch.shape)
+            traced = self.param(bunch.dtype, bunch.shape, bunch)
             self.captured[id(bunch)] = (bunch, traced, traced._node)
             self.inputs.append(bunch)
         return self.captured[id(bunch)][1]
@@ -278,6 +317,8 @@ def emit_several(name: str, *arguments: Any) -> list[Traced]:
     trace = current_trace()
     operands: list[Traced] = []
     staged = tuple(_staged(trace, arguments, operands))
+    if name in _DEPEND_ON_DATA:
+        trace.reveal_arguments()
     return _results(trace, name, _core.emit(trace.here(), SCHEMAS[name].handle, staged), operands)
 
 
@@ -419,6 +460,10 @@ class Traced(Array):
     def dtype(self) -> DType:
         return self._node.dtype
 
+    @property
+    def ndim(self) -> int:
+        return self._node.ndim
+
     def _values(self, use: str) -> Bunch:
         if self._original is not None and not is_tracing():
             # Another thread found it in the original's place.
@@ -454,13 +499,16 @@ class Traced(Array):
         if self._trace.builder.is_view(self._node, base_node, only_dense):
             self._base, self._owner, self._base_node = base, base._memory, base_node
             self._seen, self._side = base._memory._node, source._side
-            repeats = self._op == "broadcast_to" and self.size > source.size
+            repeats = self._op == "broadcast_to" and _layout.may_exceed(self.size, source.size)
             self._is_read_only = repeats or source._is_read_only
         is_merged = self._op == "reshape" and _layout.merges_axes(source.shape, self.shape)
-        if is_merged or (only_dense and self.size > 1):
+        if is_merged or (only_dense and _layout.may_exceed(self.size, 1)):
             memory = source._memory
             memory._side = memory._side or _layout.Side(_layout.Family(memory._is_transposed), 0)
             self._side = _layout.Side(memory._side.family, tick())
+            # What is a copy for some open extents may be a view for others.
+            if self._base is None and any(type(n) is not int for n in memory.shape):
+                memory._side.family.is_transposed = True
         return self
 
     def _write(self, value: Traced) -> None:

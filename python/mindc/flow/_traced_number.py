@@ -1,4 +1,4 @@
-"""Python numbers among a traced function's arguments.
+"""Python numbers among a traced function's arguments, and its arrays' open extents.
 
 They are inputs, so a new value needs no new trace. Where the code needs the value itself, as for a
 shape, the number is pinned: the compiled code is then used for that value alone.
@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from mindc import _core
 from mindc.flow._array import Array
 from mindc.flow._dtypes import DType, bool_, float32, float64, int64, integer_range, to_dtype
-from mindc.flow._trace import Trace, Traced, current_trace, emit, is_tracing
+from mindc.flow._trace import NOTHING, Trace, Traced, current_trace, emit, is_tracing
 
 # Up to here float64 holds every integer, and sums of a thousand of them fit int64.
 _LARGEST_STAGED_INTEGER = 2**53
@@ -40,15 +41,32 @@ class Guard:
     def is_open(self) -> bool:
         return (self.low, self.high) == self.any_value
 
+    @property
+    def is_pinned(self) -> bool:
+        return self.low == self.high
+
+    def pin(self) -> None:
+        self.low = self.high = self.bits
+
+
+class ExtentGuard:
+    """The same for an open extent, whose graph keeps its guards itself."""
+
+    is_pinned = False
+
+    def __init__(self, extent: _core.Extent) -> None:
+        self.pin = extent.pin
+
 
 class TracedNumber:
     """Behaves as the int, float or NumPy scalar that it stands for."""
 
-    __slots__ = ("exact", "guards", "single", "source", "value")
+    __slots__ = ("_exact", "_extent", "guards", "single", "source", "value")
 
-    def __init__(self, value: Any, exact: Traced, guards: frozenset[Guard]) -> None:
+    def __init__(self, value: Any, exact: Traced | None, guards: frozenset[Any]) -> None:
         self.value = value
-        self.exact = exact
+        self._exact = exact
+        self._extent: _core.Extent | None = None
         self.guards = guards
         # An argument is passed rounded to float32 too, which spares most kernels a cast.
         self.single: Traced | None = None
@@ -57,10 +75,27 @@ class TracedNumber:
 
     @staticmethod
     def argument(trace: Trace, leaf: int, value: float) -> TracedNumber:
-        exact = trace.param(float64 if _is_float(value) else int64, ())
+        exact = trace.param(float64 if _is_float(value) else int64, (), value)
         number = TracedNumber(value, exact, frozenset([Guard(leaf, value)]))
-        number.single = trace.param(float32, ())
+        number.single = trace.param(float32, (), value)
         return number
+
+    @staticmethod
+    def of_extent(extent: _core.Extent) -> TracedNumber:
+        number = TracedNumber(extent.hint, None, frozenset([ExtentGuard(extent)]))
+        number._extent = extent
+        return number
+
+    @property
+    def exact(self) -> Traced:
+        """In int64 or float64. An extent belongs to no branch, so it is staged each time."""
+        return self._staged_extent(int64) if self._exact is None else self._exact
+
+    def _staged_extent(self, dtype: DType) -> Traced:
+        trace = current_trace()
+        staged = Traced(trace, trace.here().extent(self, dtype))
+        staged._made_of = NOTHING
+        return staged
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -68,7 +103,7 @@ class TracedNumber:
 
     def pin(self) -> Any:
         for guard in self.guards:
-            guard.low = guard.high = guard.bits
+            guard.pin()
         return self.value
 
     def limit(self, low: int, high: int) -> None:
@@ -78,6 +113,13 @@ class TracedNumber:
 
     def staged(self, dtype: DType) -> Any:
         """As a scalar of this dtype, or pinned if whether it fits depends on its value."""
+        if self._extent is not None:
+            if dtype.kind in "iu":
+                low, high = integer_range(dtype)
+                fits = self._extent.stays_within(low, min(high, integer_range(int64)[1]))
+            else:
+                fits = dtype.itemsize >= 4
+            return self._staged_extent(dtype) if fits else self.pin()
         if dtype is self.exact.dtype:
             return self.exact
         if dtype is float32 and self.single is not None:
@@ -118,8 +160,20 @@ class TracedNumber:
 
     __iter__ = None
 
+    def __bool__(self) -> Any:
+        return apply_to_numbers(bool, self) if self._extent is None else operator.ne(self, 0)
+
     def __neg__(self) -> Any:
-        return self * -1 if _is_float(self.value) else apply_to_numbers(operator.neg, self)  # type: ignore[operator]
+        is_exact = _is_float(self.value) or self._extent is not None
+        return self * -1 if is_exact else apply_to_numbers(operator.neg, self)  # type: ignore[operator]
+
+
+def is_open_extent(value: Any) -> bool:
+    return type(value) is TracedNumber and value._extent is not None
+
+
+def _is_extent(value: Any) -> bool:
+    return is_open_extent(value) or (type(value) is int and abs(value) <= _LARGEST_STAGED_INTEGER)
 
 
 def pinned(value: Any) -> Any:
@@ -185,12 +239,16 @@ def _compute(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -> 
     """Stages arithmetic on two numbers where that gives what Python would, and else pins them."""
     if isinstance(a, Array) or isinstance(b, Array):
         return NotImplemented
+    if _is_extent(a) and _is_extent(b) and is_tracing():
+        result = _core.Extent.apply(function.__name__, a, b)
+        if result is not None:
+            return result
     if (result := _derived(function, a, b)) is not None:
         return result
     traced = [x for x in (a, b) if type(x) is TracedNumber]
     values = [value_of(a), value_of(b)]
     guards = frozenset().union(*[x.guards for x in traced])
-    is_free = any(guard.low != guard.high for guard in guards)
+    is_free = not all(guard.is_pinned for guard in guards)
     if name and is_free and is_tracing() and all(map(_can_stage, values)):
         value = evaluate(function, (a, b))
         if (dtype := _working_dtype(name, values, value)) is not None:
@@ -200,7 +258,10 @@ def _compute(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -> 
             result = emit(name, *[emit("full", (), as_operand(x, dtype), dtype) for x in (a, b)])
             if result.dtype is not bool_:
                 result = emit("astype", result, float64 if _is_float(value) else int64)
-            if name == "div" and type(value) is float and type(b) is TracedNumber:
+            if name == "div" and is_open_extent(b):
+                if not b._extent.stays_within(1, integer_range(int64)[1]):
+                    b.pin()
+            elif name == "div" and type(value) is float and type(b) is TracedNumber:
                 current_trace().root.on_divisor(b)
             number = TracedNumber(value, result, guards)
             number.source = function, a, b
@@ -226,7 +287,7 @@ def _install() -> None:
     setattr(TracedNumber, "__rdivmod__", _binary("", divmod, True))  # noqa: B010
     for function in (int, float, complex, str, repr, format, hash, divmod, operator.index):
         setattr(TracedNumber, f"__{function.__name__}__", _pinning(function))
-    operations: list[Any] = [bool, round, abs, operator.pos, operator.invert]
+    operations: list[Any] = [round, abs, operator.pos, operator.invert]
     for function in (*operations, math.floor, math.ceil, math.trunc):
         setattr(TracedNumber, f"__{function.__name__}__", _deriving(function))
 
@@ -246,3 +307,4 @@ def _pinning(function: Any) -> Any:
 
 
 _install()
+_core.Extent.install(TracedNumber.of_extent)

@@ -11,7 +11,7 @@ import numpy as np
 from mindc import _core
 from mindc._errors import DTypeError, ShapeError
 from mindc.flow import _tree
-from mindc.flow._array import Bunch, describe
+from mindc.flow._array import Bunch, describe, have_one_type
 from mindc.flow._dtypes import float64, is_float
 from mindc.flow._followed import run_once
 from mindc.flow._kernel import Kernel
@@ -184,7 +184,7 @@ def vjp(function: Function, *primals: Any) -> Any:
         ]
         leaves = [emit("identity", floats(x) if is_number(x) else tensor(x)) for x in leaves]
     with Trace(outer) as inner:
-        params = [inner.param(leaf.dtype, leaf.shape) for leaf in leaves]
+        params = [inner.param(leaf.dtype, leaf.shape, leaf) for leaf in leaves]
         variables = [
             x if is_fixed else _variable(x) for x, is_fixed in zip(params, fixed, strict=True)
         ]
@@ -202,6 +202,8 @@ def vjp(function: Function, *primals: Any) -> Any:
 
     def stage(variables: list[Any], captures: list[Any], keep_effects: bool) -> list[Traced]:
         trace = current_trace()
+        if graph.depends_on_data:
+            trace.reveal_arguments()
         closure = (graph, trace.nodes(captures))
         return trace.wrap(trace.here().call(closure, trace.nodes(variables), keep_effects))
 
@@ -212,7 +214,7 @@ def vjp(function: Function, *primals: Any) -> Any:
         cotangents = []
         for output, x in zip(outputs, given, strict=True):
             cotangents.append(tensor(x, output.dtype if is_number(x) else None))
-            if describe(cotangents[-1]) != describe(output):
+            if not have_one_type(cotangents[-1], output):
                 found = describe(cotangents[-1])
                 raise ShapeError(
                     f"vjp: the cotangent is {found}, but the result {describe(output)}"

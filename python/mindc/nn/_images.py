@@ -112,13 +112,13 @@ class RandomCrop(Module):
             raise ShapeError(f"RandomCrop cannot cut {self.size} out of the padded {describe(x)}")
         rows, columns = self._positions(x, 1), self._positions(x, 2)
         return flow.asarray(
-            x[flow.arange(len(x))[:, None, None], rows[:, :, None], columns[:, None, :]]
+            x[flow.arange(x.shape[0])[:, None, None], rows[:, :, None], columns[:, None, :]]
         )
 
     def _positions(self, x: Array, axis: int) -> Array:
         size = self.size[axis - 1]
         spare = x.shape[axis] - size
-        start = flow.random_integers((len(x), 1), 0, spare + 1) if self.training else spare // 2
+        start = flow.random_integers((x.shape[0], 1), 0, spare + 1) if self.training else spare // 2
         return flow.add(flow.arange(size)[None], start)
 
 
@@ -134,4 +134,4 @@ class RandomHorizontalFlip(Module):
         x = _images(self, x)
         if not self.training:
             return x
-        return flow.where(flow.random_uniform((len(x), 1, 1, 1)) < self.p, flow.flip(x, 2), x)
+        return flow.where(flow.random_uniform((x.shape[0], 1, 1, 1)) < self.p, flow.flip(x, 2), x)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import os
 import time
@@ -13,8 +14,10 @@ from typing import Any, Protocol, Self, cast
 import numpy as np
 
 from mindc import flow
+from mindc._model import Model
 from mindc.flow._array import Array, Bunch, describe
 from mindc.flow._dtypes import to_dtype
+from mindc.flow._export import Shapes, export
 from mindc.flow._trace import Traced, current_trace, is_tracing
 from mindc.flow._tree import is_number_list
 from mindc.nn._files import note_source, read_arrays, write_weights
@@ -277,7 +280,9 @@ class Module:
         for module in modules:
             module._set_frozen(bool(frozen))
         for listener in list(freeze_listeners):
-            listener._note_freezing(modules)
+            # Another optimiser's model may be broken, which its own next step reports.
+            with contextlib.suppress(TypeError):
+                listener._note_freezing(modules)
         return self
 
     def _set_frozen(self, frozen: bool | None) -> None:
@@ -301,14 +306,35 @@ class Module:
         """The module as one compiled function, which follows its weights and its modes."""
         return flow.kernel(self)
 
-    def build(self, path: PathLike, /, *example: Any) -> None:
-        """Writes a standalone executable of the model in eval mode, for inputs like `example`.
+    def export(self, /, *example: Any, shapes: Shapes | None = None) -> Model:
+        """The module in eval mode as a model with a copy of its weights, for inputs like `example`.
+
+        `shapes={"x": ("batch", 64)}` leaves open each axis that it gives a name or None. The
+        buffers that `forward` changes are the model's state.
+        """
+        forward = self.forward if type(self).__call__ is Module.__call__ else self.__call__
+
+        @functools.wraps(forward)
+        def in_place(*args: Any) -> Any:
+            before = [place for place in self._places() if not place.is_parameter]
+            result = forward(*args)
+            now = self.state_dict()
+            changed = [(x, flow.copy(now[x.name])) for x in before if now[x.name] is not x.array]
+            for place, value in changed:
+                setattr(place.owner, place.own_name, place.array)
+                flow.copy(value, out=place.array)
+            return result
+
+        options = flow.Options()
+        with evaluating(self):
+            return Model(export(in_place, example, {}, options, shapes, self.buffers()), options)
+
+    def build(self, path: PathLike, /, *example: Any, shapes: Shapes | None = None) -> None:
+        """Writes a standalone executable of what `export` gives.
 
         A path that ends in ".so" gives a library and its C header.
         """
-        is_plain = type(self).__call__ is Module.__call__
-        with evaluating(self):
-            flow.kernel(self.forward if is_plain else self.__call__).build(path, *example)
+        self.export(*example, shapes=shapes).build(path)
 
 
 # It starts at the time of day, so that a module from an earlier process's pickle comes before.

@@ -88,7 +88,7 @@ class _Recurrent(Module):
         if x.ndim != 3:
             raise ShapeError(f"{kind} takes [batch, length, features], not {describe(x)}")
         expect_features(self, x, self.input_size)
-        expected = [self.num_layers * len(self._directions), len(x), self.hidden_size]
+        expected = [self.num_layers * len(self._directions), x.shape[0], self.hidden_size]
         for state in start:
             if list(state.shape) != expected:
                 raise ShapeError(f"{kind} takes a state of {expected}, not {describe(state)}")

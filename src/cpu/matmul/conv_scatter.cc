@@ -106,7 +106,7 @@ class ScatterConv final : public Kernel {
   void add_cut(int32_t channel) {
     cuts_.push_back(channel);
     const auto& [down, across, groups] = shapes_.geometry;
-    const Shape& filter = shapes_.filter;
+    const Dims& filter = shapes_.filter;
     for (int64_t tap = 0; tap < taps(); ++tap) {
       const int64_t row = (filter[0] - 1 - tap / filter[1]) * down.dilation;
       const int64_t column = (filter[1] - 1 - tap % filter[1]) * across.dilation;
@@ -162,7 +162,7 @@ class ScatterConv final : public Kernel {
 
   void spread(const float* image, const float* weights, float* sums) const {
     std::memset(sums, 0, sum_bytes());
-    const Shape& in = shapes_.image;
+    const Dims& in = shapes_.image;
     for (int64_t row = 0; row < in[1]; ++row) {
       loops_.scatter[planes_.loop]({image + row * in[2] * in[3], in[2], in[3], cuts_.data(),
                                     weights, targets_.data(), planes_.pieces,

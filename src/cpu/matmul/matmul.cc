@@ -28,7 +28,7 @@ constexpr double kNarrowReadCost = 10;
 
 // A spec with strides in bytes and as few batch axes as can be.
 struct Problem {
-  Shape batch;
+  Dims batch;
   Dims left_batch_strides;
   Dims right_batch_strides;
   int64_t m = 0;

@@ -1,11 +1,16 @@
 #include "cpu/matmul/packing.h"
 
+#include "base/pages.h"
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
 namespace mind::cpu::gemm {
 namespace {
+
+// A smaller weight may as well be held twice for a moment.
+constexpr int64_t kLeastReleasedBytes = 16 << 20;
 
 // Whether the walk, whose strides are in bytes, meets each element of the constant once.
 bool covers_once(const Constant& constant, const Layout& walk) {
@@ -61,22 +66,35 @@ PackedWeights share_packed(const ConstantWeights& weights, Packing packing) {
 PackedWeights pack_shared(const Loops& loops, const ConstantWeights& weights,
                           const RightShape& shape, const Layout& batch) {
   std::vector<int64_t> recipe = {
-      loops.element_size, loops.lanes,        loops.panel_columns, shape.k, shape.n,
-      shape.step_stride,  shape.column_stride};
+      weights.byte_offset, loops.element_size, loops.lanes, loops.panel_columns, shape.k, shape.n,
+      shape.step_stride,   shape.column_stride};
   recipe.insert(recipe.end(), batch.shape.begin(), batch.shape.end());
   recipe.insert(recipe.end(), batch.strides.begin(), batch.strides.end());
+  if (auto known = weights.constant->find_packed(recipe)) return known;
   const int64_t count = batch.shape.product();
   const int64_t each = packed_bytes(loops, shape.k, shape.n);
-  const auto pack = [=](const std::byte* from, std::byte* to) {
+  const auto pack = [=, offset = weights.byte_offset](const std::byte* from, std::byte* to) {
     for (int64_t index = 0; index < count; ++index) {
-      pack_matrix(loops, from + offset_of(batch.shape, batch.strides, index), shape,
+      pack_matrix(loops, from + offset + offset_of(batch.shape, batch.strides, index), shape,
                   to + index * each);
     }
   };
   const Layout walk = {Dims(batch.shape).append(Dims{shape.k, shape.n}),
                        Dims(batch.strides).append(Dims{shape.step_stride, shape.column_stride})};
-  return share_packed(
-      weights, {std::move(recipe), each * count, pack, covers_once(*weights.constant, walk)});
+  Packing packing{std::move(recipe), each * count, pack, covers_once(*weights.constant, walk)};
+  if (count == 1 && shape.column_stride == loops.element_size && each >= kLeastReleasedBytes) {
+    packing.pack_and_release = [=](const std::byte* from, std::byte* to) {
+      for (int64_t step = 0; step < shape.k; step += kChainLength) {
+        RightShape part = shape;
+        part.k = std::min(kChainLength, shape.k - step);
+        const std::byte* const rows = from + step * shape.step_stride;
+        pack_matrix(loops, rows, part, to + packed_bytes(loops, step, shape.n));
+        release_pages(
+            {reinterpret_cast<const char*>(rows), static_cast<size_t>(part.k * shape.step_stride)});
+      }
+    };
+  }
+  return weights.constant->packed(std::move(packing));
 }
 
 bool are_finite(const std::byte* weights, const RightShape& shape) {

@@ -51,8 +51,8 @@ Windows::Windows(const ConvShapes& shapes, const Loops& loops, int64_t most_pixe
     }
     row_bytes_ = width_.span(columns) * pixel_bytes_ - shared_bytes_;
     const int64_t copied_rows = pieces * height_.span(1) + (rows - 1) * height_.stride();
-    const Shape copy = {std::min(copied_rows, pieces * height_.span(rows_together)),
-                        width_.span(columns), pixel_bytes_};
+    const Dims copy = {std::min(copied_rows, pieces * height_.span(rows_together)),
+                       width_.span(columns), pixel_bytes_};
     copy_bytes_ =
         round_up(element_count(copy) + loops.panel_columns * loops.element_size, kAlignment);
   }

@@ -152,7 +152,7 @@ class Winograd final : public Kernel {
   // Where a square's pixels are looked for.
   struct Plane {
     float* data;
-    const Shape& shape;
+    const Dims& shape;
     int64_t top;  // The first tile's first pixel.
     int64_t left;
     float* outside;  // Stands for each pixel that is not in the image.

@@ -1,5 +1,6 @@
 #include "lang/builtins/call.h"
 
+#include "lang/stage/open_numbers.h"
 #include "lang/stage/overflow.h"
 
 namespace mind::lang {
@@ -147,6 +148,9 @@ Value BuiltinCall::beside(std::string_view parameter, Value other) const {
 
 Operand BuiltinCall::operand(std::string_view parameter, DType dtype) const {
   const Object& value = (*this)[parameter];
+  if (value.is_open && value.adapts == Adapts::kUntyped && !is_float(value.dtype) &&
+      stays_in(value, dtype))
+    return value.extent();
   if (value.kind == Object::kNumber && value.symbolic) throw Undecided{};
   if (value.kind != Object::kNumber || value.adapts != Adapts::kUntyped)
     return context.adapted(value, dtype);
@@ -154,15 +158,14 @@ Operand BuiltinCall::operand(std::string_view parameter, DType dtype) const {
   return value.scalar();
 }
 
-int64_t BuiltinCall::integer(std::string_view parameter, int64_t otherwise) const {
+Dim BuiltinCall::integer(std::string_view parameter, int64_t otherwise) const {
   if (!has(parameter)) return otherwise;
   const Object& value = (*this)[parameter];
-  if (value.kind == Object::kNumber && value.dtype == DType::kI64)
-    return static_cast<int64_t>(value.bits);
+  if (value.kind == Object::kNumber && value.dtype == DType::kI64) return value.extent();
   return context.integer(value, cat(name(), ": `", parameter, '`'));
 }
 
-Dims BuiltinCall::integers(std::string_view parameter) const {
+Shape BuiltinCall::integers(std::string_view parameter) const {
   if (!has(parameter)) return {};
   const Object& value = (*this)[parameter];
   const bool cannot_fail =
@@ -181,7 +184,7 @@ Dims BuiltinCall::axes(std::string_view parameter) const {
   if (value.symbolic ||
       (value.is_sequence() && std::ranges::any_of(value.items(), &Object::symbolic)))
     throw Undecided{};
-  return value.kind == Object::kNumber ? Dims{integer(parameter)} : integers(parameter);
+  return value.kind == Object::kNumber ? Shape{integer(parameter)} : integers(parameter);
 }
 
 bool BuiltinCall::flag(std::string_view parameter, bool otherwise) const {

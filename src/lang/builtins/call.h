@@ -34,8 +34,8 @@ class BuiltinCall {
   // Likewise, and a literal takes the dtype of `other`.
   Value beside(std::string_view parameter, Value other) const;
   Operand operand(std::string_view parameter, DType dtype) const;
-  int64_t integer(std::string_view parameter, int64_t otherwise = 0) const;
-  Dims integers(std::string_view parameter) const;
+  Dim integer(std::string_view parameter, int64_t otherwise = 0) const;
+  Shape integers(std::string_view parameter) const;
   // A check cannot guess an axis as it can an extent.
   int64_t axis(std::string_view parameter, int64_t otherwise) const;
   Dims axes(std::string_view parameter) const;

@@ -49,7 +49,7 @@ bool has_two_readings(const BuiltinCall& call) {
   const int64_t count = std::ssize(other.items());
   return other.is_number_list() && other.compound->depth == 1 &&
          (count == 1 || shape.back() == 1 || shape.back() == count ||
-          call.context.extent(shape.back()).symbolic);
+          knowledge_of(shape.back()) != Knowledge::kGiven);
 }
 
 // `max(x, axis=1)` reduces. `max(x, 0.0)`, `max(x, y)` and `max(i, 1)` on a scalar compare. In

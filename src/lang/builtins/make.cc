@@ -41,18 +41,25 @@ Object arange(BuiltinCall& call) {
                           call[call.has("stop") ? "stop" : "start"],
                           call.has("step") ? call["step"] : Object::integer(1)};
   Typing typing;
-  Scalar bounds[3];
+  Object bounds[3];
   for (size_t i = 0; i < 3; ++i) {
-    bounds[i] = context.constant(given[i], "a bound of `arange`").scalar();
+    bounds[i] = context.constant(given[i], "a bound of `arange`");
     typing = combine(typing, given[i].typing());
   }
-  const Value values =
-      ops::arange(call.builder, bounds[0], bounds[1], bounds[2], call.dtype(typing.dtype));
-  if (values.count() > 0 && typing.adapts < Adapts::kIndex && !is_float(typing.dtype) &&
-      call.context.probes.empty()) {
-    const auto first = bounds[0].as<uint64_t>();
-    for (const uint64_t end : {first, first + bounds[2].as<uint64_t>() * (values.count() - 1)})
-      check_conversion(context, Object::integer(static_cast<int64_t>(end)), values.dtype());
+  const DType dtype = call.dtype(typing.dtype);
+  const bool is_open = !is_float(typing.dtype) && (bounds[0].is_open || bounds[1].is_open);
+  const Value values = is_open ? ops::arange(call.builder, bounds[0].extent(), bounds[1].extent(),
+                                             bounds[2].extent(), dtype)
+                               : ops::arange(call.builder, bounds[0].scalar(), bounds[1].scalar(),
+                                             bounds[2].scalar(), dtype);
+  if (!values.is_surely_empty() && typing.adapts < Adapts::kIndex && !is_float(typing.dtype) &&
+      !context.is_guessing()) {
+    const Dim first = bounds[0].extent();
+    const auto step = bounds[2].scalar().as<uint64_t>();
+    const Dim last = is_open ? first + static_cast<int64_t>(step) * max_of(values.count() - 1, 0)
+                             : Dim(first.word() + step * (values.count().word() - 1));
+    for (const Dim end : {first, last})
+      check_conversion(context, Object::of_extent(end), values.dtype());
   }
   // Like a list of integer literals, it takes the dtype of what it meets.
   const bool adapts =

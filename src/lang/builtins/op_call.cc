@@ -135,13 +135,14 @@ class OpCall {
       case Type::kScalar: return as_argument(call_.operand(name, dtype_));
       case Type::kNumber: {
         const Object known = context_.constant(given, cat(call_.name(), ": `", name, '`'));
+        if (known.is_open && known.dtype == DType::kI64) return known.extent();
         if (known.symbolic) throw Undecided{};
         return known.scalar();
       }
       case Type::kInt: return Scalar::of(DType::kI64, call_.axis(name, 0));
-      case Type::kExtent: return Scalar::of(DType::kI64, call_.integer(name));
+      case Type::kExtent: return call_.integer(name);
       case Type::kInts: {
-        const Dims axes = call_.axes(name);
+        const Shape axes = call_.axes(name);
         return axes.empty() && parameter.fallback == "none" ? ops::Argument() : axes;
       }
       case Type::kExtents: return call_.integers(name);
@@ -163,12 +164,12 @@ class OpCall {
     const Object& given = call_[name];
     if (given.kind == Object::kString) return ops::named_padding(call_.name(), *given.text);
     if (!given.is_sequence() || std::ranges::none_of(given.items(), &Object::is_sequence)) {
-      const Dims listed = context_.integers(given, "an amount of padding");
+      const Shape listed = context_.integers(given, "an amount of padding");
       return {.before = listed, .after = listed};
     }
     ops::Amounts pairs{.before = {}, .after = {}, .is_paired = true};
     for (const Object& item : given.items()) {
-      const Dims pair = context_.integers(item, "an amount of padding");
+      const Shape pair = context_.integers(item, "an amount of padding");
       if (pair.empty() || pair.size() > 2)
         call_.fail_argument(name, "[[before, after], ...]", Code::kInvalidArgument);
       pairs.before.push_back(pair[0]);

@@ -11,6 +11,7 @@ struct ReadyArgument {
 };
 
 inline ops::Argument as_argument(Operand operand) {
+  if (operand.is_symbolic()) return operand.extent();
   return operand.tensor() ? ops::Argument(operand.tensor()) : operand.number();
 }
 

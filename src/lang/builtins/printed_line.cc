@@ -24,16 +24,16 @@ bool looks_like_a_format(std::string_view text) {
 
 }  // namespace
 
-PrintedLine::PrintedLine(Context& context, List<Argument> arguments, bool formats_lone_literal)
-    : context_(context) {
+PrintedLine::PrintedLine(Context& context, List<Argument> arguments, bool is_printed)
+    : context_(context), is_printed_(is_printed) {
   size_t next = 0;
   if (!arguments.empty() && arguments[0].value.kind == Object::kString) {
     const Syntax* written = arguments[0].syntax;
     const bool is_literal = written != nullptr && written->kind == Syntax::kString;
     if (context.language_version < 2) {
       next = add_by_first_version(arguments);
-    } else if (arguments.size() > 1 || (formats_lone_literal && is_literal &&
-                                        looks_like_a_format(*arguments[0].value.text))) {
+    } else if (arguments.size() > 1 ||
+               (is_printed && is_literal && looks_like_a_format(*arguments[0].value.text))) {
       next = add_by_format(arguments);
     }
   }
@@ -112,7 +112,7 @@ void PrintedLine::add(const Object& object, std::string_view spec) {
   const bool is_untyped_float = is_float(typing.dtype) && typing.adapts != Adapts::kFixed;
   const DType dtype = is_untyped_float && format.precision ? DType::kF64 : typing.dtype;
   format.expect_to_suit(dtype);
-  if (object.kind == Object::kNumber) {
+  if (object.kind == Object::kNumber && !(object.is_open && (is_printed_ || object.symbolic))) {
     return append_formatted(
         texts_.back(), is_untyped_float ? context_.adapted_number(object, dtype) : object.scalar(),
         format);

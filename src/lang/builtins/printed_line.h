@@ -9,9 +9,9 @@ namespace mind::lang {
 // Text with gaps for the values that only run time knows.
 class PrintedLine {
  public:
-  // A leading string is a format if other arguments follow it. With `formats_lone_literal`, so is a
+  // A leading string is a format if other arguments follow it. In a line that `is_printed`, so is a
   // literal that looks like one.
-  PrintedLine(Context& context, List<Argument> arguments, bool formats_lone_literal);
+  PrintedLine(Context& context, List<Argument> arguments, bool is_printed);
 
   void print();
   // With `_` for each run-time value.
@@ -26,6 +26,7 @@ class PrintedLine {
   void add_parts(const Object& object, std::string_view spec);
 
   Context& context_;
+  bool is_printed_;
   std::vector<std::string> texts_{1};
   Values values_;
   std::vector<std::string> specs_;  // One for each value.

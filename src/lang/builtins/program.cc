@@ -126,8 +126,7 @@ Object zip(BuiltinCall& call) {
 }
 
 Object length(BuiltinCall& call) {
-  const int64_t count = length_of(call.context, call.first());
-  return call.first().is_sequence() ? Object::integer(count) : call.context.extent(count);
+  return Object::of_extent(length_of(call.context, call.first()));
 }
 
 Object unchanged(BuiltinCall& call) { return call.first(); }

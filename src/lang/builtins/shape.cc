@@ -20,7 +20,7 @@ Object shape(BuiltinCall& call) {
 
 Object size(BuiltinCall& call) {
   return call.has("axis") ? shape(call)
-                          : call.context.extent(call.context.shape_of(call.first()).product());
+                          : Object::of_extent(call.context.shape_of(call.first()).product());
 }
 
 // `transpose(x, 0, 2)` swaps two axes.
@@ -45,15 +45,15 @@ Object join(BuiltinCall& call) {
       axis_follows ? given[0].value.items() : std::span<const Object>(listed);
   const auto [values, typing] = in_one_dtype(call, parts);
   if (axis_follows && given[1].value.symbolic) throw Undecided{};
-  const int64_t axis =
-      axis_follows ? call.context.integer(given[1].value, "the axis") : call.axis("axis", 0);
+  const int64_t axis = axis_follows ? int64_t{call.context.integer(given[1].value, "the axis")}
+                                    : call.axis("axis", 0);
   return call.context.derived(kJoin(values, axis), typing);
 }
 
 // Into equal parts, or into parts of the given sizes.
 Object split(BuiltinCall& call) {
   if (!call["parts"].is_sequence()) return stage_op(call);
-  std::vector<int64_t> sizes;
+  std::vector<Dim> sizes;
   for (const Object& size : call["parts"].items())
     sizes.push_back(call.context.integer(size, "a part's size"));
   std::vector<Object> parts;
@@ -82,13 +82,13 @@ template <int64_t kDefaultAxis>
 Object gather(BuiltinCall& call) {
   const Shape shape = call.context.shape_of(call.first());
   const int64_t axis = call.axis("axis", kDefaultAxis);
-  const int64_t extent = shape[normalize_axis(call.name(), axis, shape.size())];
+  const Dim extent = shape[normalize_axis(call.name(), axis, shape.size())];
   const auto check = [&](const auto& self, const Object& object) -> void {
     if (object.kind == Object::kList) {
       for (const Object& item : object.items()) self(self, item);
     } else if (object.kind == Object::kNumber && is_integer(object.dtype)) {
-      const auto position = object.scalar().as<int64_t>();
-      if (position < -extent || position >= extent) {
+      const Dim position = object.extent();
+      if (!must_be_in(position, -extent, extent - 1)) {
         fail(Code::kIndexOutOfBounds, call.name(), ": index ", position,
              " is out of range for axis ", axis, " of ", shape);
       }

@@ -163,7 +163,7 @@ Object pull_back(BuiltinCall& call) {
                               : context.adapted(given, value.dtype());
         if (given.typing().adapts == Adapts::kUntyped)
           cotangent = prim::broadcast(cotangent, value.shape());
-        if (cotangent.type() != value.type()) {
+        if (!must_equal(cotangent.type(), value.type())) {
           fail(cotangent.dtype() != value.dtype() ? Code::kDTypeMismatch : Code::kDimension,
                "the pullback takes ", value.type(), ", not ", cotangent.type());
         }
@@ -226,8 +226,8 @@ Object apply_vmap(BuiltinCall& call) {
   std::vector<MappedAxis> axes;
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (!is_mapped(i)) continue;
-    const int64_t axis =
-        per_argument ? context.integer(in_axes.items()[i], "an axis") : call.axis("$in_axes", 0);
+    const int64_t axis = per_argument ? int64_t{context.integer(in_axes.items()[i], "an axis")}
+                                      : call.axis("$in_axes", 0);
     map_tensors(context, arguments[i].value, [&](const Object& batch) {
       mapped.push_back(context.settled(batch));
       axes.emplace_back(axis);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "lang/stage/open_numbers.h"
 #include "lang/stage/overflow.h"
 #include "lang/syntax/number_literal.h"
 #include "ops/linalg.h"
@@ -265,6 +266,12 @@ Object in_common_dtype(Context& context, List<Object> operands, bool floats,
 
 Object binary(Context& context, Operator op, const Object& a, const Object& b) {
   if (a.holds_unknown() || b.holds_unknown()) return kPoison;
+  if (a.kind == Object::kNumber && b.kind == Object::kNumber && (a.is_open || b.is_open)) {
+    if (const std::optional<Object> folded = fold_open(context, op, a, b)) return *folded;
+    return binary(context, op, pinned(a), pinned(b));
+  }
+  // Some exponents have short forms, whose bits differ.
+  if (op == kPow && b.is_open) return binary(context, op, a, pinned(b));
   check_right_operand(context, op, a, b);
   if (a.kind == Object::kNumber && b.kind == Object::kNumber) {
     check_result(context, op, a, b);
@@ -284,6 +291,8 @@ Object binary(Context& context, Operator op, const Object& a, const Object& b) {
 
 Object negate(Context& context, const Object& operand) {
   if (operand.is_unknown()) return kPoison;
+  if (operand.is_open && is_unsigned(operand.dtype)) return negate(context, pinned(operand));
+  if (operand.is_open) return binary(context, kMul, operand, Object::integer(-1));
   if (operand.kind == Object::kNumber && operand.dtype != DType::kBool) {
     // The least i64 can only be written as the negation of a u64.
     if (operand.dtype == DType::kU64 && operand.bits == uint64_t{1} << 63)
@@ -309,6 +318,11 @@ Object invert(Context& context, const Object& operand) {
 
 Object cast(Context& context, const Object& operand, DType dtype) {
   if (operand.kind != Object::kNumber) return Context::tensor(context.converted(operand, dtype));
+  if (operand.is_open) {
+    if (is_float(operand.dtype) || !stays_in(operand, dtype))
+      return cast(context, pinned(operand), dtype);
+    return context.typed_number(Object::of_extent(operand.extent()), dtype);
+  }
   check_conversion(context, operand, dtype);
   return context.typed(operand.scalar().cast(dtype), operand.symbolic);
 }

@@ -8,6 +8,11 @@
 namespace mind::lang {
 namespace {
 
+// The slots that are not states are all in one frame, so this order is the same in every run.
+std::pair<uint32_t, Slot*> order_of(const std::pair<Slot*, Object>& change) {
+  return {change.first->state, change.first};
+}
+
 // Pairs up what the two sides of a branch give. Until the branch exists, a merged tensor holds its
 // position among the branch's results, and is marked by `symbolic`.
 class Merger {
@@ -58,7 +63,7 @@ class Merger {
   Object add(Value a, Value b, Adapts adapts) {
     taken.push_back(a);
     otherwise.push_back(b);
-    return {Object::kTensor, a.dtype(), adapts, true, false, {taken.size() - 1}};
+    return {Object::kTensor, a.dtype(), adapts, true, false, false, {taken.size() - 1}};
   }
 
   Object one_sided(const Object& leaf, bool from_taken) {
@@ -87,7 +92,7 @@ class Merger {
     Value y = held(b, typing, false);
     if (a.typing().adapts == Adapts::kUntyped) x = prim::broadcast(x, y.shape());
     if (b.typing().adapts == Adapts::kUntyped) y = prim::broadcast(y, x.shape());
-    if (x.type() != y.type())
+    if (!must_equal(x.type(), y.type()))
       fail_to_merge(x.dtype() != y.dtype() ? Code::kDTypeMismatch : Code::kTypeMismatch, a, b);
     return add(x, y, typing.adapts);
   }
@@ -144,8 +149,7 @@ std::vector<std::pair<Slot*, Object>> Interpreter::RegionScope::take_changes() {
     reached.emplace_back(change.slot, change.slot->value);
   }
   undo();
-  // They are all in one frame, so this order is the same in every run.
-  std::ranges::sort(reached, {}, &std::pair<Slot*, Object>::first);
+  std::ranges::sort(reached, {}, order_of);
   return reached;
 }
 
@@ -175,13 +179,13 @@ Object Interpreter::branch(const Syntax& node, Value condition, FunctionRef<Obje
 
     // After a `return`, a side's variables no longer matter.
     const auto value_in = [&](const Side& side, Slot* slot) {
-      if (side.returned && slot >= &frame_->slots[kResultSlot] + 1) return kNever;
-      const auto found =
-          std::ranges::lower_bound(side.changes, slot, {}, &std::pair<Slot*, Object>::first);
+      if (side.returned && slot->state == 0 && slot >= &frame_->slots[kResultSlot] + 1)
+        return kNever;
+      const auto found = std::ranges::lower_bound(side.changes, order_of({slot, {}}), {}, order_of);
       return found != side.changes.end() && found->first == slot ? found->second : slot->value;
     };
-    std::ranges::set_union(a.changes, b.changes, std::back_inserter(merged), {},
-                           &std::pair<Slot*, Object>::first, &std::pair<Slot*, Object>::first);
+    std::ranges::set_union(a.changes, b.changes, std::back_inserter(merged), {}, order_of,
+                           order_of);
     for (auto& change : merged) {
       change.second = recovering(
           node, [&] { return merger.merge(value_in(a, change.first), value_in(b, change.first)); });

@@ -5,6 +5,7 @@
 #include "ir/evaluation_cost.h"
 #include "lang/limits.h"
 #include "lang/report.h"
+#include "lang/stage/open_numbers.h"
 #include "lang/stage/overflow.h"
 #include "lang/syntax/number_literal.h"
 #include "ops/shape.h"
@@ -29,7 +30,7 @@ Object Context::typed(Scalar value, bool symbolic) {
 Object Context::computed(Value value, Adapts adapts) {
   Object object = tensor(value, adapts);
   if (language_version >= 2 && adapts < Adapts::kIndex && value.dtype() == DType::kI64)
-    object.is_wide = !ranges.of(value).fits(DType::kI32);
+    object.is_wide = ranges.needs_64_bits(value);
   return object;
 }
 
@@ -65,7 +66,8 @@ Object Context::string(std::string_view text) {
 
 Object Context::shape(const Shape& extents) {
   const std::span<Object> items = new_items(extents.size());
-  std::ranges::transform(extents, items.begin(), [&](int64_t value) { return extent(value); });
+  std::ranges::transform(extents, items.begin(),
+                         [](Dim value) { return Object::of_extent(value); });
   return compound(Object::kList, {.items = items, .is_shape = true});
 }
 
@@ -74,6 +76,7 @@ Object Context::compound(Object::Kind kind, Compound parts) {
   for (const Object& item : parts.items) {
     const bool nested = item.kind >= Object::kTuple;
     parts.holds_unknown |= item.holds_unknown();
+    parts.holds_open |= nested ? item.compound->holds_open : item.is_open;
     parts.is_numeric &= item.is_numeric();
     parts.only_numbers &= item.kind == Object::kNumber || item.is_number_list();
     if (item.is_numeric()) parts.typing = combine(parts.typing, item.typing());
@@ -127,7 +130,7 @@ Shape Context::shape_of(const Object& object) {
   for (const Object& item : object.items().subspan(1)) {
     if (item.kind == Object::kNumber && first.empty()) continue;
     const Shape other = shape_of(item);
-    if (other != first) {
+    if (!must_equal(other, first)) {
       throw_error(Code::kRaggedLiteral,
                   cat("the rows of this list have different shapes: ", first, " and ", other),
                   "a tuple, `(a, b)`, can hold things of different shapes");
@@ -156,6 +159,14 @@ Scalar Context::adapted_number(const Object& number, DType dtype) {
   return value.cast(dtype);
 }
 
+Object Context::typed_number(const Object& number, DType dtype) {
+  const DType own = number.adapts == Adapts::kFixed ? number.dtype : dtype;
+  if (!number.is_open || is_float(number.dtype) || !stays_in(number, own))
+    return typed(adapted_number(pinned(number), dtype), number.symbolic);
+  return is_float(own) ? tensor(staged_open(builder, number, own))
+                       : Object::of_extent(number.extent(), own, Adapts::kFixed);
+}
+
 Value Context::list_tensor(const Object& list, DType dtype) {
   const Compound& parts = *list.compound;
   if (parts.typing.adapts == Adapts::kFixed) dtype = parts.typing.dtype;
@@ -164,7 +175,7 @@ Value Context::list_tensor(const Object& list, DType dtype) {
     return {builder, parts.staged};
   }
   const Shape extents = shape_of(list);
-  if (!parts.only_numbers) {
+  if (!parts.only_numbers || parts.holds_open) {
     Values rows;
     for (const Object& item : parts.items) rows.push_back(adapted(item, dtype));
     return ops::stack(rows);
@@ -188,7 +199,12 @@ Value Context::list_tensor(const Object& list, DType dtype) {
 }
 
 Value Context::adapted(const Object& object, DType dtype) {
-  if (object.kind == Object::kNumber) return prim::literal(builder, adapted_number(object, dtype));
+  if (object.kind == Object::kNumber) {
+    const DType own = object.adapts == Adapts::kFixed ? object.dtype : dtype;
+    return object.is_open && stays_in(object, own)
+               ? staged_open(builder, object, own)
+               : prim::literal(builder, adapted_number(object, dtype));
+  }
   if (object.kind != Object::kTensor) {
     typing_of(object);
     return list_tensor(object, dtype);
@@ -211,6 +227,7 @@ Value Context::held(const Object& object, Typing typing) {
 }
 
 Value Context::converted(const Object& object, DType dtype) {
+  if (object.is_open && stays_in(object, dtype)) return staged_open(builder, object, dtype);
   check_conversion(*this, object, dtype);
   if (object.kind == Object::kNumber) return prim::literal(builder, object.scalar().cast(dtype));
   Typing typing = typing_of(object);
@@ -221,11 +238,30 @@ Value Context::converted(const Object& object, DType dtype) {
   return prim::cast(held(object, typing), dtype);
 }
 
+std::optional<Object> Context::known_from_extents(const Object& object) {
+  const Adapts adapts = object.adapts == Adapts::kUntyped ? Adapts::kUntyped : Adapts::kFixed;
+  const auto none = [](Value /*part*/) { return std::optional<std::vector<Dim>>(); };
+  const auto extents = is_float(object.dtype) ? std::nullopt : extents_.force(node(object), none);
+  if (extents) {
+    Object number = Object::of_extent(extents->front(), object.dtype, adapts);
+    number.symbolic = is_guessing();
+    return number;
+  }
+  if (!is_guessing()) return std::nullopt;
+  if (!is_integer(object.dtype)) return Object::number(Scalar::of(object.dtype, 1), adapts, true);
+  return Object::of_extent(
+      builder.symbols->add_symbol("_", Knowledge::kOpen, Symbols::generic_hint(0)), object.dtype,
+      adapts);
+}
+
 std::optional<Object> Context::known(const Object& object) {
   if (object.kind == Object::kNumber) return object;
   if (object.kind != Object::kTensor) return std::nullopt;
   const Value value = node(object);
-  if (value.count() != 1 || !value.node().is_constant) return std::nullopt;
+  if (!value.node().is_constant || value.count() != 1) return std::nullopt;
+  if (value.node().is_symbolic) {
+    if (const std::optional<Object> number = known_from_extents(object)) return number;
+  }
   if (value.node().op != Op::kLiteral) {
     if (evaluation_work_ > kMaxEvaluationWork) return std::nullopt;
     const int64_t cost = evaluation_cost(value);
@@ -236,7 +272,7 @@ std::optional<Object> Context::known(const Object& object) {
   if (!result) return std::nullopt;
   return Object::number(result->at(0),
                         object.adapts == Adapts::kUntyped ? Adapts::kUntyped : Adapts::kFixed,
-                        !probes.empty());
+                        is_guessing());
 }
 
 void Context::ask_for_constant(Value value) {
@@ -260,7 +296,7 @@ Object Context::constant(const Object& object, std::string_view what) {
     fail(Code::kTypeMismatch, what, " must be one number, not ", describe(object));
   }
   if (node(object).node().is_constant) {
-    if (!probes.empty()) throw Undecided{};
+    if (is_guessing()) throw Undecided{};
     fail(Code::kLimit, what, " takes too much tensor arithmetic to work out at compile time");
   }
   ask_for_constant(node(object));
@@ -270,17 +306,17 @@ Object Context::constant(const Object& object, std::string_view what) {
       "a tensor input's values, or on what a loop changes");
 }
 
-int64_t Context::integer(const Object& object, std::string_view what) {
+Dim Context::integer(const Object& object, std::string_view what) {
   if ((object.kind == Object::kNumber || object.kind == Object::kTensor) &&
       !is_integer(object.dtype)) {
     fail(Code::kTypeMismatch, what, " must be an integer, not ", describe(object));
   }
-  const Scalar value = constant(object, what).scalar();
-  return value.dtype == DType::kU64 && value.bits > INT64_MAX ? INT64_MAX : value.as<int64_t>();
+  const Object number = constant(object, what);
+  return is_float(number.dtype) ? Dim(number.scalar().as<int64_t>()) : number.extent();
 }
 
-Dims Context::integers(const Object& object, std::string_view what) {
-  Dims dims;
+Shape Context::integers(const Object& object, std::string_view what) {
+  Shape dims;
   if (object.is_sequence()) {
     for (const Object& item : object.items()) dims.push_back(integer(item, what));
   } else if (object.kind == Object::kTensor && node(object).rank() == 1) {
@@ -297,6 +333,8 @@ std::string Context::describe(const Object& object) {
   switch (object.kind) {
     case Object::kNumber:
       if (object.adapts == Adapts::kFixed) return cat(object.dtype);
+      if (object.is_open)
+        return is_float(object.dtype) ? "a float" : cat("the integer ", object.extent());
       return cat(is_float(object.dtype) ? "the float " : "the integer ", object.scalar());
     case Object::kTensor:
       if (object.adapts == Adapts::kUntyped)

@@ -5,11 +5,11 @@
 #include <unordered_map>
 
 #include "ir/evaluate.h"
+#include "ir/extent_evaluator.h"
 #include "ir/primitives.h"
 #include "lang/module.h"
-#include "lang/stage/integer_ranges.h"
+#include "lang/stage/integer_types.h"
 #include "lang/stage/object.h"
-#include "lang/stage/probes.h"
 
 namespace mind::lang {
 
@@ -31,7 +31,7 @@ class Context {
 
   static Object tensor(Value value, Adapts adapts = Adapts::kFixed) {
     const bool is_wide = adapts == Adapts::kListed && value.dtype() == DType::kI64;
-    return {Object::kTensor, value.dtype(), adapts, false, is_wide, {value.id()}};
+    return {Object::kTensor, value.dtype(), adapts, false, is_wide, false, {value.id()}};
   }
   // The same, and integers that adapt default to i32 only if they are proved to fit in it.
   Object computed(Value value, Adapts adapts);
@@ -44,9 +44,6 @@ class Context {
   // would lose digits.
   Object of_literals(DType dtype, std::function<Value(DType)> make);
   Object string(std::string_view text);
-  Object extent(int64_t value) const {
-    return Object::integer(value, !probes.empty() && value >= kLeastProbeTerm);
-  }
   Object shape(const Shape& extents);
   // The items must be in the arena.
   Object compound(Object::Kind kind, Compound parts);
@@ -70,6 +67,8 @@ class Context {
   // In this dtype if it adapts, and otherwise in its own.
   Value adapted(const Object& object, DType dtype);
   Scalar adapted_number(const Object& number, DType dtype);
+  // The same for a scalar that is given a type.
+  Object typed_number(const Object& number, DType dtype);
   // In its own dtype or the default one.
   Value settled(const Object& object) { return adapted(object, typing_of(object).dtype); }
   // As it is stored: untyped numbers stay in 64 bits.
@@ -89,18 +88,23 @@ class Context {
   std::optional<Object> known(const Object& object);
   // These fail if it is not known now. `what` is for the message.
   Object constant(const Object& object, std::string_view what);
-  int64_t integer(const Object& object, std::string_view what);
+  Dim integer(const Object& object, std::string_view what);
   // A list, a tuple, a vector, or one integer.
-  Dims integers(const Object& object, std::string_view what);
+  Shape integers(const Object& object, std::string_view what);
   // Throws `NeedsConstantInputs` if that would make the value a constant.
   void ask_for_constant(Value value);
 
   std::string describe(const Object& object);
 
+  // Whether this is a check of a program whose extents are open.
+  bool is_guessing() const {
+    return builder.symbols != nullptr && !builder.symbols->symbols().empty();
+  }
+
   const Evaluator evaluator;
   const int language_version;
   Builder builder;
-  IntegerRanges ranges{builder.graph()};
+  IntegerTypes ranges{builder.graph()};
   std::vector<Check>* postponed_checks = nullptr;  // If set, it collects the checks of overflow.
   int64_t checking_work = 0;                       // Of evaluating those checks.
   bool has_integers_near_the_limit = false;        // Untyped ones, in the graph.
@@ -108,16 +112,15 @@ class Context {
   // Of the strings, tuples, lists and structs made so far. A visit to a list's item counts as 4,
   // so that this bounds time too.
   int64_t value_bytes = 0;
-  Probes probes;
+
   // The parameters of the integer inputs that could decide shapes, with their positions.
   std::vector<std::pair<NodeId, size_t>> scalar_inputs;
 
  private:
-  // A smaller extent is taken to be fixed, and not worked out from a probe.
-  static constexpr int64_t kLeastProbeTerm = 32;
-
+  std::optional<Object> known_from_extents(const Object& object);
   Value list_tensor(const Object& list, DType dtype);
 
+  ExtentEvaluator extents_;
   int64_t evaluation_work_ = 0;
   std::unordered_map<NodeId, std::function<Value(DType)>> literal_makers_;
 };

@@ -68,7 +68,7 @@ Object Interpreter::run_file(uint32_t file, bool is_script) {
 void Interpreter::add_outputs(const Object& result, const std::string& name, Values& values,
                               std::vector<std::string>& names) {
   if (result.is_unknown()) {
-    MIND_CHECK(!report_.empty() || !context.probes.empty());
+    MIND_CHECK(!report_.empty() || context.is_guessing());
     return;
   }
   if (result.is_numeric() && (result.kind != Object::kList || context.is_rectangular(result))) {
@@ -135,10 +135,13 @@ Program Interpreter::run() {
         result = call(function, arguments);
       }
       at(place);
+      outputs = next_states();
+      for (const StateSpec& state : state_specs_) program.output_names.push_back(state.input.name);
       add_outputs(result, "", outputs, program.output_names);
       return kNever;
     });
-    if (report_.empty() && context.probes.empty()) program.graph = context.builder.finish(outputs);
+    if (report_.empty() && !context.is_guessing())
+      program.graph = with_states_last(context.builder.finish(outputs));
     if (!job_.arguments) check_uncalled_functions();
   } catch (const GiveUp&) {
     program.graph = nullptr;

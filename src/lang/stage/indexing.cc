@@ -4,6 +4,7 @@
 
 #include "lang/report.h"
 #include "lang/stage/arithmetic.h"
+#include "lang/stage/open_numbers.h"
 #include "lang/syntax/number_literal.h"
 #include "ops/indexing.h"
 #include "ops/linalg.h"
@@ -17,18 +18,19 @@ bool is_run_time(Context& context, const Object& object) {
 }
 
 ops::Slice fixed_slice(Context& context, const Object& range) {
-  const auto bound = [&](size_t i) -> std::optional<int64_t> {
+  const auto bound = [&](size_t i) -> std::optional<Dim> {
     if (range.items()[i].is_unit()) return std::nullopt;
     return context.integer(range.items()[i], "a slice's length");
   };
-  ops::Slice slice{bound(0), bound(1), bound(2).value_or(1)};
+  ops::Slice slice{bound(0), bound(1), int64_t{bound(2).value_or(1)}};
   if (slice.step == 0) fail(Code::kInvalidArgument, "a slice's step cannot be 0");
   // `a..=-1` reaches the end.
   const Syntax* written = range.compound->syntax;
-  if (written != nullptr && written->has(Syntax::kInclusive) && slice.stop == 0) slice.stop.reset();
+  if (written != nullptr && written->has(Syntax::kInclusive) && slice.stop && *slice.stop == 0)
+    slice.stop.reset();
   // `(0..3).rev()` counts down to just before 0, which a slice would count from the end.
-  if (written == nullptr && context.language_version >= 2 && slice.step < 0 && slice.start >= 0 &&
-      slice.stop < 0)
+  if (written == nullptr && context.language_version >= 2 && slice.step < 0 && slice.start &&
+      *slice.start >= 0 && slice.stop.value_or(0) < 0)
     slice.stop.reset();
   return slice;
 }
@@ -43,7 +45,7 @@ ops::Index to_index(Context& context, const Object& subscript) {
         is_integer(end.dtype)) {
       const std::optional<int64_t> length =
           constant_difference(context.node(start), context.node(end));
-      const int64_t stride = step.is_unit() ? 1 : context.integer(step, "a slice's step");
+      const int64_t stride = step.is_unit() ? Dim(1) : context.integer(step, "a slice's step");
       if (length && stride != 0) {
         const __int128 count = (__int128{*length} + stride - (stride > 0 ? 1 : -1)) / stride;
         return ops::DynamicSlice{context.node(start),
@@ -75,9 +77,10 @@ std::vector<ops::Index> take_indices(Context& context, std::span<const Selector>
 }
 
 size_t position_in(Context& context, const Object& sequence, const Object& subscript) {
-  const int64_t position = context.integer(subscript, "an index into a tuple or a mixed list");
+  const Dim given = context.integer(subscript, "an index into a tuple or a mixed list");
   const int64_t size = std::ssize(sequence.items());
   if (subscript.symbolic) throw Undecided{};
+  const int64_t position = given;
   if (position < -size || position >= size) {
     fail(Code::kIndexOutOfBounds, "index ", position, " is out of range for ",
          counted(size, "item"));
@@ -108,7 +111,7 @@ Object property(Context& context, const Object& object, std::string_view name) {
     if (name == "shape") return context.shape(context.shape_of(object));
     if (name == "dtype") return {Object::kDType, object.typing().dtype};
     if (name == "ndim" || name == "rank") return Object::integer(context.shape_of(object).size());
-    if (name == "size") return context.extent(context.shape_of(object).product());
+    if (name == "size") return Object::of_extent(context.shape_of(object).product());
     if (name == "T")
       return context.derived(ops::transpose(context.settled(object)), object.typing());
   }
@@ -119,8 +122,8 @@ Object sliced_sequence(Context& context, const Object& sequence, const Object& r
   const ops::Slice slice = fixed_slice(context, range);
   const int64_t size = std::ssize(sequence.items());
   const int64_t low = slice.step > 0 ? 0 : -1;
-  const auto bound = [&](std::optional<int64_t> given, int64_t otherwise) {
-    return given ? std::clamp(*given < 0 ? *given + size : *given, low, size + low) : otherwise;
+  const auto bound = [&](std::optional<Dim> given, int64_t otherwise) -> int64_t {
+    return given ? clamped(*given < 0 ? *given + size : *given, low, size + low) : Dim(otherwise);
   };
   const int64_t stop = bound(slice.stop, slice.step > 0 ? size : -1);
   std::vector<Object> items;
@@ -236,7 +239,7 @@ Object as_replacement(Context& context, const Object& old, const Object& value) 
   if (!value.is_numeric())
     fail(Code::kTypeMismatch, "cannot assign ", context.describe(value), " to ",
          context.describe(old));
-  const Value staged = context.adapted(value, old.dtype);
+  const Value staged = context.adapted(is_float(value.dtype) ? pinned(value) : value, old.dtype);
   if (staged.dtype() != old.dtype) {
     throw_error(Code::kDTypeMismatch,
                 cat("cannot assign ", context.describe(value), " to ", context.describe(old)),
@@ -244,7 +247,7 @@ Object as_replacement(Context& context, const Object& old, const Object& value) 
   }
   const Shape shape = context.shape_of(old);
   if (value.kind == Object::kNumber && shape.empty() && !is_float(old.dtype))
-    return context.typed(staged.node().literal(), value.symbolic);
+    return context.typed_number(value, old.dtype);
   return Context::tensor(value.typing().adapts == Adapts::kUntyped ? prim::broadcast(staged, shape)
                                                                    : staged);
 }
@@ -282,7 +285,7 @@ Object replace(Context& context, const Object& object, std::span<const Selector>
                          typing.adapts);
 }
 
-int64_t length_of(Context& context, const Object& object) {
+Dim length_of(Context& context, const Object& object) {
   if (object.is_sequence()) return std::ssize(object.items());
   if (object.kind != Object::kTensor || context.node(object).rank() == 0) {
     fail(Code::kTypeMismatch, "expected a tuple, a list or a tensor with rows, but this is ",

@@ -24,7 +24,7 @@ std::optional<size_t> find_field(const Syntax& structure, const Name* name);
 size_t field_position(const Syntax& structure, const Name* name);
 
 // The items of a tuple or a list, or the rows of a tensor.
-int64_t length_of(Context& context, const Object& object);
+Dim length_of(Context& context, const Object& object);
 Object item_at(Context& context, const Object& object, const Object& position);
 
 }  // namespace mind::lang

@@ -1,5 +1,6 @@
 // Makes a function's arguments from its annotations: the model's inputs for the entry, and
 // stand-ins for a function that is only being checked.
+#include <map>
 #include "lang/limits.h"
 #include "lang/stage/interpreter.h"
 
@@ -15,13 +16,14 @@ namespace {
 
 struct Interpreter::InputScope {
   // The parameter or the script's input. Each of its tensors recovers from a mistake there by
-  // itself: one that only a probe causes is dropped, and must not take later inputs with it.
+  // itself: one that only a guess causes is dropped, and must not take later inputs with it.
   const Syntax* place = nullptr;
   // Each struct, as often as the signature holds it. A symbol of one that recurs may differ from
   // one use to the next.
   std::vector<const Syntax*> structs;
   bool symbols_are_distinct = true;
   std::string symbol_prefix;
+  std::map<std::string, Dim> symbols;
   uint32_t depth = 0;
 };
 
@@ -44,22 +46,31 @@ void Interpreter::count_structs(const Syntax* type, InputScope& scope, int depth
   }
 }
 
-void Interpreter::bind_probes(const Syntax& dimension, const InputScope& scope) {
+// One that is not distinct might equal any other, so no mistake that involves it is certain.
+Dim Interpreter::add_symbol(std::string name, bool is_distinct) {
+  Symbols& table = *context.builder.symbols;
+  return table.add_symbol(std::move(name), is_distinct ? Knowledge::kDistinct : Knowledge::kOpen,
+                          Symbols::generic_hint(table.symbols().size()));
+}
+
+void Interpreter::bind_symbols(const Syntax& dimension, InputScope& scope) {
   stack_.check();
   if (dimension.kind == Syntax::kBinary) {
-    for (const Syntax* operand : dimension.children) bind_probes(*operand, scope);
+    for (const Syntax* operand : dimension.children) bind_symbols(*operand, scope);
   } else if (dimension.kind == Syntax::kVariable && has_unset_name(dimension)) {
-    slot_of(dimension).value = Object::integer(
-        context.probes.extent_of(dimension.text(), scope.symbols_are_distinct), true);
+    const auto [symbol, is_new] =
+        scope.symbols.try_emplace(cat(scope.symbol_prefix, dimension.text()));
+    if (is_new) symbol->second = add_symbol(symbol->first, scope.symbols_are_distinct);
+    slot_of(dimension).value = Object::of_extent(symbol->second);
   }
 }
 
-Dimension Interpreter::open_dimension(const Syntax* dimension, int64_t& extent, InputScope& scope) {
+Dimension Interpreter::open_dimension(const Syntax* dimension, Dim& extent, InputScope& scope) {
   if (dimension == nullptr) {
-    extent = context.probes.extent_of("", false);
+    extent = add_symbol("_", false);
     return {};
   }
-  bind_probes(*dimension, scope);
+  bind_symbols(*dimension, scope);
   const Object value = context.constant(evaluate(*dimension), "a dimension");
   extent = context.integer(value, "a dimension");
   if (!value.symbolic) return {extent};
@@ -70,7 +81,7 @@ Dimension Interpreter::open_dimension(const Syntax* dimension, int64_t& extent, 
 Object Interpreter::make_tensor_input(DType dtype, std::span<Syntax* const> dimensions,
                                       const std::string& name, InputScope& scope) {
   const size_t position = inputs_.size();
-  if (job_.arguments && position >= job_.arguments->size()) refuse_open_count(name);
+  if (job_.arguments && position >= job_.input_count) refuse_open_count(name);
   InputSpec spec{name, dtype};
   spec.shape.resize(dimensions.size());
   spec.decides_shapes =
@@ -94,15 +105,19 @@ Object Interpreter::make_tensor_input(DType dtype, std::span<Syntax* const> dime
 Object Interpreter::make_parameter(const InputSpec& spec, const TensorType& type, size_t position) {
   const bool is_integer_scalar = type.shape.empty() && !is_float(type.dtype);
   const bool is_constant = spec.decides_shapes || (checking_uncalled_ && is_integer_scalar);
-  const Value parameter = context.builder.param(type);
+  const Value parameter = job_.arguments ? context.builder.param((*job_.arguments)[position])
+                                         : context.builder.param(type);
   if (!is_constant) {
     if (is_integer_scalar && !job_.arguments)
       context.scalar_inputs.emplace_back(parameter.id(), position);
     return Context::tensor(parameter);
   }
   if (!job_.arguments) {
-    const int64_t probe = context.probes.extent_of(*context.string(spec.name).text, false);
-    return Object::number(Scalar::of(type.dtype, probe), Adapts::kFixed, true);
+    if (type.dtype == DType::kBool) {
+      add_symbol(spec.name, false);
+      return Object::boolean(true, true);
+    }
+    return Object::of_extent(add_symbol(spec.name, false), type.dtype, Adapts::kFixed);
   }
   const Tensor& argument = (*job_.arguments)[position];
   if (argument.data() == nullptr)
@@ -150,17 +165,17 @@ Object Interpreter::make_input(const Syntax& type, const std::string& name, Inpu
     dimensions.insert(dimensions.end(), element->children.begin() + 1, element->children.end());
     return make_tensor_input(*dtype, dimensions, name, scope);
   }
-  const std::optional<int64_t> count = type.kind == Syntax::kTuple
-                                           ? std::optional(std::ssize(type.children))
-                                       : type.kind == Syntax::kRepeat ? extent_of(type.child(1))
-                                                                      : std::nullopt;
+  const std::optional<Dim> count = type.kind == Syntax::kTuple
+                                       ? std::optional<Dim>(type.children.size())
+                                   : type.kind == Syntax::kRepeat ? extent_of(type.child(1))
+                                                                  : std::nullopt;
   if (count) {
     if (type.kind == Syntax::kRepeat && !checking_uncalled_ && evaluate(*type.child(1)).symbolic)
       refuse_open_count(name);
     std::vector<Object> items;
     // NOLINTBEGIN(performance-inefficient-vector-operation): the count is the user's, and
     // unchecked.
-    for (int64_t i = 0; i < *count; ++i)
+    for (int64_t i = 0; i < int64_t{*count}; ++i)
       items.push_back(
           make_input(*type.child(type.kind == Syntax::kTuple ? i : 0), cat(name, '.', i), scope));
     // NOLINTEND(performance-inefficient-vector-operation)

@@ -1,5 +1,7 @@
 #include "lang/stage/integer_ranges.h"
 
+#include "base/symbols.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -149,19 +151,40 @@ void IntegerRanges::advance(Sweep& sweep, const Ranges* arguments) {
   }
 }
 
+Range IntegerRanges::of_extent(Dim extent) const {
+  const auto exactly = [](int64_t number) {
+    return Range{static_cast<double>(number), static_cast<double>(number)};
+  };
+  if (extent.is_fixed() || extent.expression()->table->only_checks())
+    return exactly(hint_of(extent));
+  if (assumption_ == kLeastExtents)
+    return exactly(std::clamp<int64_t>(0, low_bound(extent), high_bound(extent)));
+  // The square of the least bound fits in an i32, as the sum of a loop's counters then does.
+  const double size = std::abs(static_cast<double>(hint_of(extent)));
+  int64_t most = knowledge_of(extent) == Knowledge::kGiven && !staged_.graph.has_measures()
+                     ? 1 << 15
+                     : INT32_MAX;
+  while (static_cast<double>(most) < size && most < kMaxElements) most *= 2;
+  if (!stays_within(extent, -most, most)) return kUnknown;
+  return hull(exactly(std::max(low_bound(extent), -most)),
+              exactly(std::min(high_bound(extent), most)));
+}
+
 Range IntegerRanges::of_node(const Sweep& sweep, const Node& node) {
   const DType dtype = node.dtype();
   if (node.op == Op::kElementwise) return of_function(sweep, node);
   if (node.op == Op::kLiteral) return {node.literal().as<double>(), node.literal().as<double>()};
   if (dtype == DType::kBool) return whole(dtype);
-  if (node.count() == 0) return {};
+  if (node.op == Op::kExtent) return of_extent(node.as<attrs::Extent>().value);
+  if (node.is_surely_empty()) return {};
+  const auto most = [&](Dim count) { return of_extent(count).high; };
   if (node.op == Op::kConstant) return of_constant(node.payload->constant.tensor());
-  if (node.op == Op::kIota) return {0, static_cast<double>(node.count() - 1)};
+  if (node.op == Op::kIota) return {0, std::max(most(node.count()) - 1, 0.0)};
 
   const auto operand = [&](size_t i) { return sweep.nodes[node.operands[i]]; };
   const Shape& shape = sweep.graph[node.operands[0]].shape();
-  const auto sum_of = [&](const Range& term, int64_t count) {
-    return times(absolute(term, dtype), {0, static_cast<double>(count)});
+  const auto sum_of = [&](const Range& term, Dim count) {
+    return times(absolute(term, dtype), {0, most(count)});
   };
   if (is_view(node.op) || role_of(node.op) == Role::kAlias || node.op == Op::kGather ||
       node.op == Op::kContiguous)
@@ -169,7 +192,7 @@ Range IntegerRanges::of_node(const Sweep& sweep, const Node& node) {
   if (node.op == Op::kScatter && !node.as<attrs::Scatter>().add)
     return either(operand(0), operand(2), dtype);
   if (node.op == Op::kArgSort)
-    return {0, static_cast<double>(shape[node.as<attrs::ArgSort>().axis] - 1)};
+    return {0, std::max(most(shape[node.as<attrs::ArgSort>().axis]) - 1, 0.0)};
   if (node.op == Op::kCumSum) return sum_of(operand(0), shape[node.as<attrs::CumSum>().axis]);
   if (node.op == Op::kMatMul)
     return sum_of(times(absolute(operand(0), dtype), absolute(operand(1), dtype)), shape.back());
@@ -180,11 +203,10 @@ Range IntegerRanges::of_node(const Sweep& sweep, const Node& node) {
   }
   if (node.op != Op::kReduce) return kUnknown;
   const ReduceKind kind = node.as<attrs::Reduce>().kind;
-  const int64_t count = shape.product() / node.count();
-  if (gives_index(kind)) return {0, static_cast<double>(count - 1)};
+  const Dim count = floor_quotient(shape.product(), node.count());
+  if (gives_index(kind)) return {0, std::max(most(count) - 1, 0.0)};
   if (kind == ReduceKind::kSum) return sum_of(operand(0), count);
-  if (kind == ReduceKind::kProd)
-    return power(absolute(operand(0), dtype), static_cast<double>(count));
+  if (kind == ReduceKind::kProd) return power(absolute(operand(0), dtype), most(count));
   return operand(0);
 }
 
@@ -317,7 +339,8 @@ IntegerRanges::Ranges IntegerRanges::of_loop(const Node& node, const Ranges& ope
       if (!is_integer(dtype_of(i))) continue;
       results[i] = next(i).base == first_base + i ? plus(start(i), times(next(i), {0, trips}))
                                                   : either(start(i), next(i), dtype_of(i));
-      if (counts && i == counter && body[body.outputs()[kFirstCarriedInRegion + i]].count() == 1)
+      if (counts && i == counter &&
+          body[body.outputs()[kFirstCarriedInRegion + i]].count().word() == 1)
         results[i] = up_to_limits(results[i], start(i), next(i), outputs[0]);
       bases_[first_base + i] = within(absolute(results[i], dtype_of(i)), dtype_of(i));
     }

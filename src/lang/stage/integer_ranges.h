@@ -22,7 +22,10 @@ struct Range {
 
 class IntegerRanges {
  public:
-  explicit IntegerRanges(const Graph& graph) : staged_{graph} {}
+  // What a symbolic extent counts as. For all its values, it gets an upper bound and a guard.
+  enum Assumption : uint8_t { kAllExtents, kLeastExtents };
+  IntegerRanges(const Graph& graph, Assumption assumption)
+      : assumption_(assumption), staged_{graph} {}
 
   // Of all the elements.
   Range of(Value value);
@@ -45,6 +48,7 @@ class IntegerRanges {
   Range of_node(const Sweep& sweep, const Node& node);
   Range of_function(const Sweep& sweep, const Node& node) const;
   Range of_constant(const Tensor& tensor);
+  Range of_extent(Dim extent) const;
   Ranges of_region(const Graph& region, const Ranges& arguments);
   Ranges of_branch(const Node& node, const Ranges& operands);
   Ranges of_loop(const Node& node, const Ranges& operands);
@@ -54,6 +58,7 @@ class IntegerRanges {
   Range absolute(const Range& range, DType dtype) const;
   Range either(const Range& a, const Range& b, DType dtype) const;
 
+  Assumption assumption_;
   Sweep staged_;
   std::unordered_map<NodeId, NodeId> trips_of_;
   Ranges bases_;  // Of the loops that are being followed.

@@ -28,7 +28,11 @@ Interpreter::Interpreter(const Job& job, Report& report, const StackGuard& stack
       file_frames_(tree_.files.size()),
       definitions_(tree_.definitions.size()),
       caller_(&outermost_) {
-  context.probes = Probes(job.second_probes);
+  if (job.arguments) {
+    context.builder.evaluator = context.evaluator;
+  } else {
+    context.builder.symbols = std::make_shared<Symbols>(true);
+  }
   // The names of the files, and then of the functions, in the order that `at` counts on.
   SiteTable& sites = context.builder.sites();
   sites.names.reserve(1 + tree_.files.size() + tree_.definitions.size());
@@ -53,9 +57,7 @@ void Interpreter::report(const Syntax& node, const Error& error) {
   if (tentative_ > 0 && depends_on_the_branch(error.code)) return;
   if (error.code == Code::kNotConstant && (checking_uncalled_ || saw_undecided_)) return;
   if (error.code == Code::kInvalidGraph && checking_uncalled_) return;
-  std::optional<Error> named = context.probes.empty() ? error : context.probes.with_names(error);
-  if (!named) return;
-  Problem problem{node.span, std::move(*named)};
+  Problem problem{node.span, error};
   for (const Caller* caller = caller_; caller->outer && problem.callers.size() < kMostCallersShown;
        caller = caller->outer) {
     const bool is_own = caller->call == nullptr || caller->call->kind == Syntax::kFunction ||
@@ -85,13 +87,29 @@ void Interpreter::spend(const Syntax& node, int64_t steps) {
           "every call is inlined, so use a loop in place of heavy recursion");
 }
 
+Symbols::Counts Interpreter::question_counts() const {
+  return context.builder.symbols != nullptr ? context.builder.symbols->counts : Symbols::Counts{};
+}
+
+// Whether a check has made this mistake for extents that the program need not accept. A number that
+// was pinned may have gone anywhere since.
+bool Interpreter::may_be_wrong_guess(Code code, const Symbols::Counts& before) const {
+  const Symbols::Counts now = question_counts();
+  const bool is_about_size = code == Code::kLimit || code == Code::kElementCount ||
+                             code == Code::kIndexOutOfBounds || code == Code::kInvalidArgument;
+  if (now.pinned_guesses > before.pinned_guesses) return true;
+  if (is_about_size && now.questions > before.questions) return true;
+  return depends_on_the_branch(code) && (now.pinned_guesses > 0 || now.guesses > before.guesses);
+}
+
 Object Interpreter::recovering(const Syntax& node, FunctionRef<Object()> work) {
+  const Symbols::Counts before = question_counts();
   try {
     return work();
   } catch (const Error& error) {
     // It is no mistake of the program's, so it must not be weighed, and perhaps dropped, as one.
     if (error.code == Code::kAllocationFailed) throw;
-    report(node, error);
+    if (!may_be_wrong_guess(error.code, before)) report(node, error);
   } catch (const Undecided&) {
     saw_undecided_ = true;
   }
@@ -109,6 +127,11 @@ Frame* Interpreter::new_frame(const Syntax& definition, Frame* parent) {
 }
 
 Slot& Interpreter::slot_of(const Syntax& variable) {
+  Slot& own = own_slot(variable);
+  return own.value.kind == Object::kState ? *own.value.slot : own;
+}
+
+Slot& Interpreter::own_slot(const Syntax& variable) {
   const Address& address = variable.address;
   if (address.in_file) return file_frames_[address.steps]->slots[address.slot];
   Frame* frame = frame_;
@@ -141,9 +164,9 @@ Object Interpreter::sequence(const Syntax& node, Object::Kind kind) {
 Object Interpreter::repeated(const Syntax& node) {
   const Object item = evaluate(*node.child(0));
   const Object written_count = evaluate(*node.child(1));
-  const int64_t count = element_count({context.integer(written_count, "a list's length")});
+  const Dim count = element_count({context.integer(written_count, "a list's length")});
   at(node);
-  if (item.is_numeric() && (count > kMaxRank || count == 0)) {
+  if (item.is_numeric() && (!stays_within(count, 1, kMaxRank))) {
     const auto make = [this, item, count](DType dtype) {
       const Value row = context.adapted(item, dtype);
       return prim::broadcast(row, row.shape().inserted(0, count));

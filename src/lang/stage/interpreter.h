@@ -2,6 +2,7 @@
 // inlined. A mistake is reported and gives poison, so that the run can go on.
 #pragma once
 
+#include <list>
 #include <utility>
 
 #include "ir/source.h"
@@ -16,6 +17,7 @@ namespace mind::lang {
 struct Slot {
   Object value;
   uint32_t region = 0;  // How many run-time branches and loops were open when it was last set.
+  uint32_t state = 0;   // If it holds a state: 1 + its number.
 };
 
 // The variables of one call. It stays in the arena, for the closures that were made in it.
@@ -38,13 +40,13 @@ struct Expectation {
   std::optional<Shape> shape;
 };
 
-// One run of the interpreter: a check, with probes for the open dimensions, or a specialisation.
+// One run of the interpreter: a check, with symbols for the open dimensions, or a specialisation.
 struct Job {
   const Tree& tree;
   const ModuleRequest& request;
   const std::vector<size_t>& constant_inputs;  // Those that decide shapes.
   std::optional<List<Tensor>> arguments;       // None for a check.
-  bool second_probes = false;
+  size_t input_count = 0;                      // The arguments after these are the states.
 };
 
 // Sets a variable until the end of the scope.
@@ -66,9 +68,10 @@ class Interpreter {
  public:
   Interpreter(const Job& job, Report& report, const StackGuard& stack);
 
-  // entry.cc. `run` gives a graph if nothing was reported and no probe was needed.
+  // entry.cc. `run` gives a graph if nothing was reported and nothing was guessed.
   Program run();
   const std::vector<InputSpec>& inputs() const { return inputs_; }
+  const std::vector<StateSpec>& state_specs() const { return state_specs_; }
 
   // calls.cc: what builtins use.
   Object call(const Object& callee, List<Argument> arguments,
@@ -116,6 +119,12 @@ class Interpreter {
     const Syntax* name = nullptr;
     const Syntax* owner = nullptr;
   };
+  // What one run of a `state` statement declares.
+  struct State {
+    Slot slot;
+    const Syntax* declaration;
+    Object before;  // Made of parameters.
+  };
   class RegionScope;
 
   // interpreter.cc
@@ -125,10 +134,14 @@ class Interpreter {
   // Runs `work`, and turns a mistake into a report at `node` and poison.
   Object recovering(const Syntax& node, FunctionRef<Object()> work);
   void report(const Syntax& node, const Error& error);
+  Symbols::Counts question_counts() const;
+  bool may_be_wrong_guess(Code code, const Symbols::Counts& before) const;
   [[noreturn]] void give_up(const Syntax& node, const std::string& message, std::string hint = {});
   void spend(const Syntax& node, int64_t steps);
   void at(const Syntax& node);
   Frame* new_frame(const Syntax& definition, Frame* parent);
+  Slot& own_slot(const Syntax& variable);
+  // The same, or the slot of the state that the variable names.
   Slot& slot_of(const Syntax& variable);
   Object variable(const Syntax& node);
   Object sequence(const Syntax& node, Object::Kind kind);
@@ -199,8 +212,8 @@ class Interpreter {
   Object conform_tensor(const Object& value, const Syntax& type, const Subject& subject);
   Object conform_array(const Object& value, const Syntax& type, const Subject& subject);
   Object conform_named(const Object& value, const Syntax& type, const Subject& subject);
-  bool match_extent(const Syntax* dimension, int64_t extent);
-  std::optional<int64_t> extent_of(const Syntax* dimension);
+  bool match_extent(const Syntax* dimension, Dim extent);
+  std::optional<Dim> extent_of(const Syntax* dimension);
   std::optional<DType> dtype_of(const Syntax& node);
   std::optional<Shape> shape_of(const Syntax& tensor_type);
   bool has_unset_name(const Syntax& node);
@@ -219,9 +232,16 @@ class Interpreter {
   Object make_record_input(const Object& type, const std::string& name, InputScope& scope);
   Object make_tensor_input(DType dtype, std::span<Syntax* const> dimensions,
                            const std::string& name, InputScope& scope);
-  Dimension open_dimension(const Syntax* dimension, int64_t& extent, InputScope& scope);
-  void bind_probes(const Syntax& dimension, const InputScope& scope);
+  Dimension open_dimension(const Syntax* dimension, Dim& extent, InputScope& scope);
+  void bind_symbols(const Syntax& dimension, InputScope& scope);
+  Dim add_symbol(std::string name, bool is_distinct);
   void make_script_inputs(const SourceFile& file);
+
+  // state.cc
+  void declare_state(const Syntax& node, const Object& initial);
+  Object make_state(const std::string& name, Value initial);
+  Values next_states();
+  GraphPtr with_states_last(const GraphPtr& graph) const;
 
   // entry.cc
   const Syntax* find_entry() const;
@@ -236,6 +256,10 @@ class Interpreter {
   Report& report_;
   const StackGuard& stack_;
   std::vector<InputSpec> inputs_;
+  std::list<State> states_;
+  std::vector<StateSpec> state_specs_;    // One for each tensor in the states.
+  std::vector<size_t> state_parameters_;  // Their positions among the graph's, as it is staged.
+  int open_vmaps_ = 0;
   std::vector<Frame*> file_frames_;
   std::vector<Definition> definitions_;
   Frame* frame_ = nullptr;

@@ -103,7 +103,7 @@ class Carried {
     const TensorType& type = context_->node(before).type();
     Value value = context_->adapted(after, type.dtype);
     if (after.typing().adapts == Adapts::kUntyped) value = prim::broadcast(value, type.shape);
-    if (value.type() != type)
+    if (!must_equal(value.type(), type))
       fail_changed(value.dtype() != type.dtype ? Code::kDTypeMismatch : Code::kTypeMismatch, before,
                    after);
     return value;
@@ -179,6 +179,10 @@ void Interpreter::stage_loop(const Syntax& node, Value trips, Value go,
   std::vector<Carried> carried;
   for (const Syntax* assigned : node.child(3)->children)
     carried.emplace_back(context, slot_of(*assigned), assigned->name);
+  // Any function that the body calls may assign to a state.
+  for (State& state : states_) {
+    carried.emplace_back(context, state.slot, state.declaration->pattern().name);
+  }
   if (node.has(Syntax::kReturns)) {
     for (const uint32_t slot : {kExitSlot, kResultSlot})
       carried.emplace_back(context, frame_->slots[slot], nullptr);
@@ -225,7 +229,8 @@ void Interpreter::counted_loop(const Syntax& node, const Object& range,
                                FunctionRef<Object(const Object&)> item) {
   const auto [written_start, written_end, written_step] =
       std::tie(range.items()[0], range.items()[1], range.items()[2]);
-  const int64_t step = written_step.is_unit() ? 1 : context.integer(written_step, "a range's step");
+  const int64_t step =
+      written_step.is_unit() ? Dim(1) : context.integer(written_step, "a range's step");
   if (step == 0 || step == INT64_MIN)
     fail(Code::kInvalidArgument, "a range's step cannot be ", step);
   const auto wide = [&](const Object& bound) {
@@ -248,14 +253,15 @@ void Interpreter::counted_loop(const Syntax& node, const Object& range,
                                                 step > 0 ? start : end);
   if (std::abs(step) != 1)
     trips = apply(Operator::kDiv, apply(Operator::kAdd, trips, std::abs(step) - 1), std::abs(step));
-  if (trips.kind == Object::kNumber && !trips.symbolic && trips.scalar().as<int64_t>() <= 0) return;
+  const bool is_counted = trips.kind == Object::kNumber && !trips.symbolic &&
+                          knowledge_of(trips.extent()) == Knowledge::kGiven;
+  if (is_counted && trips.extent() <= 0) return;
   if (typing.adapts == Adapts::kFixed) {
     check_conversion(context, written_start, typing.dtype);
     // An end that lies behind every value of the dtype only makes the range empty.
     if (written_end.kind == Object::kNumber && written_end.adapts == Adapts::kUntyped) {
       const Object last = apply(Operator::kSub, written_end, step);
-      if ((step > 0) == (last.scalar().as<int64_t>() > 0))
-        check_conversion(context, last, typing.dtype);
+      if ((step > 0) == (last.extent() > 0)) check_conversion(context, last, typing.dtype);
     }
   }
 
@@ -310,7 +316,7 @@ void Interpreter::for_loop(const Syntax& node) {
     } else {
       const Object rows = context.compound_of(
           Object::kRange,
-          {Object::integer(0), context.extent(length_of(context, items)), Object::unit()});
+          {Object::integer(0), Object::of_extent(length_of(context, items)), Object::unit()});
       counted_loop(node, rows,
                    [&](const Object& counter) { return item_at(context, items, counter); });
     }

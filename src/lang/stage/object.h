@@ -3,13 +3,16 @@
 
 #include <algorithm>
 
+#include "base/symbols.h"
 #include "ir/graph.h"
 #include "lang/syntax/tree.h"
 
 namespace mind::lang {
 
 struct Compound;
+struct Formula;
 struct Frame;
+struct Slot;
 
 // How far a number's dtype bends to what it meets, from most to least.
 enum class Adapts : uint8_t {
@@ -34,6 +37,9 @@ inline Typing combine(Typing a, Typing b) {
   return {is_b_wider ? b.dtype : a.dtype, std::max(a.adapts, b.adapts)};
 }
 
+struct Object;
+Scalar pinned_value(const Object& number);
+
 struct Object {
   enum Kind : uint8_t {
     kUnset,   // A variable or a symbol that has no value yet.
@@ -43,7 +49,8 @@ struct Object {
     kTensor,
     kString,
     kDType,
-    // These have a `compound`.
+    kState,  // Only in a variable's slot: it stands for `slot`.
+             // These have a `compound`.
     kTuple,
     kList,
     kRecord,    // The items are in the order of the struct, which is `syntax`.
@@ -57,17 +64,32 @@ struct Object {
   Kind kind = kUnset;
   DType dtype = DType::kF32;
   Adapts adapts = Adapts::kFixed;
-  bool symbolic = false;  // A number that stands in for one that only a specialisation knows.
+  bool symbolic = false;  // In a check: a number that only a specialisation knows.
   bool is_wide = false;   // Integers in the graph that adapt, and may not fit in an i32.
+  // A number that is made from symbolic extents. An integer is a `Dim`, and a float has a
+  // `formula`.
+  bool is_open = false;
   union {
     uint64_t bits = 0;
     NodeId node;
     const std::string_view* text;
     const Compound* compound;
+    const Formula* formula;
+    Slot* slot;
   };
 
   static Object number(Scalar value, Adapts adapts = Adapts::kFixed, bool symbolic = false) {
-    return {kNumber, value.dtype, adapts, symbolic, false, {value.bits}};
+    return {kNumber, value.dtype, adapts, symbolic, false, false, {value.bits}};
+  }
+  static Object of_extent(Dim value, DType dtype = DType::kI64, Adapts adapts = Adapts::kUntyped) {
+    const bool only_checks = !value.is_fixed() && value.expression()->table->only_checks();
+    return {kNumber,
+            dtype,
+            adapts,
+            only_checks,
+            false,
+            !value.is_fixed(),
+            {static_cast<uint64_t>(value.word())}};
   }
   static Object integer(int64_t value, bool symbolic = false) {
     return number({DType::kI64, static_cast<uint64_t>(value)}, Adapts::kUntyped, symbolic);
@@ -82,7 +104,13 @@ struct Object {
   }
   static Object unit();
 
-  Scalar scalar() const { return {dtype, bits}; }
+  // This pins the extents that an open number is made from.
+  Scalar scalar() const { return is_open ? pinned_value(*this) : Scalar{dtype, bits}; }
+  // Of an integer. A u64 that no i64 holds counts as the largest.
+  Dim extent() const {
+    if (is_open) return Dim::from_word(static_cast<int64_t>(bits));
+    return dtype == DType::kU64 && bits > INT64_MAX ? INT64_MAX : scalar().as<int64_t>();
+  }
   std::span<const Object> items() const;
   Typing typing() const;
 
@@ -101,7 +129,7 @@ struct Object {
   bool same_as(const Object& other) const {
     if (kind == kString && other.kind == kString) return *text == *other.text;
     return kind == other.kind && dtype == other.dtype && adapts == other.adapts &&
-           symbolic == other.symbolic && bits == other.bits;
+           symbolic == other.symbolic && is_open == other.is_open && bits == other.bits;
   }
 };
 
@@ -116,6 +144,7 @@ struct Compound {
   bool holds_unknown = false;
   bool is_numeric = true;
   bool only_numbers = true;
+  bool holds_open = false;
   Typing typing{DType::kI32, Adapts::kListed};
   uint32_t depth = 0;
   int64_t leaf_count = 0;
@@ -140,6 +169,9 @@ inline Typing Object::typing() const {
   if (kind == kList) return compound->typing;
   if (adapts >= Adapts::kIndex) return {dtype, adapts};
   if (is_float(dtype)) return {DType::kF32, adapts};
+  if (is_open)
+    return {symbolic || stays_within(extent(), INT32_MIN, INT32_MAX) ? DType::kI32 : DType::kI64,
+            adapts};
   const auto value = static_cast<int64_t>(bits);
   const bool needs_64_bits =
       kind == kNumber ? value != static_cast<int32_t>(value) && !symbolic : is_wide;

@@ -4,6 +4,7 @@
 
 #include "ir/evaluation_cost.h"
 #include "lang/limits.h"
+#include "lang/stage/open_numbers.h"
 #include "lang/syntax/number_literal.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
@@ -44,16 +45,18 @@ bool float_overflows(Operator op, double a, double b) {
 
 // None if only run time can tell.
 std::optional<bool> decide(Context& context, Value flag) {
-  if (!flag.node().is_constant || context.checking_work > kMaxEvaluationWork) return std::nullopt;
+  if (!flag.node().is_constant || flag.node().is_symbolic ||
+      context.checking_work > kMaxEvaluationWork)
+    return std::nullopt;
   context.checking_work += evaluation_cost(flag);
   if (context.checking_work > kMaxEvaluationWork) return std::nullopt;
   const std::optional<Tensor> answer = try_evaluate(flag, context.evaluator);
   return answer ? std::optional(answer->at(0).bits != 0) : std::nullopt;
 }
 
-// A check makes no graph that runs, and its tensors may be made of probes.
+// A check makes no graph that runs, and its numbers may be guesses.
 void require(Context& context, Value flags, const Error& otherwise) {
-  if (!context.probes.empty()) return;
+  if (context.is_guessing()) return;
   const Value flag = flags.rank() == 0 ? flags : ops::all(flags);
   if (const std::optional<bool> known = decide(context, flag)) {
     if (!*known) throw_error(otherwise.code, otherwise.what(), otherwise.hint);
@@ -101,7 +104,9 @@ void check_conversion(const Context& context, const Object& object, DType dtype)
   if (object.kind == Object::kList && object.typing().adapts != Adapts::kFixed) {
     for (const Object& item : object.items()) check_conversion(context, item, dtype);
   }
-  if (object.kind != Object::kNumber || object.adapts == Adapts::kFixed || object.symbolic) return;
+  if (object.kind != Object::kNumber || object.adapts == Adapts::kFixed || object.symbolic ||
+      (object.is_open && stays_in(object, dtype)))
+    return;
   const Scalar value = object.scalar();
   const auto real = value.as<double>();
   const bool is_inside =
@@ -129,7 +134,9 @@ void check_right_operand(Context& context, Operator op, const Object& a, const O
                  "make the base a float, as in `2.0 ** -1`");
   };
   if (b.kind == Object::kNumber) {
-    if (!b.symbolic && (divides ? b.bits == 0 : exact_integer(b.scalar()) < 0)) throw mistake();
+    if (b.is_open && !b.symbolic && stays_within(b.extent(), 1, INT64_MAX)) return;
+    if (!b.symbolic && (divides ? b.scalar().bits == 0 : exact_integer(b.scalar()) < 0))
+      throw mistake();
     return;
   }
   const Value right = context.held(b);
@@ -190,6 +197,11 @@ Value without_overflow(Context& context, Typing typing, List<Value> operands,
             Error(Code::kInvalidArgument,
                   cat(is_constant ? "this constant" : "an untyped integer", " overflows ", dtype),
                   "convert its operands to a wider dtype or a float; an unsigned dtype wraps"));
+    return result;
+  }
+  if (!context.ranges.needs_widening(result, first)) return result;
+  if (is_constant && result.node().is_symbolic && !context.builder.graph().has_measures()) {
+    if (!context.is_guessing()) IntegerTypes::fail_to_agree();
     return result;
   }
   if (is_constant && decide(context, is_exact()).value_or(false)) return result;

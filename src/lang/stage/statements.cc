@@ -110,7 +110,7 @@ Object Interpreter::traceable(const Syntax& variable, const Object& value) {
 void Interpreter::bind(const Syntax& pattern, Object value) {
   stack_.check();
   if (pattern.kind == Syntax::kVariable) {
-    slot_of(pattern) = {traceable(pattern, value), region_};
+    own_slot(pattern) = {traceable(pattern, value), region_};
     return;
   }
   const bool is_record = pattern.kind == Syntax::kRecord;
@@ -147,13 +147,13 @@ Object Interpreter::let(const Syntax& node) {
     });
     set_symbols(node.type(), kPoison, true);
   }
-  bind(node.pattern(), value);
+  node.has(Syntax::kState) ? declare_state(node, value) : bind(node.pattern(), value);
   return value.kind == Object::kNever ? value : Object::unit();
 }
 
 void Interpreter::set(Slot& slot, const Object& value) {
   if (slot.region < region_) changes_.push_back({&slot, slot});
-  slot = {value, region_};
+  slot = {value, region_, slot.state};
 }
 
 void Interpreter::store(const Syntax& assignment, const Syntax& place, Object value) {
@@ -174,6 +174,8 @@ void Interpreter::store(const Syntax& assignment, const Syntax& place, Object va
     at(assignment);
     if (assignment.op != Operator::kNone)
       value = binary(context, assignment.op, select(context, variable(root), path), value);
+    if (slot_of(root).state != 0 && open_vmaps_ > 0)
+      fail(Code::kImmutable, "the state `", root.text(), "` cannot change inside a `vmap`");
     const Object old = path.empty() ? slot_of(root).value : variable(root);
     const auto checked = [&](const Object& record) {
       const auto fields = context.new_items<Argument>(record.items().size());

@@ -24,7 +24,7 @@ void Interpreter::set_symbols(const Syntax* type, const Object& value, bool only
 }
 
 // None for a dimension that is free, or that nothing has decided yet.
-std::optional<int64_t> Interpreter::extent_of(const Syntax* dimension) {
+std::optional<Dim> Interpreter::extent_of(const Syntax* dimension) {
   if (dimension == nullptr || has_unset_name(*dimension)) return std::nullopt;
   if (dimension->kind == Syntax::kNumber)
     return context.integer(Object::number(dimension->value), "a dimension");
@@ -40,18 +40,18 @@ std::optional<int64_t> Interpreter::extent_of(const Syntax* dimension) {
 std::optional<Shape> Interpreter::shape_of(const Syntax& tensor_type) {
   Shape shape;
   for (const Syntax* dimension : tensor_type.children.subspan(1)) {
-    const std::optional<int64_t> extent = extent_of(dimension);
+    const std::optional<Dim> extent = extent_of(dimension);
     if (!extent) return std::nullopt;
     shape.push_back(*extent);
   }
   return shape;
 }
 
-bool Interpreter::match_extent(const Syntax* dimension, int64_t extent) {
+bool Interpreter::match_extent(const Syntax* dimension, Dim extent) {
   if (dimension == nullptr) return true;
-  if (!has_unset_name(*dimension)) return extent_of(dimension).value_or(extent) == extent;
+  if (!has_unset_name(*dimension)) return must_equal(extent_of(dimension).value_or(extent), extent);
   if (dimension->kind == Syntax::kVariable) {
-    slot_of(*dimension).value = context.extent(extent);
+    slot_of(*dimension).value = Object::of_extent(extent);
   } else {
     skipped_extent_ = true;
   }
@@ -152,15 +152,14 @@ Object Interpreter::conform_tensor(const Object& value, const Syntax& type,
                             ? is_integer(*dtype)
                             : typing.adapts != Adapts::kFixed && *dtype != DType::kBool &&
                                   (is_float(*dtype) || !is_float(typing.dtype) ||
-                                   context.shape_of(value).product() == 0);
+                                   is_surely_empty(context.shape_of(value)));
   if (typing.dtype != *dtype && !converts) {
     fail_to_conform(Code::kDTypeMismatch, value, type, subject,
                     cat("convert it with `as ", *dtype, '`'));
   }
   const auto dimensions = type.children.subspan(1);
-  if (value.kind == Object::kNumber && dimensions.empty() && !is_float(*dtype)) {
-    return context.typed(context.adapted_number(value, *dtype), value.symbolic);
-  }
+  if (value.kind == Object::kNumber && dimensions.empty())
+    return context.typed_number(value, *dtype);
   const Value tensor = context.adapted(value, *dtype);
   const bool may_fill = subject.role == Subject::kVariable || value.kind == Object::kNumber ||
                         typing.adapts == Adapts::kUntyped;
@@ -179,7 +178,7 @@ Object Interpreter::conform_tensor(const Object& value, const Syntax& type,
     std::string hint = cat('`', written, "` is ", extent_of(dimension).value_or(0), " here");
     fail_to_conform(
         Code::kDimension, value, type, subject,
-        dimension->kind == Syntax::kNumber || !context.probes.empty() ? "" : std::move(hint));
+        dimension->kind == Syntax::kNumber || context.is_guessing() ? "" : std::move(hint));
   }
   return Context::tensor(tensor);
 }

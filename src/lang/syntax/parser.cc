@@ -220,6 +220,11 @@ Syntax* Parser::word_statement() {
     if (at("import") || at("use")) return import_item();
     if (word_follows && at("type")) return alias_item();
     if (word_follows && at("static")) return let_statement(true);
+    if (word_follows && at("state")) {
+      Syntax* node = let_statement(true);
+      node->flags = Syntax::kState;
+      return node;
+    }
     refuse_foreign_item();
   }
   return nullptr;

@@ -110,6 +110,7 @@ struct Syntax {
     kDiscarded = 1,  // kIf: nothing uses its value.
     kReturns = 1,    // kFor and kWhile: there is a `return` inside.
     kConstant = 1,   // kLet
+    kState = 2,      // kLet
     kMoves = 1,      // kFunction: it sees variables as they were when it was made.
   };
 

@@ -22,13 +22,13 @@ Value split_heads(const NodeView& node, size_t input, std::string_view heads_att
   }
   const int64_t heads = node.integer(heads_attribute);
   require(heads >= 1, heads_attribute, " should be positive");
-  return swap_axes(prim::reshape(x, x.shape().with(2, heads).append(Dims{x.shape()[2] / heads})), 1,
-                   2);
+  return swap_axes(prim::reshape(x, x.shape().with(2, heads).append(Shape{x.shape()[2] / heads})),
+                   1, 2);
 }
 
 Value join_heads(Value y, int rank) { return rank == 4 ? y : flatten(swap_axes(y, 1, 2), 2); }
 
-AttentionOptions options_of(const NodeView& node, Value query, int64_t keys) {
+AttentionOptions options_of(const NodeView& node, Value query, Dim keys) {
   AttentionOptions options{.causal = node.flag("is_causal"),
                            .softcap = node.number("softcap", 0),
                            .softmax_dtype = node.dtype("softmax_precision", query.dtype())};
@@ -37,7 +37,7 @@ AttentionOptions options_of(const NodeView& node, Value query, int64_t keys) {
     // The keys beyond a short mask are hidden.
     const Value given = node.of_rank(3, 1, 4);
     const Value mask = given.dtype() == DType::kBool ? given : cast(given, query.dtype());
-    const Dims none = Dims::filled(mask.rank(), 0);
+    const Shape none = Shape::filled(mask.rank(), 0);
     options.mask = pad(mask, none, none.with(mask.rank() - 1, keys - mask.shape().back()),
                        lowest_of(mask.dtype()));
   }
@@ -78,8 +78,9 @@ Results attend_by_heads(const NodeView& node) {
       attend(widened(query), cast(key, wide), cast(value, wide),
              options_of(node, widened(query), key.shape()[2]));
   // The bias decides which queries see no key, so they give zeros even if they hold a NaN.
-  const bool may_see_nothing = (node.has(3) || node.has(6)) && scores.count() != 0;
-  const Value sees_nothing = may_see_nothing ? eq(max(bias, {-1}, true), lowest_of(wide)) : Value();
+  const bool may_see_nothing = (node.has(3) || node.has(6)) && !scores.is_surely_empty();
+  const Value sees_nothing =
+      may_see_nothing ? eq(extreme(true, bias, {-1}), lowest_of(wide)) : Value();
   const auto cleared = [&](Value x) { return sees_nothing ? where(sees_nothing, 0, x) : x; };
   const Value stages[] = {scores, capped, biased, cleared(weights)};
   return {join_heads(cast(cleared(output), query.dtype()), node[0].rank()), key, value,
@@ -92,7 +93,7 @@ Value steps_by_heads(const NodeView& node, size_t input, int64_t heads) {
   require(x.shape().range(0, 2) == node[0].shape().range(0, 2) && x.shape()[2] % heads == 0,
           "input number ", input + 1, " is ", x.shape(), ", which does not fit the query and ",
           heads, " heads");
-  const Shape shape = x.shape().with(2, heads).append(Dims{x.shape()[2] / heads});
+  const Shape shape = x.shape().with(2, heads).append(Shape{x.shape()[2] / heads});
   return swap_axes(prim::reshape(widened(x), shape), 0, 1);
 }
 

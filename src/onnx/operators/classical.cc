@@ -102,13 +102,11 @@ constexpr Operator kOperators[] = {
       "classlabels_ints classlabels_strings coefficients intercepts multi_class "
       "post_transform(NONE|SOFTMAX|LOGISTIC)",
       "Y Z"},
-     {},
      kTransforms},
     {"LinearRegressor",
      1,
      regress,
      {"X", "coefficients intercepts post_transform(NONE|SOFTMAX|LOGISTIC) targets"},
-     {},
      kTransforms},
     {"Normalizer", 1, normalize, {"X", "norm(MAX|L1|L2)"}},
     {"Scaler", 1, scale, {"X", "offset scale"}},
@@ -116,7 +114,6 @@ constexpr Operator kOperators[] = {
      1,
      zip_map,
      {"X", "classlabels_int64s classlabels_strings"},
-     {},
      "Gives its input, with a column for each class, in place of maps."},
 };
 

@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "ir/evaluate.h"
+#include "ir/measure.h"
 #include "onnx/operator.h"
 #include "ops/ops.h"
 
@@ -9,56 +11,100 @@ namespace {
 using namespace ops;
 
 constexpr int64_t kMostUnrolledTrips = 10'000;
+// A loop that never ends would otherwise hang the compiler, where it cannot be interrupted.
+constexpr int64_t kMostCountedTrips = 1 << 26;
 
 Value scalar(Value x) { return prim::reshape(x, {}); }
 
-template <class T>
-std::optional<T> known_as(const NodeView& node, Value x) {
-  const std::optional<Tensor> tensor = node.try_evaluate(scalar(x));
-  return tensor ? std::optional(tensor->at(0).as<T>()) : std::nullopt;
+bool is_true(const NodeView& node, Value flag) {
+  return node.extent_of(cast(flag, DType::kBool)) != 0;
 }
 
-// A known condition stages one branch only, so the other need not suit these shapes.
+// A condition on shapes stages one branch only, so the other need not suit them. So does one on
+// data, if the branches' shapes differ.
 Results branch(const NodeView& node) {
-  if (const std::optional<bool> taken = known_as<bool>(node, node[0])) {
-    return node.run(*taken ? "then_branch" : "else_branch");
+  const auto stage_one = [&] {
+    return node.run(is_true(node, node[0]) ? "then_branch" : "else_branch");
+  };
+  if (node[0].node().is_constant) return stage_one();
+  try {
+    return cond(
+        scalar(node[0]), [&] { return node.run("then_branch"); },
+        [&] { return node.run("else_branch"); });
+  } catch (const Error& error) {
+    if (error.code == Code::kInternal || error.code == Code::kLimit ||
+        error.code == Code::kInterrupted || node.builder().is_in_region())
+      throw;
   }
-  return cond(
-      scalar(node[0]), [&] { return node.run("then_branch"); },
-      [&] { return node.run("else_branch"); });
+  return stage_one();
+}
+
+// Which of a loop's carried values decide whether it goes on.
+std::vector<bool> deciding_values(const Graph& body, size_t count) {
+  std::vector<NodeId> next_value(body.size(), kNoNode);
+  for (size_t i = 1; i <= count; ++i) next_value[body.params()[i]] = body.outputs()[i];
+  std::vector<bool> is_needed(body.size());
+  for (std::vector<NodeId> pending{body.outputs()[0]}; !pending.empty();) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    if (id == kNoNode || is_needed[id]) continue;
+    is_needed[id] = true;
+    pending.push_back(next_value[id]);
+    pending.insert(pending.end(), body[id].operands.begin(), body[id].operands.end());
+  }
+  std::vector<bool> decides(count);
+  for (size_t i = 0; i < count; ++i) decides[i] = is_needed[body.params()[1 + i]];
+  return decides;
 }
 
 class Loop {
  public:
   explicit Loop(const NodeView& node)
       : node_(node),
-        always_(ones(node.builder(), {}, DType::kBool)),
-        trips_(node.has(0) ? scalar(node[0]) : full(node.builder(), {}, INT64_MAX, DType::kI64)),
+        builder_(node.builder()),
+        always_(ones(builder_, {}, DType::kBool)),
+        trips_(node.has(0) ? scalar(node[0]) : full(builder_, {}, INT64_MAX, DType::kI64)),
         go_(node.has(1) ? scalar(node[1]) : always_),
         carried_(node.inputs(2)) {
     require(node.output_count_of("body") > carried_.size(), "its body has too few outputs");
   }
 
   Values rolled() const {
-    if (node_.output_count_of("body") > carried_.size() + 1) return with_stacked_outputs();
     std::vector<TensorType> params = types_of(carried_);
     params.insert(params.begin(), {DType::kI64, {}});
-    const Region body = node_.builder().trace(
-        params, [&](List<Value> arguments) { return trip(arguments[0], arguments.subspan(1)); });
-    return prim::loop(trips_, go_, carried_, body);
+    bool may_end_early = true;
+    const Region body = builder_.trace(params, [&](List<Value> arguments) {
+      Values next = trip(arguments[0], arguments.subspan(1));
+      may_end_early = node_.find_extent(next[0]).value_or(0).word() != 1;
+      return next;
+    });
+    if (node_.output_count_of("body") == params.size())
+      return prim::loop(trips_, go_, carried_, body);
+
+    const Dim length =
+        may_end_early ? count_trips(body) : max_of(node_.extent_of(where(go_, trips_, 0)), 0);
+    if (!must_be_at_most(length, kMaxElements)) fail(Code::kLimit, "the loop never ends");
+    const auto step = [&](List<Value> state, List<Value> counter) {
+      const Values next = apply(body, counter[0], state);
+      const auto first_row = next.begin() + 1 + std::ssize(state);
+      return Scanned{{next.begin() + 1, first_row}, {first_row, next.end()}};
+    };
+    Scanned result = scan(builder_, length, carried_, {arange(builder_, length)}, step);
+    result.carried.insert(result.carried.end(), result.outputs.begin(), result.outputs.end());
+    return result.carried;
   }
 
-  // For a body whose shapes change, or depend on its counter.
+  // For a body whose shapes change, or depend on its counter or on data.
   Values unrolled() const {
     Values state = carried_;
     std::vector<Values> rows(node_.output_count_of("body") - 1 - state.size());
-    const auto trips = known<int64_t>(trips_);
+    const Dim trips = node_.extent_of(trips_);
     Value go = go_;
-    for (int64_t i = 0; i < trips && known<bool>(go); ++i) {
+    for (int64_t i = 0; i < trips && is_true(node_, go); ++i) {
       if (i == kMostUnrolledTrips) {
         fail(Code::kLimit, "its shapes change from trip to trip, and it has over ", i, " trips");
       }
-      const Values next = trip(full(node_.builder(), {}, i, DType::kI64), state);
+      const Values next = trip(full(builder_, {}, i, DType::kI64), state);
       go = next[0];
       for (size_t j = 0; j < state.size(); ++j) state[j] = settled(next[1 + j]);
       for (size_t j = 0; j < rows.size(); ++j) rows[j].push_back(next[1 + state.size() + j]);
@@ -71,21 +117,10 @@ class Loop {
   }
 
  private:
-  template <class T>
-  T known(Value x) const {
-    const std::optional<T> value = known_as<T>(node_, x);
-    if (!value) {
-      fail(Code::kNotConstant, "its shapes depend on the number of trips, which is not known ",
-           "until the model runs");
-    }
-    return *value;
-  }
-
   // Or else each trip would work out a carried counter from the start again.
   Value settled(Value x) const {
-    const std::optional<Tensor> tensor =
-        x.count() <= kMaxRank ? node_.try_evaluate(x) : std::nullopt;
-    return tensor ? prim::constant(node_.builder(), *tensor) : x;
+    const bool is_known = x.node().is_constant && !x.node().is_symbolic && x.count() <= kMaxRank;
+    return is_known ? prim::constant(builder_, node_.known(x)) : x;
   }
 
   // The flag to go on, the carried values, and any rows of the stacked outputs.
@@ -98,22 +133,51 @@ class Loop {
     return next;
   }
 
-  Values with_stacked_outputs() const {
-    const int64_t length = known<bool>(go_) ? std::max<int64_t>(known<int64_t>(trips_), 0) : 0;
-    const auto step = [&](List<Value> state, List<Value> counter) {
-      const Values next = trip(counter[0], state);
-      if (!known<bool>(next[0])) fail(Code::kNotConstant, "the loop ends early");
-      const auto first_row = next.begin() + 1 + std::ssize(state);
-      return Scanned{{next.begin() + 1, first_row}, {first_row, next.end()}};
+  Values apply(const Region& body, Value counter, List<Value> state) const {
+    Values arguments{counter};
+    arguments.insert(arguments.end(), state.begin(), state.end());
+    arguments.insert(arguments.end(), body.captures.begin(), body.captures.end());
+    return builder_.inline_graph(*body.graph, arguments);
+  }
+
+  // Stacked outputs need their length beforehand, so the part of the body that decides it runs
+  // alone first.
+  Dim count_trips(const Region& body) const {
+    const std::vector<bool> decides = deciding_values(*body.graph, carried_.size());
+    Values counting{zeros(builder_, {}, DType::kI64)};
+    for (size_t i = 0; i < decides.size(); ++i) {
+      if (decides[i]) counting.push_back(carried_[i]);
+    }
+    std::vector<TensorType> params = types_of(counting);
+    params.insert(params.begin(), {DType::kI64, {}});
+    const Region region = builder_.trace(params, [&](List<Value> given) {
+      Values state = carried_;
+      for (size_t i = 0, next = 2; i < decides.size(); ++i) {
+        if (decides[i]) state[i] = given[next++];
+      }
+      const Values all = apply(body, given[0], state);
+      Values next{all[0], given[0] + 1};
+      for (size_t i = 0; i < decides.size(); ++i) {
+        if (decides[i]) next.push_back(all[1 + i]);
+      }
+      return next;
+    });
+    const Value most = minimum(trips_, kMostCountedTrips + 1);
+    const Value count = prim::loop(most, go_, counting, region)[0];
+    const auto is_known = [](const Node& node) {
+      return node.op != Op::kParam && !node.is_symbolic;
     };
-    if (length > kMaxElements) fail(Code::kNotConstant, "the loop has no bound");
-    Scanned result =
-        scan(node_.builder(), length, carried_, {arange(node_.builder(), length)}, step);
-    result.carried.insert(result.carried.end(), result.outputs.begin(), result.outputs.end());
-    return result.carried;
+    const std::optional<Graph> alone = subgraph(builder_.graph(), {count.id()}, is_known);
+    const Dim length =
+        alone ? Dim(builder_.evaluator(*alone)[0].at(0).as<int64_t>()) : measure(count, true)[0];
+    if (!must_be_at_most(length, kMostCountedTrips))
+      fail(Code::kLimit, "it stacks outputs, and has not ended after ", kMostCountedTrips,
+           " trips");
+    return length;
   }
 
   const NodeView& node_;
+  Builder& builder_;
   Value always_, trips_, go_;
   Values carried_;
 };
@@ -175,18 +239,12 @@ Results scan_inputs(const NodeView& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"If",
-     1,
-     branch,
-     {"X", "else_branch then_branch", "outputs..."},
-     {},
-     "The branches may differ in shape only if the condition is known."},
+    {"If", 1, branch, {"X", "else_branch then_branch", "outputs..."}},
     {"Loop",
      1,
      loop,
      {"M cond v_initial...", "body", "outputs..."},
-     {},
-     "Scan outputs and changing shapes need a known number of trips."},
+     "If its shapes change from trip to trip, it has at most 10,000 trips."},
     {"Scan",
      8,
      scan_inputs,
@@ -194,7 +252,6 @@ constexpr Operator kOperators[] = {
       "body directions(0|1)<9 num_scan_inputs scan_input_axes>=9 scan_input_directions(0|1)>=9 "
       "scan_output_axes>=9 scan_output_directions(0|1)>=9",
       "outputs..."},
-     {},
      "No `sequence_lens` in opset 8."},
 };
 

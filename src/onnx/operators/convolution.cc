@@ -68,21 +68,21 @@ Results conv_transpose(const NodeView& node) {
   Shape extents;
   for (int i = 0; i < spatial; ++i) {
     WindowAxis& window = axes[i].window;
-    const int64_t stretched = element_count({image.shape()[i + 1], window.stride});
-    const int64_t whole =
+    const Dim stretched = element_count({image.shape()[i + 1], window.stride});
+    const Dim whole =
         stretched - window.stride + extra[i] + (axes[i].size - 1) * window.dilation + 1;
     const WindowAxis stated = window;
     if (node.text("auto_pad") == "VALID") window.pad_before = window.pad_after = 0;
-    int64_t extent = whole - window.pad_before - window.pad_after;
+    Dim extent = whole - window.pad_before - window.pad_after;
     if (!wanted.empty() || padding != Padding::kAsGiven) {
-      extent = wanted.empty() ? stretched : wanted[wanted.size() - spatial + i];
+      extent = wanted.empty() ? stretched : Dim(wanted[wanted.size() - spatial + i]);
       // What the result has beyond the last tap's reach comes at its end.
-      const int64_t total = std::max<int64_t>(whole - extent, 0);
+      const int64_t total = max_of(whole - extent, 0);
       window.pad_before = padding == Padding::kSame ? total / 2 : total - total / 2;
       window.pad_after = total - window.pad_before;
     }
     if (wanted.empty()) expect_no_other_pads(stated, window);
-    require(extent >= 0, "the pads are larger than the result");
+    require(must_be_at_most(0, extent), "the pads are larger than the result");
     extents.push_back(extent);
   }
   const Value y = convolve_transposed(image, filter, axes, node.integer("group", 1), extents);
@@ -102,7 +102,7 @@ Results causal_conv(const NodeView& node) {
   const Shape history = x.shape().with(1, element_count({taps - 1, dilation}));
   const Value past = node.has(3) ? to_channels_last(node.of_rank(3, 3, 3))
                                  : zeros(node.builder(), history, x.dtype());
-  require(past.shape() == history, "past_state should hold ", history[1],
+  require(must_equal(past.shape(), history), "past_state should hold ", history[1],
           " samples of each channel");
   const Value samples = concat({past, x}, 1);
   const SpatialAxis axis{taps, {1, taps == 1 ? 1 : dilation}};
@@ -114,7 +114,7 @@ Results causal_conv(const NodeView& node) {
 
 Results columns_to_image(const NodeView& node) {
   const Value columns = node.of_rank(0, 3, 3);
-  const Shape extents = node.dims("image_shape", 1);
+  const Shape extents = node.shape("image_shape", 1);
   const Dims taps = node.dims("block_shape", 2);
   require(!taps.empty() && taps.size() == extents.size(), "the two shapes differ in length");
   element_count(extents);
@@ -146,8 +146,7 @@ constexpr Operator kOperators[] = {
     {"Col2Im",
      18,
      in_f32<columns_to_image>,
-     {"input image_shape block_shape", "dilations pads strides"},
-     {1, 2}},
+     {"input image_shape block_shape", "dilations pads strides"}},
     {"Conv", 1, conv, windowed("X W B", "dilations group")},
     {"ConvTranspose", 1, in_f32<conv_transpose>,
      windowed("X W B", "dilations group output_padding output_shape")},

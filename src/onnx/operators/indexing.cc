@@ -2,6 +2,7 @@
 #include "onnx/operator.h"
 #include "ops/ops.h"
 #include "ops/recurrent.h"
+#include "ops/selection.h"
 #include "ops/support.h"
 
 namespace mind::onnx {
@@ -15,8 +16,8 @@ Value as_index(Value indices) {
 }
 
 // 0, 1, ... along one axis of a tensor of this rank.
-Value positions(Builder& builder, int rank, int axis, int64_t extent) {
-  return prim::iota(builder, Dims::filled(rank, 1).with(axis, extent));
+Value positions(Builder& builder, int rank, int axis, Dim extent) {
+  return prim::iota(builder, Shape::filled(rank, 1).with(axis, extent));
 }
 
 // The row-major position for one coordinate on each axis of `extents`. If any is out of range, so
@@ -25,7 +26,7 @@ Value flat_position(List<Value> coordinates, const Shape& extents) {
   Value flat;
   Value valid;
   for (int axis = 0; axis < extents.size(); ++axis) {
-    const int64_t extent = extents[axis];
+    const Dim extent = extents[axis];
     const Value given = coordinates[axis];
     const Value place = where(lt(given, 0), given + extent, given);
     const Value inside = ge(place, 0) & lt(place, extent);
@@ -68,9 +69,9 @@ Results gather_elements(const NodeView& node) {
   const int along = normalize_axis("axis", node.integer("axis", 0), x.rank());
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (axis == along) continue;
-    require(indices.shape()[axis] <= x.shape()[axis], "the indices ", indices.shape(),
-            " are larger than the data");
-    x = slice_axis(x, axis, {0, indices.shape()[axis]});
+    require(must_be_at_most(indices.shape()[axis], x.shape()[axis]), "the indices ",
+            indices.shape(), " are larger than the data");
+    x = part_of_axis(x, axis, 0, indices.shape()[axis]);
   }
   return take_along_axis(x, indices, along);
 }
@@ -92,7 +93,7 @@ Value scatter_mean(Value table, Value rows, Value updates) {
   Builder& builder = table.builder();
   const Value counts = prim::scatter(ones(builder, {table.shape()[0]}, wide), rows,
                                      ones(builder, rows.shape(), wide), 0, 0, true);
-  const Value count = prim::reshape(counts, Dims::filled(table.rank(), 1).with(0, counts.count()));
+  const Value count = prim::reshape(counts, Shape::filled(table.rank(), 1).with(0, counts.count()));
   const Value count_of_update = prim::gather(count, rows, 0);
   const auto total = [&](Value (*share)(Operand, Operand)) {
     return prim::scatter(share(cast(table, wide), count), rows,
@@ -107,7 +108,7 @@ Value scatter_rows(const NodeView& node, Value table, Value rows, Value updates)
   if (table.dtype() == DType::kBool && how == "add") how = "max";
   if (table.dtype() == DType::kBool && how == "mul") how = "min";
   const Value scattered = prim::scatter(table, rows, updates, 0, 0, how == "add");
-  if (how == "none" || how == "add" || rows.count() == 0) return scattered;
+  if (how == "none" || how == "add" || rows.is_surely_empty()) return scattered;
   if (how == "mean") return scatter_mean(table, rows, updates);
   // One row at a time, since an index may repeat.
   const auto combine = how == "mul" ? mul : (how == "max" ? maximum : minimum);
@@ -143,7 +144,7 @@ Results scatter_tuples(const NodeView& node) {
 
 // One integer for each position on an axis, ready to broadcast against a tensor of this rank.
 Value per_position(Value list, int rank, int axis) {
-  return prim::reshape(as_index(list), Dims::filled(rank, 1).with(axis, list.count()));
+  return prim::reshape(as_index(list), Shape::filled(rank, 1).with(axis, list.count()));
 }
 
 Results update_cache(const NodeView& node) {
@@ -170,8 +171,8 @@ Results reverse_sequence(const NodeView& node) {
 }
 
 Results encode_one_hot(const NodeView& node) {
-  const auto depth = node.known_scalar(1).as<int64_t>();
-  require(depth >= 1, "the depth ", depth, " should be positive");
+  const Dim depth = node.extent_of(node[1]);
+  require(must_be_at_most(1, depth), "the depth ", depth, " should be positive");
   const Value given = cast(node[0], DType::kI64);
   const Value wrapped = node.opset() < 11 ? given : where(lt(given, 0), given + depth, given);
   const Value hot = move_axis(one_hot(wrapped, depth, DType::kBool), -1, node.integer("axis", -1));
@@ -179,38 +180,51 @@ Results encode_one_hot(const NodeView& node) {
   return where(hot, index_axis(values, 0, 1), index_axis(values, 0, 0));
 }
 
-Value places_of_truth(const NodeView& node, size_t input) {
-  const Tensor flags = node.known(input);
-  std::vector<int64_t> places;
-  for (int64_t i = 0; i < flags.count(); ++i) {
-    if (flags.at(i).as<bool>()) places.push_back(i);
-  }
-  return prim::constant(node.builder(), Tensor::of<int64_t>({std::ssize(places)}, places));
-}
-
 Results compress(const NodeView& node) {
   const Value x = node.has_attribute("axis") ? node[0] : flatten(node[0]);
-  return gather(x, places_of_truth(node, 1), node.integer("axis", 0));
+  return gather(x, flat_nonzero(node[1]), node.integer("axis", 0));
 }
 
-Results non_zero(const NodeView& node) {
-  const Shape shape = node.of_rank(0, 1).shape();
-  const Value places = places_of_truth(node, 0);
-  const Dims strides = dense_strides(shape);
-  Values coordinates;
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    coordinates.push_back(rem(places / strides[axis], shape[axis]));
+Results non_zero(const NodeView& node) { return stack(nonzero(node.of_rank(0, 1))); }
+
+Results distinct(const NodeView& node) {
+  const int64_t axis = node.integer("axis", 0);
+  const Value rows = node.has_attribute("axis") ? move_axis(node[0], axis, 0) : flatten(node[0]);
+  const Unique found = unique_rows(rows, node.flag("sorted", true));
+  return {move_axis(found.values, 0, axis), found.first_positions, found.inverse, found.counts};
+}
+
+Results suppress(const NodeView& node) {
+  Value boxes = node.of_rank(0, 3, 3);
+  const Value given = node.of_rank(1, 3, 3);
+  require(must_equal(boxes.shape(), {given.shape()[0], given.shape()[2], 4}), "the boxes ",
+          boxes.shape(), " do not fit the scores ", given.shape());
+  if (node.flag("center_point_box")) {
+    const Value centres = slice_axis(boxes, 2, {0, 2});
+    const Value halves = slice_axis(boxes, 2, {2, 4}) / 2;
+    boxes = concat({centres - halves, centres + halves}, 2);
   }
-  return stack(coordinates);
+  const auto setting = [&](size_t input) {
+    return node.has(input) ? prim::reshape(node[input], {}) : zeros(node.builder(), {});
+  };
+  const Value scores = flatten(given, 0, 1);
+  const Value is_candidate = node.has(4) ? gt(scores, setting(4)) : ~isnan(scores);
+  const auto [group, box] = suppress_overlaps(boxes, scores, is_candidate, setting(3), setting(2));
+  const Dim classes = max_of(given.shape()[1], 1);
+  return stack({group / classes, rem(group, classes), box}, 1);
 }
 
 constexpr Operator kOperators[] = {
-    {"Compress", 9, compress, {"input condition", "axis"}, {1}},
+    {"Compress", 9, compress, {"input condition", "axis"}},
     {"Gather", 1, gather_slices, {"data indices", "axis"}},
     {"GatherElements", 11, gather_elements, {"data indices", "axis"}},
     {"GatherND", 11, gather_tuples, {"data indices", "batch_dims>=12"}},
-    {"NonZero", 9, non_zero, {}, {0}},
-    {"OneHot", 9, encode_one_hot, {"indices depth values", "axis"}, {1}},
+    {"NonMaxSuppression",
+     10,
+     suppress,
+     {"boxes scores max_output_boxes_per_class iou_threshold score_threshold", "center_point_box"}},
+    {"NonZero", 9, non_zero},
+    {"OneHot", 9, encode_one_hot, {"indices depth values", "axis"}},
     {"ReverseSequence", 10, reverse_sequence, {"input sequence_lens", "batch_axis time_axis"}},
     {"Scatter", 9, scatter_elements, {"data indices updates", "axis"}},
     {"ScatterElements",
@@ -225,6 +239,7 @@ constexpr Operator kOperators[] = {
      24,
      update_cache,
      {"past_cache update write_indices", "axis mode(linear|circular)"}},
+    {"Unique", 11, distinct, {"X", "axis sorted", "Y indices inverse_indices counts"}},
 };
 
 }  // namespace

@@ -90,7 +90,6 @@ constexpr Operator kOperators[] = {
      29,
      grouped_product,
      {"input weights group_indices bias", "transB"},
-     {},
      "With many rows, it multiplies each by every group."},
     {"MatMul", 1, product, {"A B"}},
 };

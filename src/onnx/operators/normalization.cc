@@ -128,7 +128,6 @@ constexpr Operator kOperators[] = {
      batch,
      {"X scale B mean var", "epsilon momentum spatial(1)<9 training_mode>=14",
       "Y running_mean>=14 running_var>=14"},
-     {},
      "Training mode from opset 14."},
     {"GroupNormalization", 18, group, {"X scale bias", "epsilon num_groups stash_type>=21"}},
     {"InstanceNormalization", 6, instance, {"input scale B", "epsilon"}},

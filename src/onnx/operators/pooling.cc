@@ -19,11 +19,11 @@ struct Pool {
       before[i + 1] = window.pad_before;
       after[i + 1] = window.pad_after;
       // Rounding up adds a window that hangs over the end, unless it would start in the padding.
-      const int64_t end = window.pad_before + image.shape()[i + 1];
-      const int64_t next = window.positions(image.shape()[i + 1], axes[i].size) * window.stride;
-      const int64_t overhang =
-          next + (axes[i].size - 1) * window.dilation + 1 - end - window.pad_after;
-      if (!rounds_up || next >= end || overhang >= window.stride) continue;
+      if (!rounds_up) continue;
+      const Dim end = window.pad_before + image.shape()[i + 1];
+      const Dim next = window.positions(image.shape()[i + 1], axes[i].size) * window.stride;
+      const Dim overhang = next + (axes[i].size - 1) * window.dilation + 1 - end - window.pad_after;
+      if (next >= end || overhang >= window.stride) continue;
       window.pad_after += overhang;
       overhangs = true;
     }
@@ -50,7 +50,7 @@ Value positions_of_maxima(const Pool& pool, bool column_major) {
   }
   Value tap = argmax(windows, tap_axes);
   const auto along = [&](int axis) {
-    return prim::iota(image.builder(), Dims::filled(rank, 1).with(axis, tap.shape()[axis]));
+    return prim::iota(image.builder(), Shape::filled(rank, 1).with(axis, tap.shape()[axis]));
   };
   const Shape& shape = image.shape();
   Value flat = (along(0) * shape.back() + along(rank - 1)) * shape.product(1, rank - 1);
@@ -58,8 +58,7 @@ Value positions_of_maxima(const Pool& pool, bool column_major) {
     const auto& [size, window] = pool.axes[axis - 1];
     const Value place =
         along(axis) * window.stride + rem(tap, size) * window.dilation - window.pad_before;
-    const int64_t stride =
-        column_major ? shape.product(1, axis) : shape.product(axis + 1, rank - 1);
+    const Dim stride = column_major ? shape.product(1, axis) : shape.product(axis + 1, rank - 1);
     // Padding ties with an element of the lowest value.
     flat = flat + clamp(place, 0, shape[axis] - 1) * stride;
     tap = tap / size;
@@ -126,7 +125,7 @@ Results unpool(const NodeView& node) {
                window.pad_after;
   }
   // The indices count through the result, whatever gives it its shape.
-  if (node.has(2)) shape = node.dims("output_shape", 2);
+  if (node.has(2)) shape = node.shape("output_shape", 2);
   require(shape.size() == x.rank(), "output_shape has the wrong rank");
   const Value empty = zeros(node.builder(), {element_count(shape)}, x.dtype());
   return prim::reshape(prim::scatter(empty, node[1], x, 0, 0, false), shape);
@@ -141,7 +140,7 @@ constexpr Operator kOperators[] = {
     {"LpPool", 2, in_f32<pool_norm>, windowed("X", "ceil_mode>=18 dilations>=18 p")},
     {"MaxPool", 1, pool_maximum,
      windowed("X", "ceil_mode>=10 dilations>=10 storage_order>=8", "Y Indices>=8")},
-    {"MaxUnpool", 9, unpool, {"X I output_shape", "kernel_shape pads strides"}, {2}},
+    {"MaxUnpool", 9, unpool, {"X I output_shape", "kernel_shape pads strides"}},
 };
 
 }  // namespace

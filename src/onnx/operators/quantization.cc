@@ -14,7 +14,7 @@ Value along(Value parameter, int rank, int64_t axis) {
   if (parameter.count() == 1) return prim::reshape(parameter, {});
   if (parameter.rank() > 1) return parameter;
   const int place = normalize_axis("axis", axis, rank);
-  return prim::reshape(parameter, Dims::filled(rank - place, 1).with(0, parameter.count()));
+  return prim::reshape(parameter, Shape::filled(rank - place, 1).with(0, parameter.count()));
 }
 
 // Likewise by the node's attributes, which may give one value to each block along the axis.
@@ -27,7 +27,7 @@ Value spread(const NodeView& node, size_t input) {
   require(block >= 0, "block_size should be 0 or more");
   if (block > 0) {
     const int axis = normalize_axis("axis", given_axis, x.rank());
-    const int64_t blocks = x.shape()[axis] == 0 ? 0 : (x.shape()[axis] - 1) / block + 1;
+    const Dim blocks = floor_quotient(x.shape()[axis] - 1, block) + 1;
     require(parameter.rank() == x.rank() && parameter.shape()[axis] == blocks,
             "a scale or zero point ", parameter.shape(), " does not have ", blocks,
             " blocks on axis ", axis);

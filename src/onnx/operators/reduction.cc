@@ -26,13 +26,8 @@ Value length(Value x, const Dims& axes) {
 Value log_total(Value x, const Dims& axes) { return log(total(as_float(x), axes)); }
 Value log_total_exp(Value x, const Dims& axes) { return logsumexp(as_float(x), axes, true); }
 
-template <bool kLargest>
-Value extreme(Value x, const Dims& axes) {
-  if (x.count() != 0) return (kLargest ? max : min)(x, axes, true);
-  Shape shape = x.shape();
-  for (const int64_t axis : axes) shape[axis] = 1;
-  return full(x.builder(), shape, (kLargest ? lowest_of : highest_of)(x.dtype()), x.dtype());
-}
+Value largest(Value x, const Dims& axes) { return extreme(true, x, axes); }
+Value least(Value x, const Dims& axes) { return extreme(false, x, axes); }
 
 template <Reducer reducer>
 Results reduce(const NodeView& node) {
@@ -101,7 +96,7 @@ Results running_log_total(const NodeView& node) {
 }
 
 Results top(const NodeView& node) {
-  const int64_t k = node.has(1) ? node.known_scalar(1).as<int64_t>() : node.integer("k");
+  const Dim k = node.has(1) ? node.extent_of(node[1]) : Dim(node.integer("k"));
   const TopK best = top_k(node[0], k, node.integer("axis", -1), node.flag("largest", true));
   return {best.values, best.indices};
 }
@@ -132,27 +127,23 @@ constexpr Signature kPosition{"X", "axis keepdims select_last_index>=12"};
 constexpr Operator kOperators[] = {
     {"ArgMax", 1, position_of<argmax>, kPosition},
     {"ArgMin", 1, position_of<argmin>, kPosition},
-    {"CumProd", 26, cumulative<running_product, 1>, {"x axis", "exclusive reverse"}, {1}},
-    {"CumSum", 11, cumulative<cumsum, 0>, {"x axis", "exclusive reverse"}, {1}},
+    {"CumProd", 26, cumulative<running_product, 1>, {"x axis", "exclusive reverse"}},
+    {"CumSum", 11, cumulative<cumsum, 0>, {"x axis", "exclusive reverse"}},
     {"Hardmax", 1, along_axis<hardmax>, {"X", "axis"}},
     {"LogCumSumExp", 29, in_f32<running_log_total>, {"X", "axis"}},
     {"LogSoftmax", 1, along_axis<precise_log_softmax>, {"X", "axis"}},
-    {"ReduceL1", 1, reduce<absolute_total>, kReduction, {1}},
-    {"ReduceL2", 1, reduce<length>, kReduction, {1}},
-    {"ReduceLogSum", 1, reduce<log_total>, kReduction, {1}},
-    {"ReduceLogSumExp", 1, reduce<log_total_exp>, kReduction, {1}},
-    {"ReduceMax", 1, reduce<extreme<true>>, kReduction, {1}},
-    {"ReduceMean", 1, reduce<average>, kReduction, {1}},
-    {"ReduceMin", 1, reduce<extreme<false>>, kReduction, {1}},
-    {"ReduceProd", 1, reduce<product>, kReduction, {1}},
-    {"ReduceSum",
-     1,
-     reduce<total>,
-     {"data axes>=13", "axes<13 keepdims noop_with_empty_axes>=13"},
-     {1}},
-    {"ReduceSumSquare", 1, reduce<squared_total>, kReduction, {1}},
+    {"ReduceL1", 1, reduce<absolute_total>, kReduction},
+    {"ReduceL2", 1, reduce<length>, kReduction},
+    {"ReduceLogSum", 1, reduce<log_total>, kReduction},
+    {"ReduceLogSumExp", 1, reduce<log_total_exp>, kReduction},
+    {"ReduceMax", 1, reduce<largest>, kReduction},
+    {"ReduceMean", 1, reduce<average>, kReduction},
+    {"ReduceMin", 1, reduce<least>, kReduction},
+    {"ReduceProd", 1, reduce<product>, kReduction},
+    {"ReduceSum", 1, reduce<total>, {"data axes>=13", "axes<13 keepdims noop_with_empty_axes>=13"}},
+    {"ReduceSumSquare", 1, reduce<squared_total>, kReduction},
     {"Softmax", 1, along_axis<softmax>, {"X", "axis"}},
-    {"TopK", 1, top, {"X K>=10", "axis k<10 largest>=11 sorted>=11", "Values Indices"}, {1}},
+    {"TopK", 1, top, {"X K>=10", "axis k<10 largest>=11 sorted>=11", "Values Indices"}},
 };
 
 }  // namespace

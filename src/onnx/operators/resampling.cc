@@ -114,7 +114,7 @@ Results affine_grid(const NodeView& node) {
 std::vector<Stretch> stretches_of(const NodeView& node, const Shape& from, bool crops) {
   const size_t scales_input = node.opset() < 11 ? 1 : 2;
   const std::vector<double> scales = node.numbers("scales", scales_input);
-  const Dims sizes = node.dims("sizes", 3);
+  const Shape sizes = node.shape("sizes", 3);
   require(scales.empty() || sizes.empty(), "it takes scales or sizes, not both");
   require((sizes.empty() ? std::ssize(scales) : sizes.size()) == from.size(),
           "it needs one scale or size for each axis");
@@ -125,11 +125,12 @@ std::vector<Stretch> stretches_of(const NodeView& node, const Shape& from, bool 
   const std::string_view policy = node.text("keep_aspect_ratio_policy", "stretch");
   if (!sizes.empty() && policy != "stretch") {
     const auto [least, most] =
-        std::ranges::minmax(axes, {}, [](const Stretch& axis) { return axis.scale.value(); });
+        std::ranges::minmax(axes, {}, [](const Stretch& axis) { return axis.scale().value(); });
     for (Stretch& axis : axes) {
-      axis.scale = policy == "not_larger" ? least.scale : most.scale;
-      axis.to =
-          convert<int64_t>(std::round(axis.scale.numerator * axis.from / axis.scale.denominator));
+      const Fraction scale = (policy == "not_larger" ? least : most).scale();
+      axis.stated_scale = scale;
+      axis.to = convert<int64_t>(std::round(
+          scale.numerator * static_cast<double>(int64_t{axis.from}) / scale.denominator));
     }
   }
   if (crops && node.has(1)) {
@@ -171,7 +172,7 @@ Results upsample(const NodeView& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"AffineGrid", 20, affine_grid, {"theta size", "align_corners"}, {1}},
+    {"AffineGrid", 20, affine_grid, {"theta size", "align_corners"}},
     {"GridSample",
      16,
      grid_sample,
@@ -187,13 +188,11 @@ constexpr Operator kOperators[] = {
       "align_corners|asymmetric|tf_half_pixel_for_nn|tf_crop_and_resize)>=11 cubic_coeff_a>=11 "
       "exclude_outside>=11 extrapolation_value>=11 "
       "keep_aspect_ratio_policy(stretch|not_larger|not_smaller)>=18 mode(nearest|linear|cubic) "
-      "nearest_mode(round_prefer_floor|round_prefer_ceil|floor|ceil)>=11"},
-     {1, 2, 3}},
+      "nearest_mode(round_prefer_floor|round_prefer_ceil|floor|ceil)>=11"}},
     {"Upsample",
      7,
      upsample,
      {"X scales>=9", "mode(nearest|linear) scales<9"},
-     {1},
      "ONNX removes it after opset 10."},
 };
 

@@ -74,8 +74,9 @@ Results transform(const NodeView& node) {
 
 Results short_time(const NodeView& node) {
   const Value x = node.of_rank(0, 2, 3);
-  int64_t length = node.has(2) ? node[2].count() : x.shape()[1];
-  if (node.has(3)) length = node.known_scalar(3).as<int64_t>();
+  const int64_t length = node.has(3)   ? node.extent_of(node[3])
+                         : node.has(2) ? node[2].count()
+                                       : x.shape()[1];
   const Value signal = cast(x.rank() == 2 ? expand_dims(x, {2}) : x, DType::kF64);
   Value frames = prim::windows(signal, 1, length, node.known_scalar(1).as<int64_t>(), 1);
   if (node.has(2)) frames = frames * cast(prim::reshape(node[2], {length, 1}), DType::kF64);
@@ -86,21 +87,11 @@ Results short_time(const NodeView& node) {
 constexpr std::string_view kQuadratic = "A product with the Fourier matrix, so slow when long.";
 
 constexpr Operator kOperators[] = {
-    {"BlackmanWindow", 17, blackman, {"X", "output_datatype periodic"}, {0}},
-    {"DFT",
-     17,
-     transform,
-     {"input dft_length axis>=20", "axis<20 inverse onesided"},
-     {1, 2},
-     kQuadratic},
-    {"HammingWindow", 17, hamming, {"X", "alpha>=29 beta>=29 output_datatype periodic"}, {0}},
-    {"HannWindow", 17, hann, {"X", "output_datatype periodic"}, {0}},
-    {"STFT",
-     17,
-     short_time,
-     {"signal frame_step window frame_length", "onesided"},
-     {1, 3},
-     kQuadratic},
+    {"BlackmanWindow", 17, blackman, {"X", "output_datatype periodic"}},
+    {"DFT", 17, transform, {"input dft_length axis>=20", "axis<20 inverse onesided"}, kQuadratic},
+    {"HammingWindow", 17, hamming, {"X", "alpha>=29 beta>=29 output_datatype periodic"}},
+    {"HannWindow", 17, hann, {"X", "output_datatype periodic"}},
+    {"STFT", 17, short_time, {"signal frame_step window frame_length", "onesided"}, kQuadratic},
 };
 
 }  // namespace

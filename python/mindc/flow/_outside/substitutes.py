@@ -53,6 +53,11 @@ def _getattr(value: Any, name: str, /, *default: Any) -> Any:
     return getattr(value, name) if name in dir(_example(value)) else default[0]
 
 
+def _len(value: Any, /) -> int:
+    """Python's own would pin an open extent."""
+    return value.shape[0] if type(value) is Traced and value.ndim else len(value)
+
+
 def _class_of(value: Traced) -> type:
     """For `match`, `singledispatch` and code that reads `__class__` itself."""
     caller = sys._getframe(2).f_globals.get("__name__")
@@ -152,9 +157,15 @@ _FILLS: dict[Any, int] = {np.zeros: 0, np.empty: 0, np.ones: 1}
 # What schedules are made of.
 _MATH = (math.cos, math.sin, math.exp, math.log, math.log1p, math.sqrt, math.tanh, math.pow)
 
-BUILTINS = {"isinstance": _isinstance, "type": _Type, "hasattr": _hasattr, "getattr": _getattr}
+BUILTINS = {
+    "isinstance": _isinstance,
+    "type": _Type,
+    "hasattr": _hasattr,
+    "getattr": _getattr,
+    "len": _len,
+}
 # What these call is followed as if the user's code called it.
-ON_USERS_BEHALF = (_hasattr.__code__, _getattr.__code__)
+ON_USERS_BEHALF = (_hasattr.__code__, _getattr.__code__, _len.__code__)
 # The substitutes, by the originals' addresses.
 FUNCTIONS = {
     **{id(function): _of_numbers(function) for function in _MATH},

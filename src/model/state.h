@@ -1,0 +1,24 @@
+// State that a model keeps from one call to the next. A session holds it, and a plain call starts
+// from its initial values.
+#pragma once
+
+#include "ir/source.h"
+
+namespace mind {
+
+// An input, and the output that gives its next value.
+using StatePair = std::pair<std::string, std::string>;
+
+// The source with those inputs as state. Each `*` in a pair stands for the same text in both.
+std::shared_ptr<const Source> with_state_pairs(std::shared_ptr<const Source> source,
+                                               List<StatePair> pairs);
+
+// The types with which the states start, beside these arguments for the other inputs.
+std::vector<TensorType> initial_types(List<StateSpec> states, List<InputSpec> inputs,
+                                      List<TensorType> arguments);
+Tensor initial_value(const StateSpec& state, const TensorType& type);
+
+// The program with its states at their initial values, and without their next ones.
+Program from_initial_state(const Program& program, List<StateSpec> states);
+
+}  // namespace mind
