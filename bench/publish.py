@@ -14,6 +14,7 @@ PAGE = ROOT / "docs/reference/benchmarks.md"
 # The tables against peers, by their markers, with the rows that each shows.
 SUBJECTS = {
     "models": ["models"],
+    "shapes": ["shapes"],
     "compiling": ["compile", "compile-gradient"],
     "small models": ["mlp", "engines", "eigen", "start-up"],
     "training": ["gradients", "training"],
