@@ -37,6 +37,7 @@ nav:
   - Tutorial: tutorial.md
   - Guide:
       - guide/onnx.md
+      - guide/shapes.md
       - guide/python.md
       - guide/language.md
       - guide/training.md
