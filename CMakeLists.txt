@@ -39,9 +39,10 @@ mind_library(profile DEPENDS runtime io)
 mind_library(model DEPENDS runtime lang onnx io)
 mind_library(mlir DEPENDS model)
 mind_library(verify DEPENDS model)
+mind_library(quantize DEPENDS model)
 mind_library(engines DEPENDS model)
 mind_library(capi DEPENDS engines profile)
-mind_library(cli DEPENDS profile verify mlir)
+mind_library(cli DEPENDS profile verify mlir quantize)
 
 include(cmake/Ops.cmake)
 # Workers never stop, so a shared library that holds them must not be unloaded.

@@ -8,10 +8,10 @@ set_source_files_properties(src/cli/standalone.cc PROPERTIES
 # Every built executable carries this code, and it runs once.
 file(GLOB run_once CONFIGURE_DEPENDS
   src/cli/*.cc src/io/*.cc src/model/*.cc src/onnx/*.cc src/onnx/operators/*.cc src/profile/*.cc
-  src/verify/*.cc src/cuda/*.cc src/mlir/*.cc)
+  src/verify/*.cc src/quantize/*.cc src/cuda/*.cc src/mlir/*.cc)
 set(seldom_run base/symbols engines/batch_plan ir/extent_evaluator ir/measure ir/ports ir/printer
   ir/replay ir/verifier lang/loader lang/module lang/report lang/stage/inputs lang/stage/state
-  lang/builtins/printed_line ops/einsum ops/images ops/recurrent ops/resize ops/selection
+  lang/builtins/printed_line ops/einsum ops/images ops/quantization ops/recurrent ops/resize ops/selection
   passes/block_attention passes/hidden_scores passes/score_blocks passes/score_branches plan/printer
   runtime/executable_cache runtime/segments transforms/grad_control transforms/rows
   transforms/vmap_control)

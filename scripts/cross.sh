@@ -57,7 +57,7 @@ for architecture in "${architectures[@]}"; do
       check_symbols aarch64 neon
       check_symbols aarch64 sve
       check_no_crypto
-      runs+=(aarch64 cortex-a72 neon)
+      runs+=(aarch64 cortex-a72 neon aarch64 cortex-a76 neon) # Without and with sdot.
       for bytes in 16 64; do runs+=(aarch64 "max,sve-default-vector-length=$bytes" sve); done
       ;;
     riscv64)

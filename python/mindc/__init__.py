@@ -6,6 +6,7 @@ from mindc._engines import Classification, ExtremeEngine, NeuralNet, ParallelInf
 from mindc._errors import CompileError, Error, MailboxFullError, ShutdownError, TracingError
 from mindc._model import Input, Model, Session, compile, load
 from mindc._profile import BenchmarkResult, MemoryProfiler, Profiler, benchmark
+from mindc._quantize import QuantizationReport, QuantizedModel, quantize
 
 __version__: str = _core.version
 
@@ -24,6 +25,8 @@ __all__ = [
     "NeuralNet",
     "ParallelInferenceEngine",
     "Profiler",
+    "QuantizationReport",
+    "QuantizedModel",
     "Session",
     "ShutdownError",
     "TracingError",
@@ -32,4 +35,5 @@ __all__ = [
     "flow",
     "load",
     "nn",
+    "quantize",
 ]

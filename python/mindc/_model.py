@@ -99,6 +99,10 @@ class Model(_core.Function):
         level = None if mlir_opt is None else operator.index(mlir_opt)
         self._model.build(os.fsdecode(path), RUNNER, level)
 
+    def save(self, path: PathLike) -> None:
+        """Writes a .mindc file, which `mindc.load` and every command read."""
+        self._model.save(os.fsdecode(path))
+
     def session(
         self, *, max_block: int | None = None, axis: str = "", num_threads: int | None = None
     ) -> "Session":
@@ -327,7 +331,7 @@ def load(
     root: PathLike | Sequence[PathLike] = (),
     **options: Unpack[OptionArguments],
 ) -> Model:
-    """Reads a .mind or ONNX file, or the bytes of an ONNX model.
+    """Reads a .mind, ONNX or .mindc file, or the bytes of an ONNX model.
 
     `func` names the entry function, and `shapes` fixes or names the inputs' axes. `state` maps
     inputs of an ONNX model to the outputs that give their next values, with `*` for any text. A

@@ -6,6 +6,7 @@ outputs = mindc.onnx_backend.prepare(model_proto).run([x])
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -15,29 +16,40 @@ import mindc
 import onnx
 
 
-def _to_numpy(result: mindc.flow.Bunch) -> Any:
+def _from_numpy(value: Any, wanted: mindc.Input | None) -> Any:
+    """ONNX's types of under 16 bits, other than bytes, are carried in a wider dtype."""
+    array = np.asarray(value)
+    is_small = array.dtype.type.__module__ == "ml_dtypes" and array.itemsize == 1
+    return array.astype(str(wanted.dtype)) if wanted and is_small else array
+
+
+def _to_numpy(result: mindc.flow.Bunch, element_type: int) -> Any:
     array: Any = np.asarray(result)
     if result.dtype is mindc.flow.bfloat16:  # NumPy has none of its own, but ONNX brings one.
-        return array.astype(onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16))
-    return array
+        element_type = onnx.TensorProto.BFLOAT16
+    if element_type < onnx.TensorProto.BFLOAT16:
+        return array
+    return array.astype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
 
 
 class BackendRep(base.BackendRep):
     """A model that is ready to run."""
 
-    def __init__(self, model: mindc.Model, output_names: Sequence[str]) -> None:
+    def __init__(self, model: mindc.Model, outputs: Sequence[onnx.ValueInfoProto]) -> None:
         self.model = model
-        self._outputs = base.namedtupledict("Outputs", output_names)
+        self._outputs = base.namedtupledict("Outputs", [y.name for y in outputs])
+        self._types = [y.type.tensor_type.elem_type for y in outputs]
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes one array, a list or a dict. The outputs can be read by position or by name."""
+        wanted = {spec.name: spec for spec in self.model.inputs}
         if isinstance(inputs, Mapping):
-            results = self.model(**{name: np.asarray(x) for name, x in inputs.items()})
+            results = self.model(**{k: _from_numpy(x, wanted.get(k)) for k, x in inputs.items()})
         else:
             arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
-            results = self.model(*map(np.asarray, arrays))
+            results = self.model(*map(_from_numpy, arrays, chain(wanted.values(), repeat(None))))
         several = results if isinstance(results, tuple) else (results,)
-        outputs: tuple[Any, ...] = self._outputs(*map(_to_numpy, several))
+        outputs: tuple[Any, ...] = self._outputs(*map(_to_numpy, several, self._types))
         return outputs
 
 
@@ -63,7 +75,7 @@ class Backend(base.Backend):
         options = {name: value for name, value in kwargs.items() if name not in ("rtol", "atol")}
         # Plain bytes could be taken for a path.
         loaded = mindc.load(memoryview(model.SerializeToString()), **options)
-        return BackendRep(loaded, [y.name for y in model.graph.output])
+        return BackendRep(loaded, model.graph.output)
 
     @classmethod
     def run_node(

@@ -12,6 +12,7 @@
 #include "mlir/prebuild.h"
 #include "model/model.h"
 #include "model/signature.h"
+#include "quantize/quantize.h"
 #include "staging.h"
 
 namespace mind::python {
@@ -191,6 +192,34 @@ void build(const Model& model, nb::handle path, nb::handle runner, nb::handle ml
   });
 }
 
+// It gives the new model, and the fields of a `QuantizationReport` that need no run.
+nb::object quantize_model(const Model& model, int format, int64_t block, nb::handle on_progress) {
+  const auto report = [&](int64_t done, int64_t total) {
+    run_signal_handlers();
+    const nb::gil_scoped_acquire gil;
+    on_progress(done, total);
+  };
+  std::optional<quantize::Quantized> result;
+  without_gil([&] {
+    result =
+        quantize::quantize_model(model, {static_cast<quantize::Format>(format), block, report});
+  });
+  return nb::make_tuple(result->model, result->weight_count, result->bytes_before,
+                        result->bytes_after, from_text(result->conditions));
+}
+
+nb::object compare_outputs(const Model& original, const Model& changed, nb::handle arrays) {
+  const std::vector<Tensor> inputs = borrow_tensors(arrays);
+  std::vector<quantize::OutputError> errors;
+  without_gil([&] {
+    errors = quantize::compare_outputs(original, changed, inputs, {{}, run_signal_handlers});
+  });
+  nb::list list;
+  for (const auto& [name, cosine, relative] : errors)
+    list.append(nb::make_tuple(from_text(name), cosine, relative));
+  return list;
+}
+
 // Options come as the reader spells them, and its hints go back as Python does.
 io::TensorFile open_tensor_file(nb::handle path, nb::handle dtype, const nb::dict& choices) {
   io::ReadOptions options;
@@ -290,6 +319,13 @@ void bind_model(nb::module_& module) {
       .def("specialize", specialize)
       .def("run", run)
       .def("stage", stage)
+      .def("quantize", quantize_model)
+      .def("compare_outputs", compare_outputs)
+      .def("save",
+           [](const Model& model, nb::handle path) {
+             const std::string file = to_text(path);
+             without_gil([&] { model.save(file); });
+           })
       .def("build", build, nb::arg(), nb::arg(), nb::arg().none() = nb::none());
 }
 

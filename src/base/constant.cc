@@ -121,10 +121,16 @@ std::shared_ptr<const std::byte> Constant::find_packed(const std::vector<int64_t
 std::shared_ptr<const std::byte> Constant::packed(Packing packing) const {
   if (auto known = find_packed(packing.recipe)) return known;
   const int size = size_of(type_.dtype);
-  const bool unpacks = packing.is_reversible && size >= 4 && type_.shape.product() < UINT32_MAX;
+  const bool unpacks = packing.is_reversible &&
+                       (packing.unpack || (size >= 4 && type_.shape.product() < UINT32_MAX));
   AlignedBytes bytes = allocate_aligned(packing.bytes);
   const auto form = std::make_shared<Packed>(Packed{std::move(packing), std::move(bytes)});
   std::function<Tensor()> remake = [form, size, type = type_] {
+    if (form->packing.unpack) {
+      const Tensor tensor(type);
+      form->packing.unpack(form->bytes.get(), tensor.data());
+      return tensor;
+    }
     return size == 4 ? unpack<uint32_t>(*form, type) : unpack<uint64_t>(*form, type);
   };
   if (!unpacks || !store_->give_up_elements_to(*form, remake)) {

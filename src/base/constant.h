@@ -16,7 +16,9 @@ struct Packing {
   // `pack` copies every element and pads with zeros, whatever their bits. It must then be safe to
   // call for as long as the constant lives.
   bool is_reversible = false;
-  // If set, it does the same, and gives the elements' pages back as it goes.
+  // The inverse of `pack`. Elements of under four bytes need one to be reversible.
+  std::function<void(const std::byte* packed, std::byte* elements)> unpack;
+  // If set, it packs too, and gives the elements' pages back as it goes.
   std::function<void(const std::byte* elements, std::byte* packed)> pack_and_release;
 };
 

@@ -34,6 +34,10 @@ void check_run_options(const Arguments& arguments) {
 void check_command_options(const Arguments& arguments) {
   if (arguments.command == Command::kShowText || arguments.command == Command::kInfo) return;
   if (arguments.model.empty()) throw UsageError("a MODEL is required");
+  if (arguments.command == Command::kQuantize) {
+    if (!arguments.format) throw UsageError("--to is required: int8, int4 or bf16");
+    return;
+  }
   if (io::is_same_file(arguments.record, arguments.against)) {
     throw UsageError("--record would replace the file that --against names");
   }

@@ -26,6 +26,7 @@ constexpr CommandName kCommands[] = {
     {"run", Command::kRun, "Compile in memory and run"},
     {"verify", Command::kVerify, "Check that every way to run a model gives the same bits"},
     {"inspect", Command::kInspect, "Describe a model or a built executable"},
+    {"quantize", Command::kQuantize, "Write a model with its weights in 4, 8 or 16 bits"},
     {"info", Command::kInfo, "Describe this machine"},
 };
 
@@ -113,7 +114,7 @@ class Parser {
   void add_to_version(std::string_view line) { version_ += line; }
 
   void add_model() {
-    usage_ += " MODEL\n\nMODEL is a .mind or .onnx file.";
+    usage_ += " MODEL\n\nMODEL is a .mind, .onnx or .mindc file.";
     takes_model_ = true;
   }
 
@@ -196,6 +197,21 @@ class Parser {
     options_.add_text("--record", "FILE", "Write the hashes, for another machine", result_.record);
     options_.add_text("--against", "FILE", "Compare with another machine's record",
                       result_.against);
+  }
+
+  void add_quantize_options() {
+    mode_ = CompileOptions::release_safe();
+    options_.add_choice(
+        "--to", "The weights' format",
+        {std::begin(quantize::kFormatNames), std::end(quantize::kFormatNames)},
+        [this](size_t index) { result_.format = static_cast<quantize::Format>(index); });
+    options_.add_count("--block",
+                       "Weights for each scale; by default 128 for int8, and 32 for int4",
+                       result_.block, 1, INT32_MAX);
+    options_.add_text("--output", "FILE", "By default MODEL-FORMAT.mindc", result_.output, 'o');
+    add_source_options();
+    add_input_option();
+    add_json_option();
   }
 
   Arguments parse(List<const char*> words) {
@@ -331,7 +347,11 @@ Arguments parse_mindc_arguments(int argc, const char* const* argv) {
   }
   if (chosen.command != Command::kInfo) {
     parser.add_model();
-    chosen.command == Command::kVerify ? parser.add_verify_options() : parser.add_build_options();
+    if (chosen.command == Command::kQuantize) {
+      parser.add_quantize_options();
+    } else {
+      chosen.command == Command::kVerify ? parser.add_verify_options() : parser.add_build_options();
+    }
     parser.add_shape_option();
     parser.add_state_option();
   }

@@ -1,11 +1,20 @@
 #pragma once
 
 #include "cli/options.h"
-#include "model/model.h"
+#include "quantize/quantize.h"
 
 namespace mind::cli {
 
-enum class Command : uint8_t { kShowText, kBuild, kCompile, kRun, kVerify, kInspect, kInfo };
+enum class Command : uint8_t {
+  kShowText,
+  kBuild,
+  kCompile,
+  kRun,
+  kVerify,
+  kInspect,
+  kQuantize,
+  kInfo
+};
 enum class Emit : uint8_t { kDefault, kExecutable, kShared, kIr, kPlan, kDot, kCuda, kMlir };
 enum class ProfileView : uint8_t { kNone, kTime, kTrace, kFlameGraph };
 
@@ -52,6 +61,9 @@ struct Arguments {
   int iterations = 100;
   bool chooses_runs = false;  // The user gave one of those two.
   ProfileArguments profile;
+
+  std::optional<quantize::Format> format;
+  int block = 0;
 
   std::string record;
   std::string against;

@@ -10,6 +10,7 @@
 #include "ir/printer.h"
 #include "mlir/model_module.h"
 #include "mlir/prebuild.h"
+#include "passes/passes.h"
 #include "profile/dot_graph.h"
 
 namespace mind::cli {
@@ -40,7 +41,8 @@ std::string text_of(const Model& model, const Specialization& specialization, Em
     case Emit::kDot: return profile::dot_graph(executable);
     case Emit::kCuda: return executable.device_program()->source();
     case Emit::kMlir:
-      return mlir::model_module(executable.graph(), model.inputs(), specialization.output_names);
+      return mlir::model_module(*passes::expand_quantized(executable.fixed_graph(), {}),
+                                model.inputs(), specialization.output_names);
     default: return executable.describe();
   }
 }
@@ -105,6 +107,13 @@ int mindc_main(int argc, const char* const* argv, const std::string& runner) {
         if (session.model.inputs().empty() && !session.wants_log()) return;
         return check(session);
       case Command::kVerify: prebuild_for_any_inputs(session); return verify_model(session);
+      case Command::kQuantize:
+        return quantize_model(session,
+                              !arguments.output.empty()
+                                  ? arguments.output
+                                  : cat(default_output(arguments.model), '-',
+                                        quantize::kFormatNames[static_cast<int>(*arguments.format)],
+                                        kModelExtension));
       case Command::kInspect: return inspect(session);
       default: return run(session);
     }

@@ -33,5 +33,6 @@ Session adopt_model(const Model& built, const Arguments& arguments, const Report
 void run(Session& session);
 void verify_model(Session& session);
 void inspect(Session& session);
+void quantize_model(Session& session, const std::string& output);
 
 }  // namespace mind::cli

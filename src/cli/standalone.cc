@@ -1,13 +1,12 @@
 #include "cli/standalone.h"
 
 #include <sys/auxv.h>
-#include <sys/stat.h>
 
 #include <cstdlib>
 
 #include "cli/elf_image.h"
 #include "io/bytes.h"
-#include "io/descriptor.h"
+
 #include "io/file.h"
 #include "io/outputs.h"
 #include "model/own_model.h"
@@ -91,14 +90,7 @@ void write_executable(const Model& model, const std::string& path, const std::st
                             /*executable=*/true);
 }
 
-bool is_executable_file(const std::string& path) {
-  // Looking into a pipe would use it up.
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
-  const io::Descriptor file(path, O_RDONLY);
-  std::string start(kElfMagic.size(), '\0');
-  return read(file.number(), start.data(), start.size()) > 0 && start == kElfMagic;
-}
+bool is_executable_file(const std::string& path) { return io::file_starts_with(path, kElfMagic); }
 
 Model read_executable(const std::string& path) {
   io::note_source(path);

@@ -4,7 +4,9 @@
 #include <bit>
 #include <cstdlib>
 
-#if defined(__linux__) && !defined(__x86_64__)
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__linux__)
 #include <sys/auxv.h>
 #include <sys/prctl.h>
 #endif
@@ -17,6 +19,8 @@ namespace mind::cpu {
 namespace {
 
 constexpr std::string_view kNames[] = {"scalar", "sse4", "avx2", "avx512", "neon", "sve", "rvv"};
+
+constexpr std::string_view kDotSuffix = "+dot";
 
 // It is the first AMD core with this extension.
 bool is_zen5() {
@@ -60,14 +64,22 @@ bool cpu_runs(Isa isa) {
   }
 }
 
+std::string_view wanted_isa() {
+  const char* const wanted = std::getenv("MIND_ISA");
+  return wanted != nullptr ? wanted : "";
+}
+
 Isa choose_isa() {
   const std::vector<Isa> supported = supported_isas();
-  const char* wanted = std::getenv("MIND_ISA");
-  if (wanted == nullptr || *wanted == '\0') return supported.back();
+  const std::string_view wanted = wanted_isa();
+  if (wanted.empty()) return supported.back();
   std::string choices;
   for (const Isa isa : supported) {
     if (name_of(isa) == wanted) return isa;
     choices += cat(' ', name_of(isa));
+    if (!has_dot_product(isa)) continue;
+    if (cat(name_of(isa), kDotSuffix) == wanted) return isa;
+    choices += cat(' ', name_of(isa), kDotSuffix);
   }
   throw_error(Code::kBackendUnavailable,
               cat("MIND_ISA is ", quote(wanted), ", which is not an instruction set of this CPU"),
@@ -94,6 +106,30 @@ Isa default_isa() {
   const DelayForks until_made;
   static const Isa isa = choose_isa();
   return isa;
+}
+
+bool has_dot_product([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  if (isa != Isa::kAvx2) return isa == Isa::kAvx512 && __builtin_cpu_supports("avx512vnni");
+  // Not every compiler knows AVX-VNNI by name. A virtual machine takes long to answer.
+  const DelayForks until_made;
+  static const bool has_avx_vnni = [] {
+    unsigned features = 0, other = 0;
+    return __get_cpuid_count(7, 1, &features, &other, &other, &other) != 0 &&
+           (features >> 4 & 1) != 0;
+  }();
+  return has_avx_vnni;
+#elif defined(__aarch64__) && defined(__linux__)
+  return isa != Isa::kScalar && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
+}
+
+bool default_allows_dot_product() {
+  const DelayForks until_made;
+  static const bool allows = wanted_isa().empty() || wanted_isa().ends_with(kDotSuffix);
+  return allows;
 }
 
 // Zen 5 loses a tenth to prefetches of its stores.

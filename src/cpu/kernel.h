@@ -19,6 +19,7 @@ struct Target {
   int tier = 0;  // From 1 up, element-wise work runs as generated code where it can.
   bool fast_math = false;
   std::shared_ptr<const PrebuiltLoops> prebuilt_loops;  // They run in every tier.
+  bool may_use_dot_product = true;                      // VNNI or Arm's, if the CPU has it.
 };
 
 // The memory for one call. Scratch is 64-byte aligned and uninitialised.
@@ -58,6 +59,8 @@ class Kernel {
 struct ConstantWeights {
   const Constant* constant = nullptr;  // It need only last while the kernel is prepared.
   int64_t byte_offset = 0;
+
+  const ConstantWeights* next = nullptr;  // The same for the next argument, if it has one.
 
   explicit operator bool() const { return constant != nullptr; }
 };

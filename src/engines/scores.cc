@@ -143,7 +143,7 @@ class KindFinder {
   Found find(NodeId id) const {
     const Node& node = graph_[id];
     if (node.operands.empty() || node.is_constant || !gives_tensor(node.op)) return {};
-    if (node.op == Op::kMatMul || node.op == Op::kConv) return {kProduct, id};
+    if (role_of(node.op) == Role::kProduct) return {kProduct, id};
     if (node.op == Op::kResult) return {is_float(node.dtype()) ? find_in_regions(node) : kUnknown};
     const Found first = found_[node.operands[0]];
     // A quantised model holds its probabilities in integers.

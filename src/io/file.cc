@@ -89,6 +89,14 @@ void write_all(int descriptor, std::string_view bytes, const std::string& name) 
   }
 }
 
+bool file_starts_with(const std::string& path, std::string_view start) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  const Descriptor file(path, O_RDONLY);
+  std::string found(start.size(), 0);
+  return read(file.number(), found.data(), found.size()) > 0 && found == start;
+}
+
 bool file_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 bool is_same_file(const std::string& a, const std::string& b) {

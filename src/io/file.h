@@ -37,6 +37,8 @@ void check_can_write(const std::string& path);
 // Writes to an open descriptor. `name` is for the message.
 void write_all(int descriptor, std::string_view bytes, const std::string& name);
 
+// False for anything but a regular file, since looking into a pipe would use it up.
+bool file_starts_with(const std::string& path, std::string_view start);
 bool file_exists(const std::string& path);
 // Whether both exist and are one file, under whatever names.
 bool is_same_file(const std::string& a, const std::string& b);

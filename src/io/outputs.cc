@@ -14,8 +14,8 @@ namespace {
 
 constexpr std::string_view kFormatExtensions[] = {
     // Models and programs.
-    ".mind", ".onnx", ".ort", ".pb", ".tflite", ".gguf", ".keras", ".mlir", ".py", ".ipynb", ".c",
-    ".cc", ".cpp", ".cu", ".h", ".hpp",
+    ".mind", ".mindc", ".onnx", ".ort", ".pb", ".tflite", ".gguf", ".keras", ".mlir", ".py",
+    ".ipynb", ".c", ".cc", ".cpp", ".cu", ".h", ".hpp",
     // Tensors and tables.
     ".npy", ".npz", ".safetensors", ".csv", ".tsv", ".idx", ".pt", ".pth", ".pkl", ".pickle", ".h5",
     ".hdf5", ".mat", ".parquet", ".xlsx",

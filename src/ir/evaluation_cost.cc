@@ -10,10 +10,13 @@ constexpr int64_t kCostOfARun = 50;
 
 double work_of(const Graph& graph, const Node& node) {
   const auto count = static_cast<double>(hint_of(node.count()));
-  if (node.op != Op::kMatMul && node.op != Op::kConv) return count / 4096;
+  if (role_of(node.op) != Role::kProduct) return count / 4096;
   const Shape& right = graph[node.operands[1]].shape();
   const int last = std::max(right.size() - 1, 1);
-  const int64_t depth = hint_of(right.product(node.op == Op::kConv ? 0 : last - 1, last));
+  const bool is_conv =
+      node.op == Op::kConv || node.op == Op::kIntegerConv || node.op == Op::kNarrowConv;
+  const int64_t depth =
+      hint_of(is_conv ? right.product(0, last) : graph[node.operands[0]].shape().back());
   return count / 4096 + count * static_cast<double>(depth) / 65536;
 }
 

@@ -40,6 +40,10 @@ inline constexpr int kAnyCount = -1;
   ROW(MatMul,         "matmul",             2,         kProduct) \
   ROW(Conv,           "conv2d",             2,         kProduct) \
   ROW(ConvFilterGrad, "conv2d_filter_grad", 2,         kKernel)  \
+  ROW(IntegerMatMul,  "integer_matmul",     4,         kProduct) \
+  ROW(IntegerConv,    "integer_conv2d",     4,         kProduct) \
+  ROW(NarrowMatMul,   "narrow_matmul",      kAnyCount, kProduct) \
+  ROW(NarrowConv,     "narrow_conv2d",      kAnyCount, kProduct) \
   ROW(Reshape,        "reshape",            1,         kView)    \
   ROW(Transpose,      "transpose",          1,         kView)    \
   ROW(Broadcast,      "broadcast",          1,         kView)    \
@@ -149,6 +153,32 @@ struct ConvFilterGrad {
   void fields(auto& visit) { visit(conv, filter_height, filter_width); }
 };
 
+// (a, b, a's zero point, b's zero point or one for each column), all of 8 bits. It gives the exact
+// i32 product of the operands less their zero points.
+struct IntegerMatMul : None {};
+
+// Likewise for (image, filter, and their zero points). Padding has the image's zero point.
+struct IntegerConv {
+  Conv conv;
+  void fields(auto& visit) { visit(conv); }
+};
+
+// (f32 x, values) or (x, values, scales) or (x, values, scales, zero points). It is x times the
+// transpose of the weights that those stand for, as in ops/quantization.h.
+struct NarrowMatMul {
+  int bits = 8;
+  int64_t block = 0;
+  bool rounds_activations = false;
+  void fields(auto& visit) { visit(bits, block, rounds_activations); }
+};
+
+// Likewise for an image and a filter of 8 or 16 bits, with a scale for each output channel.
+struct NarrowConv {
+  Conv conv;
+  bool rounds_activations = false;
+  void fields(auto& visit) { visit(conv, rounds_activations); }
+};
+
 struct Reshape {
   Shape shape;
   void fields(auto& visit) { visit(shape); }
@@ -250,6 +280,9 @@ struct Measure {
 
 }  // namespace attrs
 
+// With more terms, a sum of products of 8-bit numbers could pass i32.
+inline constexpr int64_t kMostIntegerTerms = 32768;
+
 // Where a loop's carried values start among its operands, and among its region's parameters and
 // outputs.
 inline constexpr int kFirstCarriedOperand = 2;
@@ -278,6 +311,11 @@ constexpr const OpTraits& traits(Op op) { return kOpTraits[static_cast<int>(op)]
 constexpr std::string_view name_of(Op op) { return traits(op).name; }
 constexpr Role role_of(Op op) { return traits(op).role; }
 constexpr bool is_view(Op op) { return role_of(op) == Role::kView; }
+// Whether it is defined by other primitives, to which a back end may leave it.
+constexpr bool has_expansion(Op op) {
+  return op == Op::kIntegerMatMul || op == Op::kIntegerConv || op == Op::kNarrowMatMul ||
+         op == Op::kNarrowConv;
+}
 constexpr bool has_regions(Op op) { return role_of(op) == Role::kRegions; }
 constexpr bool gives_tensor(Op op) { return !has_regions(op) && role_of(op) != Role::kEffect; }
 // Whether it makes a tensor from other tensors.

@@ -43,6 +43,8 @@ struct Rules {
   static bool view(const Node& node, plan::View& place);
   // A kernel or a product adds its steps to the plan. Its result is not empty.
   static void lower(plan::NodeLowering& lowering);
+  // A primitive that has an expansion stages that, with the same bits.
+  static Value expand(const Node& node, List<Value> operands);
 };
 
 // The type of a node whose operands are in `graph`; its own `type` is not read. Anything that the

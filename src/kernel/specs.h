@@ -57,6 +57,7 @@ struct Epilogue {
   bool add_bias = false;  // Adds a dense vector along the last axis, as one more rounded add.
   bool relu = false;
 
+  std::string summary() const { return cat(add_bias ? " +bias" : "", relu ? " +relu" : ""); }
   bool operator==(const Epilogue&) const = default;
 };
 
@@ -178,10 +179,17 @@ struct OverlapAddSpec {
   }
 };
 
+// quantized_specs.h defines these.
+struct IntegerMatMulSpec;
+struct IntegerConvSpec;
+struct NarrowMatMulSpec;
+struct NarrowConvSpec;
+
 // Any spec, or one of `Others`.
 template <class... Others>
 using SpecOr =
     std::variant<MapSpec, ReduceSpec, CopySpec, MatMulSpec, ConvSpec, ConvFilterGradSpec,
-                 GatherSpec, ScatterSpec, CumSumSpec, ArgSortSpec, OverlapAddSpec, Others...>;
+                 GatherSpec, ScatterSpec, CumSumSpec, ArgSortSpec, OverlapAddSpec,
+                 IntegerMatMulSpec, IntegerConvSpec, NarrowMatMulSpec, NarrowConvSpec, Others...>;
 
 }  // namespace mind

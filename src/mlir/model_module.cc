@@ -87,7 +87,7 @@ class GraphWriter {
     return visit_op(node.op, [&]<class Attrs>(std::type_identity<Attrs>) {
       constexpr Op kOp = op_of<Attrs>();
       if constexpr (maps_tensors(kOp) && role_of(kOp) != Role::kAlias && kOp != Op::kContiguous &&
-                    kOp != Op::kElementwise) {
+                    kOp != Op::kElementwise && !has_expansion(kOp)) {
         return write_node(node.as<Attrs>(), w_, node, in);
       } else {
         return in[0];

@@ -71,6 +71,7 @@ Model Model::open(const Origin& origin, const std::string& shown_folder,
 }
 
 Model Model::load(const std::string& path, const ModelOptions& options, PassLog* log) {
+  if (std::optional<Model> stored = load_stored(path, options)) return *stored;
   const std::string folder = io::folder_of(path);
   const std::string name = path.substr(folder.size());
   const auto files = std::make_shared<ProjectFiles>(folder, options.roots);
@@ -139,6 +140,11 @@ Model Model::with_state(List<StatePair> pairs) const {
   origin.state_pairs.assign(pairs.begin(), pairs.end());
   const auto source = with_state_pairs(state_->source, pairs);
   return {origin, source, options(), ports_of(*source, inputs()), state_->shown_folder};
+}
+
+Model Model::with_program(Program program) const {
+  const auto source = staged_source(std::move(program), inputs(), state_->states);
+  return {{"graph"}, source, options(), ports_of(*source)};
 }
 
 Model Model::with_state_exposed() const {

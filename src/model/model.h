@@ -31,11 +31,13 @@ struct RunHooks {
   std::function<void()> on_poll;
 };
 
+inline constexpr std::string_view kModelExtension = ".mindc";
+
 // A model from any front end. It is compiled on first use, and `ExecutableCache` says when again.
 // Copies share that cache, and any thread may call any method.
 class Model {
  public:
-  // A source file. Its imports and loaded tensors are found beside it.
+  // A source file, or one that `save` wrote. Its imports and loaded tensors are found beside it.
   static Model load(const std::string& path, const ModelOptions& options = {},
                     PassLog* log = nullptr);
   // .mind text. `name` appears in messages, and imports are found in the working directory.
@@ -50,6 +52,8 @@ class Model {
   // All that the model needs, with a format version and a checksum. The bytes depend on no folder,
   // clock or machine. Of the options, `threads` and `isa` are not stored.
   std::string serialize() const;
+  // Writes that to a file, atomically.
+  void save(const std::string& path) const;
   // The model takes over `bytes`, so nothing else may read them afterwards. They should be 64-byte
   // aligned, and `owner` keeps them alive.
   static Model deserialize(std::string_view bytes, const std::shared_ptr<const void>& owner);
@@ -65,6 +69,8 @@ class Model {
   // The same model with these changes, as in `ModelOptions`.
   Model with_shape(const std::string& name, const std::vector<Dimension>& shape) const;
   Model with_state(List<StatePair> pairs) const;
+  // With another graph in place of the one that `with_state_exposed().stage_open()` gives.
+  Model with_program(Program program) const;
   std::span<const StateSpec> states() const;
   // A plain call starts from the initial state, and drops the next. In this model the states are
   // inputs after the others, and their next values are outputs before the others, in place where
@@ -104,6 +110,7 @@ class Model {
   std::shared_ptr<const Specialization> find(List<Tensor> arguments, PassLog* log,
                                              List<const Segments*> rejected) const;
 
+  static std::optional<Model> load_stored(const std::string& path, const ModelOptions& options);
   static Model open(const Origin& origin, const std::string& shown_folder,
                     const ModelOptions& options);
 

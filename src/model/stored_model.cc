@@ -1,9 +1,11 @@
 // The stored form of a model. docs/reference/formats.md gives the layout.
+#include <algorithm>
 #include <cstring>
 
 #include "base/version.h"
 #include "cpu/prebuilt_loops.h"
 #include "io/checksum.h"
+#include "io/outputs.h"
 #include "model/model_state.h"
 #include "model/stored_graph.h"
 
@@ -262,6 +264,35 @@ std::string Model::serialize() const {
   kMagic.copy(header.magic, sizeof header.magic);
   std::memcpy(out.bytes.data(), &header, sizeof header);
   return std::move(out.bytes);
+}
+
+void Model::save(const std::string& path) const {
+  io::check_output(path);
+  io::check_extension(path, "a model", {kModelExtension});
+  io::write_file_atomically(path, {serialize()});
+}
+
+// It takes the caller's options, and so never the machine code that the file may hold.
+std::optional<Model> Model::load_stored(const std::string& path, const ModelOptions& options) {
+  if (!io::file_starts_with(path, kMagic) && io::extension_of(path) != kModelExtension)
+    return std::nullopt;
+  try {
+    if (!options.entry.empty())
+      fail(Code::kInvalidArgument, "a stored model has no functions to choose from");
+    io::note_source(path);
+    const io::FileBytes file = io::read_file(path);
+    Model model = deserialize(file.bytes, file.owner).with_options(options.compile);
+    if (!options.state.empty()) model = model.with_state(options.state);
+    for (const auto& [name, shape] : options.shapes) {
+      if (std::ranges::count(model.optional_inputs(), name, &InputSpec::name) != 0)
+        model = model.with_inputs({name});
+      model = model.with_shape(name, shape);
+    }
+    return model;
+  } catch (Error& error) {
+    if (error.place.file.empty() && error.code != Code::kFileAccess) error.place.file = path;
+    throw;
+  }
 }
 
 bool Model::holds_source(std::string_view bytes) {

@@ -48,8 +48,17 @@ class Folder {
                        [&](Slot slot) { return slot == kAbsent || network_.is_weight(slot); });
   }
 
+  // A product may take the weight as it is.
+  bool widens_weight(const Step& step) const {
+    if (step.is("DequantizeLinear")) return true;
+    if (!step.is("Cast") || step.inputs.empty() || !network_.is_weight(step.inputs[0]))
+      return false;
+    const auto& [dtype, shape] = network_.weights[step.inputs[0]]->type();
+    return is_float(dtype) && size_of(dtype) == 2 && shape.product() > kAlwaysFolded;
+  }
+
   bool fold_constant(const Step& step) {
-    if (!step.blocks.empty() || !has_only_weights(step, 0)) return false;
+    if (!step.blocks.empty() || !has_only_weights(step, 0) || widens_weight(step)) return false;
     int64_t limit = 0;
     for (const Slot slot : step.inputs) {
       if (slot == kAbsent) continue;

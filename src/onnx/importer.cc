@@ -18,6 +18,7 @@ class ImportedModel final : public Source {
     link(network_, file.read_external, file.given_inputs, refusals);
 
     refusals.throw_if_any();
+    if (file.checks_signatures) check_scales(network_);
     fold_weights(network_);
   }
 

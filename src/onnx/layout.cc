@@ -26,6 +26,13 @@ Value with_rank(Value x, int rank) {
   return prim::reshape(x, Shape::filled(rank - x.rank(), 1).append(x.shape()));
 }
 
+Value combine_in_layout(Value a, Value b, FunctionRef<Value(Value, Value)> combine) {
+  const int rank = std::max(a.rank(), b.rank());
+  const bool moves = (a.rank() == rank && is_channels_last(a)) || (b.rank() == rank && is_channels_last(b));
+  const Arranged in(with_rank(a, rank), moves);
+  return in.restore(combine(in.value, Arranged(with_rank(b, rank), moves).value));
+}
+
 int Arranged::axis(int64_t given) const {
   const int logical = normalize_axis("axis", given, value.rank());
   if (!moved_ || logical == 0) return logical;

@@ -15,6 +15,9 @@ Value from_channels_last(Value x);
 // With leading axes of extent 1, as broadcasting adds them.
 Value with_rank(Value x, int rank);
 
+// Broadcasts the two against each other as they lie in memory.
+Value combine_in_layout(Value a, Value b, FunctionRef<Value(Value, Value)> combine);
+
 // For an operator that works along any axes: the value as it lies in memory, and where each of
 // ONNX's axes is in it.
 class Arranged {

@@ -76,8 +76,10 @@ class Linker {
       if (known == scope.slots.end() || known->second >= first_input) {
         network_.inputs.push_back(input_spec(input));
         network_.main.inputs.push_back(define_new(scope, input.name));
+        note_type(network_.main.inputs.back(), input.element_type);
       } else if (const auto& weight = network_.weights[known->second]) {
-        optional.push_back(optional_input_spec(input, weight->type()));
+        if (!network_.small_slots.contains(known->second))
+          optional.push_back(optional_input_spec(input, weight->type()));
       }
     }
     for (const std::string& name : given_inputs) {
@@ -104,6 +106,26 @@ class Linker {
     const Slot slot = new_slot();
     scope.define(name, slot);
     return slot;
+  }
+
+  void note_type(Slot slot, int64_t element_type) {
+    if (const SmallType* const type = find_small_type(element_type))
+      network_.small_slots.try_emplace(slot, Network::Small{type});
+  }
+
+  // Its first output has the type that it is told to give, or else that of one of its inputs.
+  void note_output_type(const Step& step) {
+    if (step.op == nullptr || step.outputs.empty() || step.outputs[0] == kAbsent) return;
+    for (const std::string_view name : {"to", "output_dtype"}) {
+      const proto::Attribute* const type = step.find(name);
+      if (type != nullptr && !type->integers.empty() && type->integers[0] != 0)
+        return note_type(step.outputs[0], type->integers[0]);
+    }
+    const size_t like = step.is("QuantizeLinear") ? 2 : step.is("CastLike") ? 1 : 0;
+    if (like >= step.inputs.size() || (like == 0 && !only_moves_elements(step))) return;
+    if (const auto known = network_.small_slots.find(step.inputs[like]);
+        known != network_.small_slots.end())
+      note_type(step.outputs[0], known->second.type->element_type);
   }
 
   void spend(size_t work) {
@@ -148,10 +170,13 @@ class Linker {
   }
 
   Slot tensor_slot(const proto::TensorData& data, std::string_view name) {
-    return weight_slot(&data, [&]() -> std::shared_ptr<const Constant> {
+    const Slot slot = weight_slot(&data, [&]() -> std::shared_ptr<const Constant> {
       if (!accepts(data.element_type, "tensors", name)) return nullptr;
       return std::make_shared<Constant>(read_weight(data, *network_.file, external_));
     });
+    if (const SmallType* const type = find_small_type(data.element_type))
+      network_.small_slots[slot] = {type, Shape(Dims(data.dims))};
+    return slot;
   }
 
   void define_initializers(Scope& scope) {
@@ -299,6 +324,7 @@ class Linker {
       step.inputs.resize(1, kAbsent);
       step.inputs.push_back(tensor_slot(*fill->tensor, step.name));
     }
+    note_output_type(step);
     return steps.emplace_back(std::move(step)).outputs;
   }
 

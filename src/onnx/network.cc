@@ -17,6 +17,12 @@ bool Step::is(std::string_view type) const { return op != nullptr && op->name ==
 
 std::string Step::describe() const { return cat(op->name, " node ", quote(name)); }
 
+bool only_moves_elements(const Step& step) {
+  constexpr std::string_view kTypes[] = {"Expand", "Flatten", "Gather",    "Reshape",
+                                         "Slice",  "Squeeze", "Transpose", "Unsqueeze"};
+  return std::ranges::any_of(kTypes, [&](std::string_view type) { return step.is(type); });
+}
+
 void Refusals::add(std::string what, std::string_view name) {
   // Only the latest kinds are searched, so that a damaged file cannot make this quadratic.
   constexpr int64_t kMostKinds = 500;

@@ -2,8 +2,11 @@
 // can be done before the inputs' shapes are known.
 #pragma once
 
+#include <unordered_map>
+
 #include "base/fork.h"
 #include "ir/evaluate.h"
+#include "onnx/small_types.h"
 #include "onnx/weight.h"
 
 namespace mind::onnx {
@@ -38,6 +41,9 @@ struct Step {
   std::string describe() const;  // Conv node "stem"
 };
 
+// Whether its output consists of elements of its first input, wherever those are.
+bool only_moves_elements(const Step& step);
+
 // Why a model cannot be imported, gathered so that the user learns everything at once.
 class Refusals {
  public:
@@ -60,6 +66,12 @@ struct Network {
   std::vector<InputSpec> optional_inputs;
   std::vector<std::string> output_names;
   std::vector<std::shared_ptr<const Constant>> weights;  // For each slot; null if it is computed.
+  // For the slots whose elements are of a small type. A packed weight has its shape here too.
+  struct Small {
+    const SmallType* type;
+    std::optional<Shape> packed_shape;
+  };
+  std::unordered_map<Slot, Small> small_slots;
   mutable Mutex conversion_mutex;
 
   bool is_weight(Slot slot) const { return slot != kAbsent && weights[slot] != nullptr; }
@@ -71,6 +83,8 @@ struct Network {
 // initializers, those in `given_inputs` follow the other inputs, and the rest are optional.
 void link(Network& network, const ReadExternal& external, List<std::string> given_inputs,
           Refusals& refusals);
+// Fails if a weight that is a quantisation's scale has a value that none can have.
+void check_scales(const Network& network);
 // Turns what depends only on weights into weights, so that all specialisations share it, and
 // merges each batch normalisation into the convolution before it.
 void fold_weights(Network& network);

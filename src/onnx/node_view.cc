@@ -36,6 +36,11 @@ const Block& block_of(const Step& step, std::string_view attribute) {
 
 bool is_half(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
 
+const SmallType* small_type_of(const Network& network, Slot slot) {
+  const auto found = network.small_slots.find(slot);
+  return found != network.small_slots.end() ? found->second.type : nullptr;
+}
+
 Value cast_in_layout(Value x, DType dtype) {
   const Arranged in(x);
   return in.restore(prim::cast(in.value, dtype));
@@ -49,6 +54,28 @@ size_t NodeView::input_count() const { return step_.inputs.size(); }
 size_t NodeView::output_count() const { return step_.outputs.size(); }
 
 Values NodeView::stage() const { return step_.op->stage(*this).values; }
+
+Value NodeView::stage_on(Value first, std::string_view type) const {
+  Values own{first};
+  for (size_t i = 1; i < input_count(); ++i) own.push_back(optional(i));
+  const Operator* const op =
+      type.empty() ? step_.op : find_operator("", type, Family().newest_opset);
+  return op->stage(NodeView(stager_, step_, own)).values[0];
+}
+
+std::optional<Tensor> NodeView::find_constant(Value value) const {
+  return value.node().is_symbolic ? std::nullopt : stager_.try_evaluate(value);
+}
+
+const SmallType* NodeView::small_type(size_t input) const {
+  return has(input) ? small_type_of(stager_.network, step_.inputs[input]) : nullptr;
+}
+
+const SmallType* NodeView::small_output_type() const {
+  return wants(0) ? small_type_of(stager_.network, step_.outputs[0]) : nullptr;
+}
+
+QuantizedForms& NodeView::quantized() const { return stager_.quantized; }
 
 NodeView NodeView::widening() const {
   NodeView wide = *this;
@@ -195,7 +222,8 @@ std::vector<double> NodeView::numbers(std::string_view name, size_t input) const
   return {attribute->floats.begin(), attribute->floats.end()};
 }
 
-Values NodeView::converted(List<size_t> inputs, FunctionRef<Values(List<Value>)> convert) const {
+Values NodeView::converted(List<size_t> inputs, FunctionRef<Values(List<Value>)> convert,
+                           std::function<Value(Value)> restore) const {
   const Network& network = stager_.network;
   const auto convert_in = [&](Stager& stager) {
     Values values;
@@ -212,6 +240,13 @@ Values NodeView::converted(List<size_t> inputs, FunctionRef<Values(List<Value>)>
     for (const Value value : convert_in(scratch)) {
       tensors.push_back(value ? scratch.try_fold(value, kMaxElements, true) : std::nullopt);
       MIND_CHECK(!value || tensors.back());
+    }
+    if (restore) {
+      network.weights[step_.inputs[inputs[0]]]->drop_elements(
+          [restore = std::move(restore), made = tensors[0].value(), evaluator = network.evaluator] {
+            Builder builder;
+            return evaluator(*builder.finish({restore(prim::constant(builder, made))}))[0];
+          });
     }
     step_.converted = std::move(tensors);
   }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 
 #include "onnx/signature.h"
@@ -12,6 +13,8 @@ namespace mind::onnx {
 
 class Stager;
 struct Step;
+struct QuantizedForms;
+struct SmallType;
 
 // One node while it is staged. What is missing or of the wrong kind is an error.
 class NodeView {
@@ -37,13 +40,19 @@ class NodeView {
   Tensor known(size_t input) const { return known((*this)[input]); }
   Tensor known(Value value) const;
   Scalar known_scalar(size_t input) const;
+  // None unless it is known whatever the inputs and their shapes are.
+  std::optional<Tensor> find_constant(Value value) const;
+  // Null for any other type.
+  const SmallType* small_type(size_t input) const;
+  const SmallType* small_output_type() const;
+  QuantizedForms& quantized() const;
   // Whole numbers that decide a shape. They may be symbolic, and may depend on data.
   std::vector<Dim> extents_of(Value value) const;
   Dim extent_of(Value value) const;
   // The same, only where that adds no guard and no measurement.
   std::optional<Dim> find_extent(Value value) const;
 
-  bool has_attribute(std::string_view name) const;
+bool has_attribute(std::string_view name) const;
   int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {}) const;
   bool flag(std::string_view name, bool otherwise = false) const;
   double number(std::string_view name, double otherwise) const;
@@ -69,7 +78,10 @@ class NodeView {
   // convert(these inputs), with null for any but the first that is left out. If they are all
   // weights it is worked out once for the model, so that every specialisation shares it and its
   // packed form. So `convert` may depend on nothing but attributes, and a node can have only one.
-  Values converted(List<size_t> inputs, FunctionRef<Values(List<Value>)> convert) const;
+  // `restore` makes the first weight, as it is stored, from the first result, so that it need not
+  // be kept.
+  Values converted(List<size_t> inputs, FunctionRef<Values(List<Value>)> convert,
+                   std::function<Value(Value)> restore = {}) const;
 
   // Stages the graph in this attribute.
   Values run(std::string_view attribute, List<Value> arguments = {}) const;
@@ -77,6 +89,8 @@ class NodeView {
 
   // Stages the node by its operator's row.
   Values stage() const;
+  // The same with another first input, and as another of ONNX's own operators if one is named.
+  Value stage_on(Value first, std::string_view type = {}) const;
   // Inputs that are 16-bit floats read as f32, except in `converted`.
   NodeView widening() const;
 
@@ -136,6 +150,7 @@ Family attention_operators();
 Family recurrent_operators();
 Family loss_operators();
 Family quantization_operators();
+Family contributed_quantization_operators();
 Family signal_operators();
 Family control_operators();
 Family classical_operators();

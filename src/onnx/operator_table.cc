@@ -4,10 +4,23 @@ namespace mind::onnx {
 namespace {
 
 constexpr Family (*kFamilies[])() = {
-    elementwise_operators,   shape_operators,       indexing_operators,  reduction_operators,
-    matrix_operators,        convolution_operators, pooling_operators,   resampling_operators,
-    normalization_operators, attention_operators,   recurrent_operators, loss_operators,
-    quantization_operators,  signal_operators,      control_operators,   classical_operators,
+    elementwise_operators,
+    shape_operators,
+    indexing_operators,
+    reduction_operators,
+    matrix_operators,
+    convolution_operators,
+    pooling_operators,
+    resampling_operators,
+    normalization_operators,
+    attention_operators,
+    recurrent_operators,
+    loss_operators,
+    quantization_operators,
+    signal_operators,
+    control_operators,
+    classical_operators,
+    contributed_quantization_operators,
 };
 
 }  // namespace

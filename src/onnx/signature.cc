@@ -103,6 +103,13 @@ std::vector<std::string> outside_signature(const Step& step) {
   return found;
 }
 
+std::vector<std::string_view> input_names(const Step& step) {
+  std::vector<std::string_view> names;
+  for (const Entry& entry : entries_in_opset(step.op->signature.inputs, step.opset))
+    names.push_back(entry.name);
+  return names;
+}
+
 void check_value(const Step& step, std::string_view name, const proto::Attribute& attribute) {
   for (const Entry& entry : attributes_of(step)) {
     const std::string value = entry.name == name ? unknown_value(attribute, entry) : "";

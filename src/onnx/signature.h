@@ -28,6 +28,9 @@ struct Signature {
 // A phrase for each thing that the step has and its operator's signature lacks.
 std::vector<std::string> outside_signature(const Step& step);
 
+// In the step's opset.
+std::vector<std::string_view> input_names(const Step& step);
+
 // Fails if the attribute has a value that the signature does not list.
 void check_value(const Step& step, std::string_view name, const proto::Attribute& attribute);
 

@@ -55,8 +55,12 @@ void replace_if_rearranged(Value value, const Constant& folded, Evaluator evalua
 Value Stager::value(Slot slot) {
   if (slot == kAbsent) return {};
   // A new node for each use, because one made inside a branch or a loop ends with it.
-  if (const auto& weight = network.weights[slot]) return prim::constant(builder, *weight);
-  return values_[slot];
+  const auto& weight = network.weights[slot];
+  if (weight == nullptr) return values_[slot];
+  const Value constant = prim::constant(builder, *weight);
+  const auto small = network.small_slots.find(slot);
+  if (small == network.small_slots.end() || !small->second.packed_shape) return constant;
+  return small->second.type->decode(constant, *small->second.packed_shape);
 }
 
 std::optional<Tensor> Stager::try_evaluate(Value value, int64_t max_elements) {
@@ -145,6 +149,7 @@ Values Stager::run(const Block& block, List<Value> arguments) {
 
 // An element-wise operator works on a convolution's result as it lies in memory.
 Values Stager::dispatch(const Step& step) {
+  
   if (!step.op->is_elementwise) return NodeView(*this, step).stage();
   Values inputs;
   int rank = 0;
@@ -171,7 +176,10 @@ Values Stager::stage(const Step& step) {
   SiteTable& sites = builder.sites();
   const SiteScope scope(builder, sites.add({file_, sites.add_name(step.name)}));
   try {
-    Values results = dispatch(step);
+    const NodeView node(*this, step);
+    const Value on_integers = quantized.tensors.empty() ? Value() : stage_on_quantized(node, step);
+    Values results = on_integers ? Values{on_integers} : dispatch(step);
+    if (!quantized.tensors.empty() && !results.empty()) note_quantized_sum(node, step, results[0]);
     results.resize(step.outputs.size());
     for (size_t i = 0; i < results.size(); ++i) {
       if (!results[i] && step.outputs[i] != kAbsent) refuse("its output number ", i + 1);

@@ -4,6 +4,7 @@
 
 #include "ir/extent_evaluator.h"
 #include "onnx/network.h"
+#include "onnx/qdq.h"
 
 namespace mind::onnx {
 
@@ -31,8 +32,9 @@ class Stager {
 
   const Network& network;
   Builder builder;
+  QuantizedForms quantized;
 
- private:
+private:
   Values dispatch(const Step& step);
   Value simplified(Value value);
   std::optional<Tensor> try_evaluate_unless_measured(Value value);

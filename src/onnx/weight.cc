@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "io/elements.h"
+#include "onnx/small_types.h"
 
 namespace mind::onnx {
 namespace {
@@ -101,6 +102,7 @@ io::FileBytes joined_bytes(const proto::TensorData& data, DType dtype) {
 }  // namespace
 
 std::optional<DType> dtype_of_element(int64_t element_type) {
+  if (const SmallType* const small = find_small_type(element_type)) return small->carrier;
   return is_listed(element_type) ? kElements[element_type].dtype : std::nullopt;
 }
 
@@ -111,7 +113,8 @@ std::string name_of_element(int64_t element_type) {
 
 Constant read_weight(const proto::TensorData& data, io::LoadedFile& model,
                      const ReadExternal& external) {
-  const DType dtype = dtype_of_element(data.element_type).value();
+  const SmallType* const small = find_small_type(data.element_type);
+  const DType dtype = small != nullptr ? DType::kU8 : dtype_of_element(data.element_type).value();
   TensorType type;
   try {
     type = {dtype, Dims(data.dims)};
@@ -119,6 +122,7 @@ Constant read_weight(const proto::TensorData& data, io::LoadedFile& model,
   } catch (const Error& error) {
     fail_tensor(data, "has a bad shape: ", error.what());
   }
+  if (small != nullptr) type.shape = {ceil_div(type.shape.product(), 8 / small->bits)};
   const auto expected = static_cast<size_t>(type.byte_count());
   std::optional<io::LoadedFile> joined;
   Stored stored{&model};

@@ -8,15 +8,16 @@
 
 namespace mind::onnx {
 
-// For a TensorProto.DataType. There is none for strings, complex numbers and types under 16 bits
-// other than bytes.
+// For a TensorProto.DataType. There is none for strings and complex numbers, and a small type gives
+// the dtype that carries it.
 std::optional<DType> dtype_of_element(int64_t element_type);
 std::string name_of_element(int64_t element_type);
 
 // Gives a file of external data, by its path from the model's folder, and keeps it.
 using ReadExternal = std::function<io::LoadedFile&(const std::string& path)>;
 
-// Takes a tensor that has a dtype out of its file, and checks its size against its shape.
+// Takes a tensor that has a dtype out of its file, and checks its size against its shape. That of a
+// small type is a vector of bytes.
 Constant read_weight(const proto::TensorData& data, io::LoadedFile& model,
                      const ReadExternal& external);
 

@@ -138,14 +138,17 @@ WindowAxis with_padding(WindowAxis axis, Padding padding, Dim extent, int64_t ta
   return axis;
 }
 
-// Our kernel has two spatial axes. A line is an image of height 1, and a volume is a sum of
-// convolutions of its layers.
+// Our kernel has two spatial axes. A line is an image of height 1.
+Value convolve_with(Value image, Value filter, List<SpatialAxis> axes, int64_t groups,
+                    FunctionRef<Value(Value, Value, const ConvGeometry&)> conv2d) {
+  if (axes.size() == 2) return conv2d(image, filter, {axes[0].window, axes[1].window, groups});
+  const ConvGeometry geometry{{}, axes[0].window, groups};
+  return squeeze(conv2d(expand_dims(image, {1}), expand_dims(filter, {0}), geometry), {1});
+}
+
+// A volume is a sum of convolutions of its layers.
 Value convolve(Value image, Value filter, List<SpatialAxis> axes, int64_t groups) {
-  if (axes.size() == 2) return prim::conv(image, filter, {axes[0].window, axes[1].window, groups});
-  if (axes.size() == 1) {
-    const ConvGeometry geometry{{}, axes[0].window, groups};
-    return squeeze(prim::conv(expand_dims(image, {1}), expand_dims(filter, {0}), geometry), {1});
-  }
+  if (axes.size() <= 2) return convolve_with(image, filter, axes, groups, &prim::conv);
   const auto& [taps, window] = axes[0];
   const Shape none = Shape::filled(image.rank(), 0);
   const Value padded = pad(image, none.with(1, window.pad_before), none.with(1, window.pad_after));

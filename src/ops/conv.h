@@ -18,6 +18,9 @@ WindowAxis with_padding(WindowAxis axis, Padding padding, Dim extent, int64_t ta
 
 // These take one SpatialAxis for each axis between the batch and the channels.
 Value convolve(Value image, Value filter, List<SpatialAxis> axes, int64_t groups);
+// The same for one or two spatial axes, with another two-dimensional convolution.
+Value convolve_with(Value image, Value filter, List<SpatialAxis> axes, int64_t groups,
+                    FunctionRef<Value(Value, Value, const ConvGeometry&)> conv2d);
 // The adjoint of `convolve` on an image of these spatial extents: its gradient for the image, also
 // known as a transposed convolution.
 Value convolve_transposed(Value output, Value filter, List<SpatialAxis> axes, int64_t groups,

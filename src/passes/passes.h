@@ -12,6 +12,7 @@ struct Context {
   Evaluator evaluator = nullptr;
   bool fast_math = false;
   bool has_fma = false;  // Whether the target's fma is an instruction, and not emulated.
+  bool has_quantized_kernels = false;
 };
 
 // Runs the passes of this level in order. pipeline.cc lists them.
@@ -20,6 +21,12 @@ GraphPtr optimize(GraphPtr graph, const Context& context, PassLog* log = nullptr
 // Asserts that no integer is divided by 0. It comes before the other passes, so that every level
 // checks the same divisions.
 GraphPtr check_divisions(const GraphPtr& graph, const Context& context);
+
+// Puts its definition in the place of each quantised product that the target has no kernel for.
+GraphPtr expand_quantized(const GraphPtr& graph, const Context& context);
+
+// A product or a gather reads 16-bit weights as they are, so that no f32 copy of them is made.
+GraphPtr keep_weights_narrow(const GraphPtr& graph, const Context& context);
 
 // Short counted loops become straight code, so that fusion reaches across their iterations.
 GraphPtr unroll_loops(const GraphPtr& graph, const Context& context);

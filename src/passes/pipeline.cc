@@ -13,8 +13,10 @@ struct Pass {
 
 // Fusion is not here: it decides what is stored, so it belongs to the planner.
 constexpr Pass kPipeline[] = {
+    {"expand quantised products", 0, expand_quantized},
     {"unroll loops", 2, unroll_loops},
     {"reorder pool gradients", 2, reorder_pool_gradients},
+    {"keep weights narrow", 1, keep_weights_narrow},
     {"simplify views", 1, simplify_views},
     {"fold constants", 1, fold_constants},
     {"reassociate", 1, reassociate, true},

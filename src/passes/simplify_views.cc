@@ -7,7 +7,7 @@ namespace {
 
 Value behind(Op view, Value x) { return x.node().op == view ? x.operand(0) : x; }
 
-bool is_product(Value x) { return x.node().op == Op::kMatMul; }
+bool is_product(Value x) { return x.node().op == Op::kMatMul || x.node().op == Op::kNarrowMatMul; }
 
 class SimplifyViews final : public Rewriter {
  public:

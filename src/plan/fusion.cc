@@ -64,6 +64,44 @@ class FusionFinder {
     return is_row ? sum : kNoNode;
   }
 
+  // A step of an integer product's epilogue, whose other operand has one value or one for each
+  // column.
+  NodeId column_reader(NodeId id, ScalarOp op) const {
+    const NodeId reader = only_reader(id, op);
+    if (reader == kNoNode) return kNoNode;
+    const auto terms = graph_[reader].operands;
+    const Node& other = graph_[terms[0] == id ? terms[1] : terms[0]];
+    const bool fits =
+        surely_equal(other.count(), 1) || (surely_equal(other.shape().back(), other.count()) &&
+                                           surely_equal(other.count(), graph_[id].shape().back()));
+    return fits ? reader : kNoNode;
+  }
+
+  // The steps of `IntegerEpilogue`, as far as they follow.
+  void attach_integer_epilogue(NodeId product) {
+    std::vector<NodeId> members{product};
+    const auto take = [&](NodeId next) {
+      if (next != kNoNode) members.push_back(next);
+      return next != kNoNode;
+    };
+    const auto take_cast = [&](List<DType> dtypes) {
+      const NodeId next = only_reader(members.back(), ScalarOp::kCast);
+      return next != kNoNode && std::ranges::count(dtypes, graph_[next].dtype()) != 0 && take(next);
+    };
+    take(column_reader(product, ScalarOp::kAdd));
+    if (take_cast({DType::kF32})) {
+      take(column_reader(members.back(), ScalarOp::kMul));
+      take(column_reader(members.back(), ScalarOp::kAdd));
+      take(only_reader(members.back(), ScalarOp::kRelu));
+      const size_t as_floats = members.size();
+      if (take(only_reader(members.back(), ScalarOp::kRound))) {
+        take(column_reader(members.back(), ScalarOp::kAdd));
+        if (!take_cast({DType::kU8, DType::kI8})) members.resize(as_floats);
+      }
+    }
+    for (const NodeId member : members) fusion_.entries[member].root = members.back();
+  }
+
   void attach_epilogues() {
     for (NodeId id = 0; id < graph_.size(); ++id) {
       for (const NodeId operand : graph_[id].operands) {
@@ -75,9 +113,9 @@ class FusionFinder {
     for (NodeId id = 0; id < graph_.size(); ++id) {
       const Node& node = graph_[id];
       if (role_of(node.op) != Role::kProduct) continue;
-      if (!is_float(node.dtype()) || node.count() == 0 || graph_[node.operands[0]].count() == 0) {
-        continue;
-      }
+      if (node.count() == 0 || graph_[node.operands[0]].count() == 0) continue;
+      if (node.op == Op::kIntegerMatMul || node.op == Op::kIntegerConv) attach_integer_epilogue(id);
+      if (!is_float(node.dtype())) continue;
       const NodeId sum = bias_reader(id);
       const NodeId before_relu = sum == kNoNode ? id : sum;
       const NodeId relu = only_reader(before_relu, ScalarOp::kRelu);

@@ -23,8 +23,8 @@ struct Fusion {
   const Entry& operator[](NodeId id) const { return entries[id]; }
 };
 
-// A kernel is an element-wise group, which may end in a reduction; a matmul or conv with its bias
-// and relu; or any other single node.
+// A kernel is an element-wise group, which may end in a reduction; a product with its epilogue; or
+// any other single node.
 Fusion find_fusion(const Graph& graph, bool fuse);
 
 // The node has its operand's elements in the same row-major order.

@@ -118,4 +118,29 @@ Epilogue NodeLowering::finish_product(std::vector<Argument>& arguments) {
   return epilogue;
 }
 
+IntegerEpilogue NodeLowering::finish_integer_product(std::vector<Argument>& arguments) {
+  const Fusion& fusion = lowering_.fusion_;
+  IntegerEpilogue epilogue;
+  std::vector<Argument> parameters;
+  bool has_rounded = false;
+  for (NodeId id = fusion[root_].first_member; fusion[id].next_member != kNoNode;
+       id = fusion[id].next_member) {
+    const Node& member = lowering_.graph_[fusion[id].next_member];
+    epilogue.result = member.dtype();
+    epilogue.relu |= member.is(ScalarOp::kRelu);
+    has_rounded |= member.is(ScalarOp::kRound);
+    if (member.operands.size() == 1) continue;
+    Spread& spread = !is_float(member.dtype())   ? epilogue.offset
+                     : member.is(ScalarOp::kMul) ? epilogue.scale
+                     : has_rounded               ? epilogue.result_zero
+                                                 : epilogue.bias;
+    const View& values = lowering_.dense_view_of(member.operands[member.operands[0] == id ? 1 : 0]);
+    spread = surely_equal(values.count(), 1) ? Spread::kOne : Spread::kByColumn;
+    parameters.push_back(values.argument());
+  }
+  arguments.push_back(result().argument());
+  arguments.insert(arguments.end(), parameters.begin(), parameters.end());
+  return epilogue;
+}
+
 }  // namespace mind::plan

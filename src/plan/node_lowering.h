@@ -34,6 +34,8 @@ class NodeLowering {
   // Adds the result and any bias to a product's arguments, and says what follows the product.
   Epilogue finish_product(std::vector<Argument>& arguments);
 
+  IntegerEpilogue finish_integer_product(std::vector<Argument>& arguments);
+
   const Node& node;
 
  private:

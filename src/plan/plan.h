@@ -3,7 +3,7 @@
 #include <variant>
 
 #include "ir/graph.h"
-#include "kernel/specs.h"
+#include "kernel/quantized_specs.h"
 #include "plan/in_place.h"
 
 namespace mind::plan {

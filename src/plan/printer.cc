@@ -3,10 +3,6 @@
 namespace mind::plan {
 namespace {
 
-std::string shown(const Epilogue& epilogue) {
-  return cat(epilogue.add_bias ? " +bias" : "", epilogue.relu ? " +relu" : "");
-}
-
 std::string shown(const ConvShapes& shapes) {
   return cat(shapes.dtype, ' ', shapes.image, " by ", shapes.filter, " to ", shapes.output);
 }
@@ -38,10 +34,10 @@ struct Summary {
   std::string operator()(const MatMulSpec& spec) const {
     return cat("matmul ", spec.dtype, ' ', spec.batch.empty() ? "" : cat(spec.batch, " of "),
                spec.m, 'x', spec.k, orientation(spec.a_strides), " by ", spec.k, 'x', spec.n,
-               orientation(spec.b_strides), shown(spec.epilogue));
+               orientation(spec.b_strides), spec.epilogue.summary());
   }
   std::string operator()(const ConvSpec& spec) const {
-    return cat("conv2d ", shown(spec.shapes), shown(spec.epilogue));
+    return cat("conv2d ", shown(spec.shapes), spec.epilogue.summary());
   }
   std::string operator()(const ConvFilterGradSpec& spec) const {
     return "conv2d_filter_grad " + shown(spec.shapes);

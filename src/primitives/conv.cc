@@ -1,16 +1,37 @@
 // A 2-D convolution, and its gradient for the filter.
-#include "primitives/definition.h"
+#include "primitives/products.h"
 
 namespace mind {
 namespace {
 
 using namespace ops;
 
-// Preparing a convolution makes a table with an offset for each of a window's inputs.
-constexpr int64_t kMaxWindowInputs = int64_t{1} << 26;
+void expect_floats(const Typing& t) {
+  expect_same_dtype(t.name, t.operand(0), t.operand(1));
+  expect_computable(t, DTypeClass::kFloat, t.operand(0));
+}
+
+Value image_gradient(const Adjoint& adjoint, Value output, Value filter,
+                     const ConvGeometry& geometry) {
+  const Shape& image = adjoint.operand(0).shape();
+  return conv2d_transpose(output, filter, geometry, image[1], image[2]);
+}
+
+// Each row of the batch becomes its own groups of channels. `geometry` is part of `attrs`.
+template <class Attrs>
+Value batch_as_groups(const BatchedNode& rows, const Attrs& attrs, ConvGeometry& geometry) {
+  const auto grouped = [&](size_t i) { return flatten(move_axis(rows.stacked(i), 0, 3), 3, 4); };
+  geometry.groups = element_count({geometry.groups, rows.batch.size});
+  const Value result = prim::emit(attrs, {grouped(0), grouped(1)});
+  return move_axis(prim::reshape(result, rows.node.shape().inserted(3, rows.batch.size)), 3, 0);
+}
+
+}  // namespace
 
 Shape conv_output(const Typing& t, const Shape& image, const Shape& filter,
                   const ConvGeometry& geometry) {
+  // Preparing a convolution makes a table with an offset for each of a window's inputs.
+  constexpr int64_t kMaxWindowInputs = int64_t{1} << 26;
   if (image.size() != 4 || filter.size() != 4) {
     fail(Code::kRank, t.name, " takes an NHWC image and an HWIO filter, both of rank 4, not ",
          image, " and ", filter);
@@ -35,28 +56,6 @@ Shape conv_output(const Typing& t, const Shape& image, const Shape& filter,
   return {image[0], height.positions(image[1], filter[0]), width.positions(image[2], filter[1]),
           filter[3]};
 }
-
-void expect_floats(const Typing& t) {
-  expect_same_dtype(t.name, t.operand(0), t.operand(1));
-  expect_computable(t, DTypeClass::kFloat, t.operand(0));
-}
-
-Value image_gradient(const Adjoint& adjoint, Value output, Value filter,
-                     const ConvGeometry& geometry) {
-  const Shape& image = adjoint.operand(0).shape();
-  return conv2d_transpose(output, filter, geometry, image[1], image[2]);
-}
-
-// Each row of the batch becomes its own groups of channels. `geometry` is part of `attrs`.
-template <class Attrs>
-Value batch_as_groups(const BatchedNode& rows, const Attrs& attrs, ConvGeometry& geometry) {
-  const auto grouped = [&](size_t i) { return flatten(move_axis(rows.stacked(i), 0, 3), 3, 4); };
-  geometry.groups = element_count({geometry.groups, rows.batch.size});
-  const Value result = prim::emit(attrs, {grouped(0), grouped(1)});
-  return move_axis(prim::reshape(result, rows.node.shape().inserted(3, rows.batch.size)), 3, 0);
-}
-
-}  // namespace
 
 template <>
 struct Definition<attrs::Conv> : attrs::Conv {

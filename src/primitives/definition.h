@@ -66,6 +66,13 @@ void Rules<Attrs>::lower([[maybe_unused]] NodeLowering& lowering) {
   }
 }
 
+template <class Attrs>
+Value Rules<Attrs>::expand([[maybe_unused]] const Node& node,
+                           [[maybe_unused]] List<Value> operands) {
+  if constexpr (has_expansion(op_of<Attrs>())) return definition_of<Attrs>(node).expand(operands);
+  return {};
+}
+
 inline void expect_axis(const Typing& t, int axis, int rank) {
   t.require(axis >= 0);
   normalize_axis(t.name, axis, rank);

@@ -1,4 +1,4 @@
-#include "primitives/definition.h"
+#include "primitives/products.h"
 
 namespace mind {
 namespace {
@@ -32,25 +32,28 @@ struct Product {
 
 }  // namespace
 
+Shape matmul_output(const Typing& t) {
+  const Shape& a = t.operand(0).shape;
+  const Shape& b = t.operand(1).shape;
+  if (a.size() < 2 || b.size() < 2) {
+    fail(Code::kRank, "matmul takes matrices, not ", a, " and ", b);
+  }
+  if (!must_equal(a.back(), b[b.size() - 2])) {
+    throw_error(Code::kDimension, cat("matmul: the inner dimensions of ", a, " and ", b, " differ"),
+                "the left operand needs as many columns as the right one has rows");
+  }
+  Shape shape = broadcast_shapes(t.name, a.range(0, a.size() - 2), b.range(0, b.size() - 2));
+  shape.push_back(a[a.size() - 2]);
+  shape.push_back(b.back());
+  return shape;
+}
+
 template <>
 struct Definition<attrs::MatMul> : attrs::MatMul {
   TensorType type(const Typing& t) const {
     expect_same_dtype(t.name, t.operand(0), t.operand(1));
     expect_computable(t, DTypeClass::kNumber, t.operand(0));
-    const Shape& a = t.operand(0).shape;
-    const Shape& b = t.operand(1).shape;
-    if (a.size() < 2 || b.size() < 2) {
-      fail(Code::kRank, "matmul takes matrices, not ", a, " and ", b);
-    }
-    if (!must_equal(a.back(), b[b.size() - 2])) {
-      throw_error(Code::kDimension,
-                  cat("matmul: the inner dimensions of ", a, " and ", b, " differ"),
-                  "the left operand needs as many columns as the right one has rows");
-    }
-    Shape shape = broadcast_shapes(t.name, a.range(0, a.size() - 2), b.range(0, b.size() - 2));
-    shape.push_back(a[a.size() - 2]);
-    shape.push_back(b.back());
-    return {t.operand(0).dtype, shape};
+    return {t.operand(0).dtype, matmul_output(t)};
   }
 
   void gradient(const Adjoint& adjoint) const {

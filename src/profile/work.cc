@@ -173,8 +173,7 @@ double weight_of(const Node& node, const plan::Step& step) {
   } else {
     std::visit(counter, step.action);
     // A product does several times as many operations a second as any other kernel.
-    const bool is_product =
-        node.op == Op::kMatMul || node.op == Op::kConv || node.op == Op::kConvFilterGrad;
+    const bool is_product = role_of(node.op) == Role::kProduct || node.op == Op::kConvFilterGrad;
     if (is_product) counter.flops /= 8;
   }
   return std::max({counter.flops, static_cast<double>(node.count()), 1.0});

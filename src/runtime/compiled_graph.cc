@@ -25,7 +25,7 @@ CompiledGraph::CompiledGraph(GraphPtr staged, const CompileOptions& given, PassL
     : options(given) {
   const DefaultFloatMode float_mode;
   const passes::Context context{options.opt_level, evaluate_constants, options.fast_math,
-                                has_fma(options)};
+                                has_fma(options), options.device == Device::kCpu};
   if (options.check_divisions) staged = passes::check_divisions(staged, context);
   graph = passes::optimize(std::move(staged), context, log);
 

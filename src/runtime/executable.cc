@@ -31,8 +31,11 @@ cpu::Target choose_target(const CompileOptions& options) {
   // Pinning tier 0 is how a host says that no memory may be made executable.
   const std::optional<int> tier = pinned_tier(options.tier);
   return {options.isa ? *options.isa : cpu::default_isa(),
-          options.threads != 0 ? options.threads : threads::default_count(), tier.value_or(0),
-          options.fast_math, tier == 0 ? nullptr : options.prebuilt_loops};
+          options.threads != 0 ? options.threads : threads::default_count(),
+          tier.value_or(0),
+          options.fast_math,
+          tier == 0 ? nullptr : options.prebuilt_loops,
+          options.dot_product.value_or(options.isa || cpu::default_allows_dot_product())};
 }
 
 std::vector<TensorType> types_at(const Graph& graph, const std::vector<NodeId>& ids,

@@ -10,16 +10,21 @@
 namespace mind {
 namespace {
 
-// Empty unless the step is a product with constant weights.
-cpu::ConstantWeights weights_to_pack(const plan::Plan& plan, const plan::Step& step) {
-  if (!std::holds_alternative<MatMulSpec>(step.action) &&
-      !std::holds_alternative<ConvSpec>(step.action)) {
-    return {};
-  }
-  const plan::Argument& argument = plan.arguments_of(step)[1];
+cpu::ConstantWeights constant_at(const plan::Plan& plan, const plan::Step& step, size_t position) {
+  if (position >= step.argument_count) return {};
+  const plan::Argument& argument = plan.arguments_of(step)[position];
   const plan::Buffer& buffer = plan.buffers[argument.buffer];
   if (buffer.kind != plan::Buffer::Kind::kConstant) return {};
   return {&plan.constants[buffer.index], argument.byte_offset};
+}
+
+// Empty unless the step is a product with constant weights.
+cpu::ConstantWeights weights_to_pack(const plan::Plan& plan, const plan::Step& step) {
+  const auto is_product = []<class Kind>(const Kind& /*spec*/) {
+    return std::is_same_v<Kind, MatMulSpec> || std::is_same_v<Kind, ConvSpec> ||
+           IsQuantizedSpec<Kind>;
+  };
+  return std::visit(is_product, step.action) ? constant_at(plan, step, 1) : cpu::ConstantWeights();
 }
 
 std::unique_ptr<cpu::Kernel> prepare_step(const plan::Plan& plan, const plan::Step& step,
@@ -28,6 +33,12 @@ std::unique_ptr<cpu::Kernel> prepare_step(const plan::Plan& plan, const plan::St
       [&]<class Kind>(const Kind& spec) -> std::unique_ptr<cpu::Kernel> {
         if constexpr (!plan::IsSpec<Kind>) {
           return nullptr;
+        } else if constexpr (IsQuantizedSpec<Kind>) {
+          cpu::ConstantWeights all[] = {constant_at(plan, step, 1), constant_at(plan, step, 2),
+                                        constant_at(plan, step, 3)};
+          all[0].next = &all[1];
+          all[1].next = &all[2];
+          return cpu::prepare(spec, target, all[0]);
         } else {
           return cpu::prepare(spec, target, weights_to_pack(plan, step));
         }

@@ -26,8 +26,11 @@ struct CompileOptions {
 
   int threads = 0;              // 0 stands for MIND_THREADS, or else all that the process may use.
   std::optional<cpu::Isa> isa;  // By default MIND_ISA, or else the fastest.
-  std::optional<int> tier;      // Pins 0, 1 or 2. By default MIND_TIER, or else by call count.
-  int64_t cache_bytes = 0;      // What tier 2 sizes its tiles for. 0 stands for one core's L2.
+  // Whether integer products may use VNNI or Arm's dot product. By default they do, unless
+  // MIND_ISA names an instruction set without them.
+  std::optional<bool> dot_product;
+  std::optional<int> tier;  // Pins 0, 1 or 2. By default MIND_TIER, or else by call count.
+  int64_t cache_bytes = 0;  // What tier 2 sizes its tiles for. 0 stands for one core's L2.
 
   bool fast_math = false;
 

@@ -65,6 +65,7 @@ std::vector<CompileOptions> configurations(const CompileOptions& base) {
   const auto add = [&](cpu::Isa isa, int level, int tier) {
     const int threads = thread_counts[all.size() % std::size(thread_counts)];
     all.push_back(configured(base, isa, level, tier, threads));
+    if (tier == 1) all.back().dot_product = false;
   };
   for (int level = 0; level <= 3; ++level) {
     for (int tier = 0; tier <= kTopTier; ++tier) add(usual, level, tier);

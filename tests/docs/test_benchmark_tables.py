@@ -1,5 +1,6 @@
 """bench/ publishes figures in the form that the manual promises."""
 
+import difflib
 import importlib
 import shutil
 import sys
@@ -47,8 +48,8 @@ def test_publishing_rewrites_only_the_tables_whose_rows_all_ran(bench, tmp_path,
             result("one row of a larger table", 1.0, "peer", 1.0, threads=1, section="matmul"),
         ],
     )
-    added = [line for line in publish.PAGE.read_text().splitlines() if line not in before]
-    assert [line for line in added if "---" not in line] == [
+    changes = difflib.ndiff(before, publish.PAGE.read_text().splitlines())
+    assert [line[2:] for line in changes if line[0] == "+" and "---" not in line] == [
         "| work | mindc | peer | speed | on 2 threads |",
         r"| a\*b | 2.0 ms | peer | 1.5× | 4.0× |",
         "| step | 1.0 s | peer | 0.50× |  |",

@@ -4,6 +4,7 @@
 
 #include "ir/primitives.h"
 #include "ops/normalization.h"
+#include "ops/quantization.h"
 #include "ops/softmax.h"
 
 namespace mind::golden {
@@ -173,6 +174,58 @@ void add_reductions(Cases& cases) {
   });
 }
 
+// Bytes from the whole range, so that any saturating instruction would show.
+void add_quantized(Cases& cases) {
+  const auto bytes = [](Stage& stage, DType dtype, const Shape& shape) {
+    return prim::cast(stage.uniform({DType::kI32, shape}, 1000), dtype);
+  };
+  for (const DType dtype : {DType::kU8, DType::kI8}) {
+    add(cases, cat("integer/", dtype), [=](Stage& stage) {
+      Values results;
+      const Value zero = bytes(stage, dtype, {});
+      for (const auto& [groups, outputs] : {std::pair(1, 83), {4, 20}, {20, 20}}) {
+        const Value image = bytes(stage, dtype, {1, 6, 7, 20});
+        const Value filter = bytes(stage, DType::kI8, {3, 3, 20 / groups, outputs});
+        const Value zeros = bytes(stage, DType::kI8, {outputs});
+        const Value scale = stage.uniform({DType::kF32, {outputs}}, 1e-3);
+        const ConvGeometry geometry{{1, 1, 1, 1}, {2, 1, 1, 0}, groups};
+        results.push_back(ops::integer_conv(image, filter, zero, zeros, geometry));
+        const Value sums =
+            prim::cast(ops::integer_conv(image, filter, zero, {}, geometry), DType::kF32);
+        results.push_back(prim::cast(ops::round(sums * scale) + 3, dtype));
+      }
+      for (const int64_t rows : {1, 13}) {
+        const Value a = bytes(stage, dtype, {rows, 301});
+        results.push_back(ops::integer_matmul(a, bytes(stage, DType::kU8, {301, 70}), zero, {}));
+      }
+      return results;
+    });
+  }
+  for (const int bits : {4, 8}) {
+    add(cases, cat("narrow/", bits), [=](Stage& stage) {
+      Values results;
+      ops::QuantizedTensor weights{
+          bytes(stage, DType::kU8, {70, 312 * bits / 8}), {}, {}, bits, 32};
+      for (const int64_t rows : {1, 13}) {
+        weights.scales = stage.uniform({rows == 1 ? DType::kF16 : DType::kF32, {70, 10}});
+        const Value x = stage.uniform({DType::kF32, {rows, 312}}, 9);
+        for (const bool rounds : {false, true})
+          results.push_back(ops::quantized_matmul(x, weights, rounds));
+        weights.zero_points = bytes(stage, DType::kU8, {70, 10}) & ((1 << bits) - 1);
+      }
+      return results;
+    });
+  }
+  for (const DType dtype : {DType::kF16, DType::kBF16}) {
+    add(cases, cat("narrow/", dtype), [=](Stage& stage) -> Values {
+      const Value weights = prim::cast(stage.uniform({dtype, {301, 120}}), DType::kF32);
+      const Value row = stage.uniform({DType::kF32, {1, 301}});
+      const Value rows = stage.uniform({DType::kF32, {7, 301}});
+      return {prim::matmul(row, weights), prim::matmul(rows, weights)};
+    });
+  }
+}
+
 void add_copies(Cases& cases) {
   for (const DType dtype : {DType::kI8, DType::kI16, DType::kI32, DType::kI64}) {
     add(cases, cat("copy/", dtype), [dtype](Stage& stage) {
@@ -200,6 +253,7 @@ std::vector<Case> all_cases() {
   add_convolutions(cases);
   add_reductions(cases);
   add_copies(cases);
+  add_quantized(cases);
   cases.push_back({"digits/brief", [] { return digits_training(100, 5); }});
   cases.push_back({"digits/whole", [] { return digits_training(1198, 301); }, true});
   for (int seed = 0; seed < kRandomGraphs; ++seed) {

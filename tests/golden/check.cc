@@ -67,7 +67,11 @@ Request parse_request(List<const char*> words) {
 
 verify::Setting setting_for(cpu::Isa isa, int tier) {
   return {verify::run_on_cpu,
-          {.opt_level = tier == 0 ? 0 : tier + 1, .threads = tier + 1, .isa = isa, .tier = tier}};
+          {.opt_level = tier == 0 ? 0 : tier + 1,
+           .threads = tier + 1,
+           .isa = isa,
+           .dot_product = tier != 1,
+           .tier = tier}};
 }
 
 std::string results_of(const Sample& sample, const verify::Setting& setting) {

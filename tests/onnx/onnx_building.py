@@ -15,7 +15,7 @@ onnxruntime.set_default_logger_severity(4)
 def manual_opsets():
     """The first and last opset of each operator in the manual's table."""
     table = (ROOT / "docs/reference/onnx-operators.md").read_text()
-    rows = re.findall(r"\| (\w+) \| (\d+) to (\d+) \|", table)
+    rows = re.findall(r"\| (\w+) \| (\d+) to (\d+) \|", table.partition("| com.microsoft")[0])
     return {op: (int(first), int(last)) for op, first, last in rows}
 
 
@@ -52,6 +52,8 @@ def graph(nodes, inputs=None, outputs="y", weights=None):
 
 def model(nodes, inputs=None, outputs="y", weights=None, opset=21, **options):
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("local", 1)]
+    if any(each.domain == "com.microsoft" for each in nodes):
+        opsets.append(helper.make_opsetid("com.microsoft", 1))
     body = graph(nodes, inputs, outputs, weights)
     return helper.make_model(body, opset_imports=opsets, ir_version=10, **options)
 

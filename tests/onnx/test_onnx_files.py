@@ -113,14 +113,14 @@ def test_everything_unsupported_is_listed_at_once(save):
     nodes = [
         node("Multinomial", "x", "a", name="first"),
         node("Frobnicate", "a", "b", name="second\x1b", domain="local"),
-        node("Cast", "x", "d", name="fourth", to=onnx.TensorProto.FLOAT8E5M2),
+        node("Cast", "x", "d", name="fourth", to=onnx.TensorProto.COMPLEX64),
         node("If", "b", then_branch=inner, else_branch=graph([], outputs="x")),
     ]
     messages = complaint(save(model(nodes, X)))
     assert 'Multinomial (opset 21): "first", "deep"' in messages
     assert "Frobnicate (local opset 1)" in messages
     assert "\x1b" not in messages
-    assert 'float8e5m2 results of Cast: "fourth"' in messages
+    assert 'complex64 results of Cast: "fourth"' in messages
 
 
 def with_weight(**fields):

@@ -134,7 +134,10 @@ CONTRADICTIONS = {
     "num_outputs": (node("Split", "x s", "a b", num_outputs=3), [normal(2), ints(1, 1)]),
     "q_num_heads is 2": (node("Attention", "x x x", q_num_heads=2), [IMAGE]),
     "direction is missing": (node("BitShift", "x x"), [np.uint8([1])]),
-    "2 blocks": (node("QuantizeLinear", "x s", block_size=2, axis=0), [normal(4), normal(3)]),
+    "for the blocks on axis 0": (
+        node("QuantizeLinear", "x s", block_size=2, axis=0),
+        [normal(4), normal(3)],
+    ),
 }
 
 

@@ -87,7 +87,7 @@ def test_every_node_test(cases):
     outcomes = {case.name: outcome(case) for case in cases}
     fine = ("passed", "corrected", "refused")
     assert {name: why for name, why in outcomes.items() if why not in fine} == {}
-    assert list(outcomes.values()).count("passed") >= 1888
+    assert list(outcomes.values()).count("passed") >= 2074
 
 
 def places_that_may_be_16_bit(case):

@@ -228,6 +228,9 @@ ROWS = [
     Row("nms(a, b, 0.1) as i64", lambda a, b: ref.nms(a, b, 0.1), [[(40, 4), (40,)], [(0, 4), (0,)]]),
     Row("top_k(a, 2).0", lambda a: -np.sort(-a)[..., :2], [[(3, 5)], [(0, 2)]]),
     Row("top_k(a, 3).1 as i64", lambda a: np.argsort(-a, stable=True)[:3], [[ints(0, 3, 9)]]),
+    Row("quantize(a as f32).0 as i64", lambda a: np.int64(np.round(np.float32(a) / (np.float32(abs(a).max(-1, keepdims=True)) / 127))), [[ints(-99, 99, 3, 8)]], python="astype(quantize(astype(a, f32))[0], i64)"),
+    Row("dequantize(a as i8, b as f32) as i64", lambda a, b: a * b, [[ints(-99, 99, 3, 8), ints(1, 9, 3, 1)]], python="astype(dequantize(astype(a, int8), astype(b, f32)), i64)"),
+    Row('quantized_matmul(a as f32, b as i8, ones([5, 1]), activations="float") as i64', lambda a, b: a @ b.T, [[ints(-9, 9, 3, 8), ints(-99, 99, 5, 8)]], python='astype(quantized_matmul(astype(a, f32), astype(b, int8), ones([5, 1]), activations="float"), i64)'),
     # Linear algebra
     Row("matmul(a, b)", np.matmul, [[(3, 5), (5, 7)], [(2, 1, 3, 2), (3, 2, 1)], [(2, 3, 2), (2, 4)], [(3, 2), (2, 2, 1)], [(3, 0), (0, 2)], [(0, 3), (3, 2)]]),
     Row("a @ b", np.matmul, [[(5,), (5,)], [(3,), (2, 3, 4)], [(4, 3), (3,)], [ints(-9, 9, 3, 2), ints(-9, 9, 2, 3)]]),

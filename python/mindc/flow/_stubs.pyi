@@ -154,6 +154,12 @@ def group_norm(x: ArrayLike, groups: int, scale: ArrayLike = ..., bias: ArrayLik
     "Normalises each sample's groups of channels along `axis`, then scales and shifts each channel."
 def instance_norm(x: ArrayLike, scale: ArrayLike = ..., bias: ArrayLike = ..., eps: ArrayLike = ..., axis: int = ..., *, out: ArrayLike = ...) -> Array:
     'Normalises each channel of each sample on its own, then scales and shifts it.'
+def quantize(x: ArrayLike, bits: int = ..., block: int | None = ..., *, out: ArrayLike = ...) -> tuple[Array, Array]:
+    'Integer values, and an f32 scale for each block of the last axis. With 8 bits the values are i8, and a block is by default a row. With 4 bits each u8 holds two values, and a block is by default 32.'
+def dequantize(values: ArrayLike, scales: ArrayLike, zero_points: ArrayLike = ..., bits: int = ..., block: int | None = ..., *, out: ArrayLike = ...) -> Array:
+    "`(values - zero_points) * scales`, block by block. A zero point is by default the middle of the values' range."
+def quantized_matmul(x: ArrayLike, values: ArrayLike, scales: ArrayLike, zero_points: ArrayLike = ..., bits: int = ..., block: int | None = ..., activations: Literal["int8", "float"] | bool = ..., *, out: ArrayLike = ...) -> Array:
+    '`x @ dequantize(...).T`, with the weights kept narrow. `int8` first rounds each block of `x` to 8 bits, which is several times as fast. The gradient ignores that rounding.'
 def rand(shape: int | Sequence[int], seed: ArrayLike = ..., low: ArrayLike = ..., high: ArrayLike = ..., dtype: Any = ..., *, out: ArrayLike = ...) -> Array:
     'Uniform numbers from `low` up to `high`. The seed and its position fix each one. A call with no seed takes the next of a sequence that is the same in every run.'
 def random_uniform(shape: int | Sequence[int], low: ArrayLike = ..., high: ArrayLike = ..., seed: ArrayLike = ..., dtype: Any = ..., *, out: ArrayLike = ...) -> Array:

@@ -12,7 +12,8 @@ namespace {
 // A smaller weight may as well be held twice for a moment.
 constexpr int64_t kLeastReleasedBytes = 16 << 20;
 
-// Whether the walk, whose strides are in bytes, meets each element of the constant once.
+}  // namespace
+
 bool covers_once(const Constant& constant, const Layout& walk) {
   std::vector<std::pair<int64_t, int64_t>> axes;
   for (int axis = 0; axis < walk.shape.size(); ++axis) {
@@ -26,8 +27,6 @@ bool covers_once(const Constant& constant, const Layout& walk) {
   }
   return covered == constant.byte_count();
 }
-
-}  // namespace
 
 void pack_block(const Loops& loops, const Source& from, int64_t depth, int64_t columns,
                 std::byte* to) {

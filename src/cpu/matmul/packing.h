@@ -30,6 +30,9 @@ void pack_block(const Loops& loops, const Source& from, int64_t depth, int64_t c
 
 void pack_matrix(const Loops& loops, const std::byte* from, const RightShape& shape, std::byte* to);
 
+// Whether the walk, whose strides are in bytes, meets each element of the constant once.
+bool covers_once(const Constant& constant, const Layout& walk);
+
 // `Constant::packed`, for a `pack` that is given the weights' own first element.
 PackedWeights share_packed(const ConstantWeights& weights, Packing packing);
 

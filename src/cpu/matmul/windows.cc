@@ -73,23 +73,24 @@ Windows::Windows(const ConvShapes& shapes, const Loops& loops, int64_t most_pixe
       loops.form == Form::kMatrix && channels * (joins_pixels ? width_.taps : 1) % kRunLength == 0;
 }
 
-void Windows::copy_row(const std::byte* row, Range columns, std::byte* to) const {
+void Windows::copy_row(const std::byte* row, Range columns, std::byte* to, uint8_t padding) const {
   const int64_t count = width_.span(columns.size());
   const int64_t run = width_.side_by_side ? 1 : count;
   for (int64_t index = 0; index < count; index += run, to += run * pixel_bytes_) {
     const int64_t first = width_.source(columns.begin, index);
     const int64_t before = row ? std::clamp<int64_t>(-first, 0, run) : run;
     const int64_t end = std::clamp(width_.extent - first, before, run);
-    if (before > 0) std::memset(to, 0, before * pixel_bytes_);
+    if (before > 0) std::memset(to, padding, before * pixel_bytes_);
     if (end > before) {
       std::memcpy(to + before * pixel_bytes_, row + (first + before) * pixel_bytes_,
                   (end - before) * pixel_bytes_);
     }
-    if (end < run) std::memset(to + end * pixel_bytes_, 0, (run - end) * pixel_bytes_);
+    if (end < run) std::memset(to + end * pixel_bytes_, padding, (run - end) * pixel_bytes_);
   }
 }
 
-Windows::Band Windows::stage(const std::byte* image, Range pixels, std::byte* scratch) const {
+Windows::Band Windows::stage(const std::byte* image, Range pixels, std::byte* scratch,
+                             uint8_t padding) const {
   auto* const table = reinterpret_cast<int64_t*>(scratch);
   std::byte* const copy = scratch + table_bytes_;
   const int64_t width = width_.positions;
@@ -115,7 +116,8 @@ Windows::Band Windows::stage(const std::byte* image, Range pixels, std::byte* sc
       for (int64_t row = 0; row < height_.span(rows); ++row, copied += row_bytes_) {
         const int64_t from = height_.source(top, row);
         const bool inside = from >= 0 && from < height_.extent;
-        copy_row(inside ? source + from * image_row_bytes : nullptr, columns, copy + copied);
+        copy_row(inside ? source + from * image_row_bytes : nullptr, columns, copy + copied,
+                 padding);
       }
     } else {
       corner += height_.source(top, 0) * row_bytes_ + width_.source(0, 0) * pixel_bytes_;

@@ -28,7 +28,7 @@ class Windows {
     int64_t copied_bytes;
   };
   // Copies as much of the image as the band needs, padded, if it cannot be read in place.
-  Band stage(const std::byte* image, Range pixels, std::byte* scratch) const;
+  Band stage(const std::byte* image, Range pixels, std::byte* scratch, uint8_t padding = 0) const;
 
   // From a pixel's offset to that of the next in its row.
   int64_t column_step() const { return width_.stride() * pixel_bytes_; }
@@ -56,7 +56,7 @@ class Windows {
     void choose_layout(int64_t count);
   };
 
-  void copy_row(const std::byte* row, Range columns, std::byte* to) const;
+  void copy_row(const std::byte* row, Range columns, std::byte* to, uint8_t padding) const;
 
   Axis height_;
   Axis width_;

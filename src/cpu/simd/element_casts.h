@@ -21,8 +21,12 @@ HWY_INLINE hn::Vec<D> resize_integers(D d, V v) {
   using From = hn::TFromV<V>;
   if constexpr (sizeof(To) == sizeof(From)) {
     return hn::BitCast(d, v);
-  } else if constexpr (sizeof(To) < sizeof(From)) {
-    const auto bits = hn::BitCast(hn::Rebind<std::make_unsigned_t<From>, D>(), v);
+  
+#if HWY_TARGET == HWY_AVX3
+  } else if constexpr (sizeof(To) == 1 && sizeof(From) == 4 && sizeof v == 64) {
+    return {_mm512_maskz_cvtepi32_epi8(0xffff, v.raw)};
+#endif
+  } else if constexpr (sizeof(To) < sizeof(From)) { const auto bits = hn::BitCast(hn::Rebind<std::make_unsigned_t<From>, D>(), v);
     return hn::BitCast(d, hn::TruncateTo(hn::RebindToUnsigned<D>(), bits));
   } else {
     using Step = std::conditional_t<sizeof(From) == 4, int64_t, int32_t>;
@@ -95,6 +99,18 @@ HWY_INLINE auto narrow_from_float(D d, V v) {
   }
 }
 
+// Without Highway's correction of what is out of range.
+template <class D, class V>
+HWY_INLINE hn::Vec<D> truncate_in_range([[maybe_unused]] D d, V v) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (std::is_same_v<V, hn::Vec512<float>>) return {_mm512_maskz_cvttps_epi32(0xffff, v.raw)};
+#endif
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  if constexpr (std::is_same_v<V, hn::Vec256<float>>) return {_mm256_cvttps_epi32(v.raw)};
+#endif
+  return hn::ConvertTo(d, v);
+}
+
 // Highway only ever sees values in range, because targets disagree about the others.
 template <class To, class D, class V>
 HWY_INLINE auto saturate_to_integer(D d, V v) {
@@ -105,9 +121,11 @@ HWY_INLINE auto saturate_to_integer(D d, V v) {
   constexpr To kMax = std::numeric_limits<To>::max();
   const V low = hn::Set(d, static_cast<From>(kMin));
   const V high = hn::Set(d, static_cast<From>(kMax));
-  const V number = hn::Max(hn::IfThenElseZero(hn::Eq(v, v), v), low);
+  // On x86 the maximum of a NaN and a number is the second operand.
+  constexpr bool kMaxDropsNan = HWY_ARCH_X86 && kThisIsa != Isa::kScalar && std::is_unsigned_v<To>;
+  const V number = hn::Max(kMaxDropsNan ? v : hn::IfThenElseZero(hn::Eq(v, v), v), low);
   if constexpr (sizeof(To) < sizeof(From)) {
-    return resize_integers(to, hn::ConvertTo(di, hn::Min(number, high)));
+    return resize_integers(to, truncate_in_range(di, hn::Min(number, high)));
   } else {
     const auto fits = hn::Lt(number, high);
     V in_range = hn::IfThenElseZero(fits, number);

@@ -19,20 +19,13 @@ Dims taps_of(const NodeView& node, Value image, Value filter) {
   return taps;
 }
 
-Value with_bias(Value y, Value bias) {
-  if (!bias) return y;
-  require(bias.shape() == Shape{y.shape().back()}, "the bias ", bias.shape(), " does not fit ",
-          y.shape().back(), " channels");
-  return y + bias;
-}
-
 // The inputs after the bias are the scale, bias, mean and variance of a batch normalisation that
 // followed. docs/reference/onnx.md defines this arithmetic.
 Values filter_and_bias(const NodeView& node) {
   return node.converted({1, 2, 3, 4, 5, 6}, [&](List<Value> given) -> Values {
-    const Value filter = arranged_filter(widened(given[0]));
+    const Value filter = widened(arranged_filter(given[0]));
     const auto wide = [&](size_t i) { return given[i] ? cast(given[i], filter.dtype()) : Value(); };
-    if (!given[2]) return {filter, wide(1)};
+    if (!given[2]) return {arranged_filter(given[0]), wide(1)};
     for (const Value parameter : given.subspan(2)) {
       require(parameter && parameter.shape() == Shape{filter.shape().back()},
               "the normalisation after it does not fit its ", filter.shape().back(), " channels");
@@ -45,7 +38,9 @@ Values filter_and_bias(const NodeView& node) {
 Results conv(const NodeView& node) {
   const Value image = to_channels_last(node.of_rank(0, 3));
   const Values weights = filter_and_bias(node);
-  const Value y = onnx::convolve(node, widened(image), weights[0], weights[1]);
+  const Value y = with_bias(convolve(widened(image), widened(weights[0]),
+                                     windows_of(node, image, weights[0]), node.integer("group", 1)),
+                            weights[1]);
   return from_channels_last(cast(y, image.dtype()));
 }
 
@@ -154,15 +149,20 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
+Value with_bias(Value y, Value bias) {
+  if (!bias) return y;
+  require(bias.shape() == Shape{y.shape().back()}, "the bias ", bias.shape(), " does not fit ",
+          y.shape().back(), " channels");
+  return y + bias;
+}
+
 Value arranged_filter(Value filter) {
   require(filter.rank() >= 3, "the weights ", filter.shape(), " have no spatial axis");
   return prim::transpose(filter, Dims::iota(filter.rank()).from(2).append(Dims{1, 0}));
 }
 
-Value convolve(const NodeView& node, Value image, Value filter, Value bias) {
-  const std::vector<SpatialAxis> axes =
-      windows_over(node, image.shape(), taps_of(node, image, filter));
-  return with_bias(ops::convolve(image, filter, axes, node.integer("group", 1)), bias);
+std::vector<SpatialAxis> windows_of(const NodeView& node, Value image, Value filter) {
+  return windows_over(node, image.shape(), taps_of(node, image, filter));
 }
 
 Family convolution_operators() { return {"convolution", kOperators}; }

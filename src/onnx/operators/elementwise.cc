@@ -1,4 +1,5 @@
 #include "onnx/operator.h"
+#include "onnx/small_types.h"
 #include "ops/activations.h"
 #include "ops/make.h"
 #include "ops/support.h"
@@ -129,14 +130,22 @@ Results is_infinite(const NodeView& node) {
 
 Results choose(const NodeView& node) { return where(node[0], node[1], node[2]); }
 
-Results cast_to(const NodeView& node) {
-  require(node.integer("to") != 0, "the attribute to names no type");
-  return cast(node[0], node.dtype("to", DType::kF32));
+Value cast_as_told(const NodeView& node, DType dtype) {
+  const SmallType* const small = node.small_output_type();
+  if (small == nullptr) return cast(node[0], dtype);
+  return small->convert(node[0], node.flag("saturate", true), node.text("round_mode", "up"));
 }
 
-Results cast_like(const NodeView& node) { return cast(node[0], node[1].dtype()); }
+Results cast_to(const NodeView& node) {
+  require(node.integer("to") != 0, "the attribute to names no type");
+  return cast_as_told(node, node.dtype("to", DType::kF32));
+}
+
+Results cast_like(const NodeView& node) { return cast_as_told(node, node[1].dtype()); }
 
 Results bit_cast(const NodeView& node) {
+  if (node.small_type(0) || node.small_output_type())
+    refuse("a type of under 16 bits other than bytes");
   require(node.integer("to") != 0, "the attribute to names no type");
   const DType from = node[0].dtype();
   const DType to = node.dtype("to", from);

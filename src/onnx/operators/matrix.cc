@@ -8,15 +8,8 @@ namespace {
 
 using namespace ops;
 
-// Weights that are narrower than the kernels' dtypes are widened once for the model.
-Value right_operand(const NodeView& node) {
-  const DType dtype = node[0].dtype();
-  if (compute_dtype(dtype) == dtype) return node[1];
-  return node.converted({1}, [](List<Value> given) { return Values{widened(given[0])}; })[0];
-}
-
 Results product(const NodeView& node) {
-  return cast(matmul(widened(node[0]), right_operand(node)), node[0].dtype());
+  return cast(matmul(widened(node[0]), widened(node[1])), node[0].dtype());
 }
 
 Results general_product(const NodeView& node) {
@@ -29,7 +22,7 @@ Results general_product(const NodeView& node) {
     return is_float(x.dtype()) ? x * factor : cast(cast(x, DType::kF64) * factor, x.dtype());
   };
   const Value a = widened(node.opset() < 29 ? node.of_rank(0, 2, 2) : node.of_rank(0, 1));
-  const Value b = right_operand(node);
+  const Value b = widened(node[1]);
   require(b.rank() == 2, "B should be a matrix, not ", b.shape());
   Value y = scaled(matmul(oriented(a, "transA"), oriented(b, "transB")), "alpha");
   if (node.has(2) && node.number("beta", 1) != 0) {
@@ -44,7 +37,7 @@ Results general_product(const NodeView& node) {
 Results grouped_product(const NodeView& node) {
   const Value rows = widened(node.of_rank(0, 2, 2));
   const Value groups = node.of_rank(2, 2, 2);
-  Value weights = right_operand(node);
+  Value weights = widened(node[1]);
   require(weights.rank() == 3 && groups.shape()[0] == rows.shape()[0], "the weights ",
           weights.shape(), " or the indices ", groups.shape(), " do not fit ", rows.shape());
   if (node.integer("transB", 0) != 0) weights = matrix_transpose(weights);

@@ -1,147 +1,134 @@
+#include "onnx/operators/quantization.h"
+
 #include "onnx/layout.h"
 #include "onnx/operators/windows.h"
+#include "onnx/small_types.h"
 #include "ops/ops.h"
+#include "ops/quantization.h"
 #include "ops/support.h"
 
 namespace mind::onnx {
-namespace {
 
 using namespace ops;
 
-// A scale or zero point of the whole tensor, or a list along this axis, ready to broadcast.
-Value along(Value parameter, int rank, int64_t axis) {
-  if (!parameter) return parameter;
-  if (parameter.count() == 1) return prim::reshape(parameter, {});
-  if (parameter.rank() > 1) return parameter;
-  const int place = normalize_axis("axis", axis, rank);
-  return prim::reshape(parameter, Shape::filled(rank - place, 1).with(0, parameter.count()));
-}
-
-// Likewise by the node's attributes, which may give one value to each block along the axis.
-Value spread(const NodeView& node, size_t input) {
-  const Value x = node[0];
-  const int64_t block = node.integer("block_size", 0);
-  const int64_t given_axis = node.integer("axis", 1);
-  Value parameter = node.optional(input);
-  if (!parameter) return parameter;
-  require(block >= 0, "block_size should be 0 or more");
-  if (block > 0) {
-    const int axis = normalize_axis("axis", given_axis, x.rank());
-    const Dim blocks = floor_quotient(x.shape()[axis] - 1, block) + 1;
-    require(parameter.rank() == x.rank() && parameter.shape()[axis] == blocks,
-            "a scale or zero point ", parameter.shape(), " does not have ", blocks,
-            " blocks on axis ", axis);
-    parameter = gather(parameter, arange(node.builder(), x.shape()[axis]) / block, axis);
-  } else {
-    parameter = along(parameter, x.rank(), given_axis);
-  }
-  expect_broadcasts_to("quantisation", "a scale or zero point", parameter, x.shape());
-  return parameter;
-}
-
-Value centred(Value x, Value zero_point, DType dtype) {
-  return zero_point ? cast(x, dtype) - cast(zero_point, dtype) : cast(x, dtype);
-}
-
-Value saturated(Value scaled, Value zero_point, DType dtype) {
-  require(is_integer(dtype), "the zero point should be an integer, not ", dtype);
-  Value y = round(widened(scaled));
-  if (zero_point) y = y + cast(zero_point, y.dtype());
-  return cast(y, dtype);
-}
-
-Results quantize(const NodeView& node) {
-  const DType precision = node.dtype("precision", node[1].dtype());
+Results quantize_linear(const NodeView& node) {
+  const DType precision =
+      node.dtype("precision", is_float(node[1].dtype()) ? node[1].dtype() : DType::kF32);
   const DType dtype = node.dtype("output_dtype", node.has(2) ? node[2].dtype() : DType::kU8);
-  require(!node.has(2) || node[2].dtype() == dtype, "output_dtype is not that of the zero point");
-  return saturated(cast(node[0], precision) / cast(spread(node, 1), precision), spread(node, 2),
-                   dtype);
+  const SmallType* const small = node.small_output_type();
+  require(!node.has(2) || (node[2].dtype() == dtype && node.small_type(2) == small),
+          "output_dtype is not that of the zero point");
+  const Quantized form = parameters_for(node[0], node[1], node.optional(2), node.integer("axis", 1),
+                                        node.integer("block_size", 0));
+  const Value y = quantize(node[0], form, dtype, precision, small);
+  return is_float(dtype) ? small->convert(y, node.flag("saturate", true)) : y;
 }
 
-Results dequantize(const NodeView& node) {
+Results dequantize_linear(const NodeView& node) {
+  Quantized form =
+      quantized_input(node, 0, 1, 2, node.integer("axis", 1), node.integer("block_size", 0));
   const DType dtype = node.dtype("output_dtype", node[1].dtype());
-  const DType wide = compute_dtype(dtype);
-  return cast(centred(node[0], spread(node, 2), wide) * cast(spread(node, 1), wide), dtype);
-}
-
-Results quantize_by_range(const NodeView& node) {
-  const Value x = node[0];
-  const Value low = minimum(min(x), 0);
-  const Value range = maximum(max(x), 0) - low;
-  const Value scale = where(eq(range, 0), 1, range / 255);
-  const Value zero_point = saturated(-low / scale, {}, DType::kU8);
-  return {saturated(x / scale, zero_point, DType::kU8), scale, zero_point};
-}
-
-// Products of bytes are exact in f32, whose kernels are the fastest, and so are sums of this many.
-constexpr int64_t kExactTerms = 256;
-
-Value integer_product(const NodeView& node, size_t a_zero, size_t b, size_t b_zero) {
-  const Value a = node.of_rank(0, 1);
-  const Value left = centred(a, along(node.optional(a_zero), a.rank(), -2), DType::kF32);
-  const Value right = node.converted({b, b_zero}, [](List<Value> given) {
-    require(given[0].rank() >= 1, "the right operand is a scalar");
-    return Values{centred(given[0], along(given[1], given[0].rank(), -1), DType::kF32)};
-  })[0];
-  const int down = std::max(right.rank() - 2, 0);
-  const int64_t depth = a.shape().back();
-  require(right.shape()[down] == depth, "the inner dimensions of ", a.shape(), " and ",
-          right.shape(), " differ");
-  Value total;
-  for (int64_t first = 0; first == 0 || first < depth; first += kExactTerms) {
-    const Slice terms{first, first + kExactTerms};
-    const Value part =
-        cast(matmul(slice_axis(left, -1, terms), slice_axis(right, down, terms)), DType::kI32);
-    total = total ? total + part : part;
+  require(is_float(dtype), "the scale should be a float, not ", node[1].type());
+  const SmallType* const small = node.small_type(0);
+  if (small != nullptr && small->bits == 4 && is_integer(small->carrier) && form.block != 0 &&
+      form.values.rank() == 2 && form.values.node().is_constant &&
+      form.values.shape()[form.axis] % 2 == 0) {
+    const int shift = form.zero_shift = -static_cast<int>(small->lowest);
+    const Dims order{1 - form.axis, form.axis};
+    const auto unpacked = [order, shift, carrier = small->carrier](Value nibbles) {
+      return prim::transpose(cast(unpack_bits(nibbles, 4), carrier) - shift, order);
+    };
+    form.nibbles = node.converted(
+        {0},
+        [&](List<Value> given) {
+          return Values{pack_nibbles(cast(prim::transpose(given[0], order) + shift, DType::kU8))};
+        },
+        [unpacked](Value nibbles) {
+          return pack_nibbles(cast(flatten(unpacked(nibbles)), DType::kU8) & 15);
+        })[0];
+    form.values = unpacked(form.nibbles);
   }
-  return total;
+  const Value y = dequantize(form, dtype);
+  if (dtype == DType::kF32 && form.scale.dtype() == dtype && is_integer(form.values.dtype()))
+    node.quantized().tensors[y.id()] = form;
+  return y;
 }
 
-// The result is channels-last.
-Value integer_convolution(const NodeView& node, size_t x_zero, size_t w, size_t w_zero) {
-  const Value filter = node.converted({w, w_zero}, [](List<Value> given) {
-    const Value taps = arranged_filter(given[0]);
-    const bool is_short = taps.shape().product(0, taps.rank() - 1) <= kExactTerms;
-    return Values{centred(taps, along(given[1], 1, 0), is_short ? DType::kF32 : DType::kF64)};
-  })[0];
-  const Value image = centred(to_channels_last(node.of_rank(0, 3)),
-                              along(node.optional(x_zero), 1, 0), filter.dtype());
-  return cast(convolve(node, image, filter), DType::kI32);
+Quantized quantize_by_range(Value x) {
+  const Arranged in(x);
+  const Value low = minimum(prim::reshape(extreme(false, in.value, {}), {}), 0);
+  const Value range = maximum(prim::reshape(extreme(true, in.value, {}), {}), 0) - low;
+  Quantized form{{}, where(eq(range, 0), 1, range / 255)};
+  form.zero = cast(round(-low / form.scale), DType::kU8);
+  form.values = quantize(x, form, DType::kU8, x.dtype());
+  return form;
 }
 
-// The inputs of QLinearMatMul and QLinearConv are in the same order.
-Value requantized(const NodeView& node, Value sums) {
-  const auto scale = [&](size_t input, int64_t axis) {
-    return cast(along(node[input], sums.rank(), axis), DType::kF32);
-  };
-  const Value factor = scale(1, -2) * scale(4, -1) / scale(6, -2);
-  return saturated(cast(sums, DType::kF32) * factor, along(node[7], sums.rank(), -2),
-                   node[7].dtype());
+Value of_columns(Value parameter) {
+  return parameter && parameter.count() == 1 ? prim::reshape(parameter, {}) : parameter;
 }
 
-Results matmul_integer(const NodeView& node) { return integer_product(node, 2, 1, 3); }
+Value of_rows(Value parameter) {
+  parameter = of_columns(parameter);
+  return parameter && parameter.rank() == 1 ? expand_dims(parameter, {1}) : parameter;
+}
+
+Value in_32_bits(Value sums) {
+  const Value narrow = cast(sums, DType::kI32);
+  if (sums.dtype() != DType::kI32)
+    prim::assert_that(all(eq(cast(narrow, sums.dtype()), sums)),
+                      "a sum of products does not fit the i32 of its result");
+  return narrow;
+}
+
+Results linear_conv(const NodeView& node) {
+  Quantized image = quantized_input(node, 0, 1, 2);
+  const bool is_last = node.flag("channels_last");
+  if (is_last) image.values = from_channels_last(image.values);
+  const Quantized sums =
+      integer_conv(node, image, quantized_input(node, 3, 4, 5, 0), node.optional(8));
+  const Value y =
+      requantize(sums, parameters_for(sums.values, node[6], node[7], 1, 0), node[7].dtype());
+  return is_last ? to_channels_last(y) : y;
+}
+
+namespace {
+
+Results quantize_dynamically(const NodeView& node) {
+  const Quantized form = quantize_by_range(node[0]);
+  return {form.values, form.scale, form.zero};
+}
+
+Value sums_of(const NodeView& node, size_t a_zero, size_t b, size_t b_zero) {
+  return ops::integer_matmul(node.of_rank(0, 1), node.of_rank(b, 1), of_rows(node.optional(a_zero)),
+                             of_columns(node.optional(b_zero)));
+}
+
+Results matmul_integer(const NodeView& node) { return in_32_bits(sums_of(node, 2, 1, 3)); }
+
 Results matmul_linear(const NodeView& node) {
-  return requantized(node, integer_product(node, 2, 3, 5));
+  const auto wide = [](Value x) { return cast(x, DType::kF32); };
+  const Value factor = wide(of_rows(node[1])) * wide(of_columns(node[4])) / wide(of_rows(node[6]));
+  require(is_integer(node[7].dtype()), "the zero point should be an integer, not ", node[7].type());
+  return cast(round(wide(sums_of(node, 2, 3, 5)) * factor) + wide(of_rows(node[7])),
+              node[7].dtype());
 }
 
 Results conv_integer(const NodeView& node) {
-  return from_channels_last(integer_convolution(node, 2, 1, 3));
-}
-
-Results conv_linear(const NodeView& node) {
-  const Value sums = integer_convolution(node, 2, 3, 5);
-  return from_channels_last(requantized(node, node.has(8) ? sums + node[8] : sums));
+  const Quantized sums = integer_conv(node, quantized_input(node, 0, NodeView::kNoInput, 2),
+                                      quantized_input(node, 1, NodeView::kNoInput, 3, 0));
+  return from_channels_last(in_32_bits(to_channels_last(sums.values)));
 }
 
 constexpr Operator kOperators[] = {
     {"ConvInteger", 10, conv_integer, windowed("x w x_zero_point w_zero_point", "dilations group")},
     {"DequantizeLinear",
      10,
-     dequantize,
+     dequantize_linear,
      {"x x_scale x_zero_point", "axis>=13 block_size>=21 output_dtype>=23"}},
-    {"DynamicQuantizeLinear", 11, quantize_by_range, {"X", "", "y y_scale y_zero_point"}},
+    {"DynamicQuantizeLinear", 11, quantize_dynamically, {"X", "", "y y_scale y_zero_point"}},
     {"MatMulInteger", 10, matmul_integer, {"A B a_zero_point b_zero_point"}},
-    {"QLinearConv", 10, conv_linear,
+    {"QLinearConv", 10, linear_conv,
      windowed("x x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point B",
               "dilations group")},
     {"QLinearMatMul",
@@ -150,7 +137,7 @@ constexpr Operator kOperators[] = {
      {"a a_scale a_zero_point b b_scale b_zero_point y_scale y_zero_point"}},
     {"QuantizeLinear",
      10,
-     quantize,
+     quantize_linear,
      {"x y_scale y_zero_point",
       "axis>=13 block_size>=21 output_dtype>=21 precision>=23 saturate>=19"}},
 };

@@ -1,6 +1,7 @@
+#include "onnx/operators/recurrent.h"
+
 #include <algorithm>
 
-#include "onnx/operator.h"
 #include "ops/ops.h"
 #include "ops/recurrent.h"
 #include "ops/support.h"
@@ -13,6 +14,7 @@ struct Kind {
   Dims gate_order;  // For each of our gates, its place among ONNX's.
   std::vector<std::string_view> activations;
   RecurrentResult (*layer)(Value, const RecurrentWeights&, const RecurrentOptions&);
+  bool is_quantized = false;
 };
 
 std::vector<Activation> activations_of(const NodeView& node, List<std::string_view> names) {
@@ -71,13 +73,26 @@ Values arranged_weights(List<Value> given, const Dims& order, int64_t directions
   return weights;
 }
 
+// From [directions, inputs, gates], with parameters for each direction or for each of its gates.
+Value dequantized(Value weights, Value scale, Value zero) {
+  require(weights && scale && zero && weights.rank() == 3 && zero.dtype() == weights.dtype(),
+          "W and R should have rank 3, a scale, and a zero point of their own type");
+  const auto spread = [&](Value x) {
+    return cast(reshape(x, {weights.shape()[0], 1, -1}), DType::kF32);
+  };
+  return matrix_transpose((cast(weights, DType::kF32) - spread(zero)) * spread(scale));
+}
+
 Results run_layer(const NodeView& node, const Kind& kind) {
   const std::string_view way = node.text("direction", "forward");
   const int64_t directions = way == "bidirectional" ? 2 : 1;
   const auto swapped = [&](Value x) { return node.flag("layout") ? swap_axes(x, 0, 1) : x; };
   const Value x = swapped(node.of_rank(0, 3, 3));
-  const Values weights = node.converted({1, 2, 3}, [&](List<Value> given) {
-    return arranged_weights(given, kind.gate_order, directions);
+  const Values weights = node.converted({1, 2, 3, 8, 9, 10, 11}, [&](List<Value> given) {
+    if (!kind.is_quantized) return arranged_weights(given, kind.gate_order, directions);
+    return arranged_weights({dequantized(given[0], given[3], given[4]),
+                             dequantized(given[1], given[5], given[6]), given[2]},
+                            kind.gate_order, directions);
   });
   const int64_t units = weights[1].shape()[0];
   require(node.integer("hidden_size", units) == units, "hidden_size is not ", units,
@@ -121,14 +136,10 @@ Results gru_layer(const NodeView& node) {
   return run_layer(node, {{1, 0, 2}, {"Sigmoid", "Tanh"}, gru});
 }
 
+template <bool kIsQuantized = false>
 Results lstm_layer(const NodeView& node) {
-  return run_layer(node, {{0, 2, 3, 1}, {"Sigmoid", "Tanh", "Tanh"}, lstm});
+  return run_layer(node, {{0, 2, 3, 1}, {"Sigmoid", "Tanh", "Tanh"}, lstm, kIsQuantized});
 }
-
-constexpr std::string_view kLayerAttributes =
-    "activation_alpha activation_beta "
-    "activations(Relu|Tanh|Sigmoid|Affine|LeakyRelu|ThresholdedRelu|ScaledTanh|HardSigmoid|Elu|"
-    "Softsign|Softplus) clip direction(forward|reverse|bidirectional) hidden_size layout>=14";
 
 constexpr Operator kOperators[] = {
     {"GRU",
@@ -137,13 +148,15 @@ constexpr Operator kOperators[] = {
      {"X W R B sequence_lens initial_h", "linear_before_reset", "Y Y_h", kLayerAttributes}},
     {"LSTM",
      7,
-     in_f32<lstm_layer>,
+     in_f32<lstm_layer<>>,
      {"X W R B sequence_lens initial_h initial_c P", "input_forget", "Y Y_h Y_c",
       kLayerAttributes}},
     {"RNN", 7, in_f32<plain_layer>, {"X W R B sequence_lens initial_h", kLayerAttributes, "Y Y_h"}},
 };
 
 }  // namespace
+
+Results quantized_lstm_layer(const NodeView& node) { return lstm_layer<true>(node); }
 
 Family recurrent_operators() { return {"recurrent", kOperators}; }
 

@@ -29,7 +29,9 @@ std::vector<ops::SpatialAxis> windows_over(const NodeView& node, const Shape& im
 
 // From ONNX's [out, in / groups, taps...] to our [taps..., in / groups, out].
 Value arranged_filter(Value filter);
-// The node's convolution of a channels-last image with an arranged filter.
-Value convolve(const NodeView& node, Value image, Value filter, Value bias = {});
+// Those of the node's convolution of a channels-last image with an arranged filter.
+std::vector<ops::SpatialAxis> windows_of(const NodeView& node, Value image, Value filter);
+// Along the last axis. The bias may be null.
+Value with_bias(Value y, Value bias);
 
 }  // namespace mind::onnx

@@ -1,0 +1,38 @@
+#include "ir/rules.h"
+#include "passes/passes.h"
+#include "passes/rewriter.h"
+
+namespace mind::passes {
+namespace {
+
+bool must_expand(const Node& node, const Context& context) {
+  if (!context.has_quantized_kernels) return has_expansion(node.op);
+  return node.op == Op::kNarrowConv && node.as<attrs::NarrowConv>().rounds_activations;
+}
+
+class Expander final : public Rewriter {
+ public:
+  Expander(const Graph& graph, const Context& context) : Rewriter(graph), context_(context) {}
+
+ private:
+  Value rewrite(const Graph& graph, NodeId id, List<Value> operands) override {
+    const Node& node = graph[id];
+    if (!must_expand(node, context_)) return copy(node, operands);
+    return visit_op(node.op, [&]<class Attrs>(std::type_identity<Attrs>) {
+      return Rules<Attrs>::expand(node, operands);
+    });
+  }
+
+  const Context& context_;
+};
+
+}  // namespace
+
+// One expansion may hold another.
+GraphPtr expand_quantized(const GraphPtr& graph, const Context& context) {
+  const bool applies = any_node(
+      *graph, [&](const Graph& /*owner*/, const Node& node) { return must_expand(node, context); });
+  return applies ? expand_quantized(Expander(*graph, context).run(), context) : graph;
+}
+
+}  // namespace mind::passes

@@ -1,0 +1,46 @@
+#include "primitives/products.h"
+
+#include <algorithm>
+
+#include "ops/control.h"
+
+namespace mind {
+
+Value batch_of_samples(const BatchedNode& rows) {
+  Builder& builder = rows.batch.builder;
+  Values operands, batched;
+  for (const transforms::MaybeBatched& operand : rows.operands) {
+    operands.push_back(operand.value);
+    if (operand.batched) batched.push_back(operand.value);
+  }
+  const bool has_batch_of_weights = rows.node.op == Op::kIntegerMatMul && operands[1].rank() > 2;
+  if (batched.size() == 1 && rows.operands[0].batched && !has_batch_of_weights) {
+    operands[0] = ops::flatten(operands[0], 0, 1);
+    return prim::reshape(builder.emit_like(rows.node, operands),
+                         rows.node.shape().inserted(0, rows.batch.size));
+  }
+  const auto one_row = [&](List<Value> /*carried*/, List<Value> given) {
+    const Value* next = given.data();
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (rows.operands[i].batched) operands[i] = *next++;
+    }
+    return ops::Scanned{{}, {builder.emit_like(rows.node, operands)}};
+  };
+  return ops::scan(builder, rows.batch.size, {}, batched, one_row).outputs[0];
+}
+
+ConvWeights lower_filter(NodeLowering& lowering, std::vector<plan::Argument>& arguments) {
+  const auto taps_of = [](const View& filter) {
+    return SymbolicLayout{filter.layout.shape.range(0, 2), filter.layout.strides.range(0, 2)}
+        .collapsed();
+  };
+  const View& filter =
+      taps_of(lowering.strided(1)).shape.size() > 1 ? lowering.dense(1) : lowering.strided(1);
+  arguments.push_back(filter.argument());
+  const Shape taps = taps_of(filter).strides;
+  return {filter.dtype,
+          {taps.empty() ? 0 : taps[0].word(), filter.layout.strides[2].word(),
+           filter.layout.strides[3].word()}};
+}
+
+}  // namespace mind
