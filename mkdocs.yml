@@ -38,6 +38,7 @@ nav:
   - Guide:
       - guide/onnx.md
       - guide/shapes.md
+      - guide/quantization.md
       - guide/python.md
       - guide/language.md
       - guide/training.md

@@ -1,6 +1,7 @@
 """The other libraries, each imported on first use and given its best settings."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -34,6 +35,19 @@ def jax_call(function: Callable[..., Any], *arrays: Any) -> Work:
 
 def torch_call(function: Callable[..., Any], *arrays: Any) -> Work:
     return functools.partial(function, *[torch().from_numpy(array) for array in arrays])
+
+
+def openvino_call(model: str, inputs: dict[str, Any]) -> Work:
+    """With static shapes, and f32 wherever the model has floats."""
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]  # It sends telemetry.
+    import openvino
+
+    core = openvino.Core()
+    network = core.read_model(model)
+    network.reshape({name: list(x.shape) for name, x in inputs.items()})
+    settings = {"INFERENCE_NUM_THREADS": THREADS, "INFERENCE_PRECISION_HINT": "f32"}
+    request = core.compile_model(network, "CPU", settings).create_infer_request()
+    return lambda: request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
 
 
 def onnx_session(model: str | bytes) -> Any:

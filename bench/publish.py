@@ -14,6 +14,7 @@ PAGE = ROOT / "docs/reference/benchmarks.md"
 # The tables against peers, by their markers, with the rows that each shows.
 SUBJECTS = {
     "models": ["models"],
+    "quantized": ["quantized", "quantized-memory", "quantized-avx2"],
     "shapes": ["shapes"],
     "compiling": ["compile", "compile-gradient"],
     "small models": ["mlp", "engines", "eigen", "start-up"],
@@ -33,7 +34,7 @@ def headline(results: Sequence[Result]) -> str:
         [result.name, figure(result.ours, result), tables.times(result.ratio)]
         for start in HEADLINES
         for result in tables.on_one_thread(results)
-        if result.name.startswith(start)
+        if result.name.startswith(start) and result.peer_name == "ONNX Runtime"
     ]
     return tables.markdown(["model", "mindc", "speed against ONNX Runtime"], rows)
 
@@ -65,7 +66,7 @@ def publish(setup: str, results: Sequence[Result]) -> None:
         (PAGE, "bits", ["bits"], tables.changed_bits),
         (PAGE, "tiers", ["tiers"], tables.tiers),
         (PAGE, "mlir", ["mlir", "mlir-levels"], tables.prebuilt_loops),
-        (ROOT / "README.md", "headline", ["models"], headline),
+        (ROOT / "README.md", "headline", ["models", "quantized"], headline),
     ]
     measured = {result.section for result in results}
     for path, marker, names, table in places:

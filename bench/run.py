@@ -18,7 +18,7 @@ from processes import run_on_threads
 from publish import publish
 from report import HEADER, table_row
 
-PEERS = ("numpy", "torch", "jax", "onnxruntime", "numexpr", "numba", "mojo")
+PEERS = ("numpy", "torch", "jax", "onnxruntime", "openvino", "numexpr", "numba", "mojo")
 
 
 def find_rows() -> dict[str, Callable[[], Iterable[Result]]]:

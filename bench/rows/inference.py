@@ -14,7 +14,7 @@ from typing import Any
 import mindc
 import numpy as np
 import peers
-from harness import THREADS, Case, Result, check, interleave, random_array
+from harness import THREADS, Case, Result, Work, check, interleave, random_array
 from variants import FAST_MATH
 
 ONNX_RUNTIME_SCRIPT = """
@@ -49,12 +49,21 @@ def small_mlp(batch: int) -> Iterator[Path]:
         yield path
 
 
-def compare(name: str, path: Path, inputs: dict[str, Any], tolerance: float = 1e-4) -> list[Result]:
+def compare(
+    name: str,
+    path: Path,
+    inputs: dict[str, Any],
+    tolerance: float = 1e-4,
+    *,
+    openvino: bool = False,
+) -> list[Result]:
     session = peers.onnx_session(str(path))
-    ordered = [inputs[declared.name] for declared in session.get_inputs()]
-    ours = partial(mindc.load(path), *ordered)
-    peer = {"ONNX Runtime": partial(session.run, None, inputs)}
-    return Case(name, ours, peer, tolerance=tolerance).run()
+    inputs = {declared.name: inputs[declared.name] for declared in session.get_inputs()}
+    ours = partial(mindc.load(path), *inputs.values())
+    others: dict[str, Work] = {"ONNX Runtime": partial(session.run, None, inputs)}
+    if openvino:
+        others["OpenVINO"] = peers.openvino_call(str(path), inputs)
+    return Case(name, ours, others, tolerance=tolerance, reports_every_peer=True).run()
 
 
 def mlp() -> Iterable[Result]:

@@ -6,27 +6,50 @@ from typing import Any
 
 import numpy as np
 from harness import Result, random_array
-from pretrained import IMAGE_SHAPE, from_hub, from_wheel, quantized_resnet50, resnet
+from pretrained import IMAGE_SHAPE, MINILM, from_hub, from_wheel, resnet
 
 from rows.inference import compare
 
-MINILM = "Xenova/all-MiniLM-L6-v2"
 OCR = "rapidocr-onnxruntime==1.4.4"
 OCR_MEMBER = "rapidocr_onnxruntime/models/ch_PP-OCRv4_{}_infer.onnx"
 FLOAT_TOLERANCE = 1e-4
-# One last bit can move an activation to the next of its 256 levels, and layers compound that.
-INT8_TOLERANCE = 0.1
 
 Workload = tuple[str, Path, dict[str, Any]]
 
 
-def sentence() -> dict[str, Any]:
-    tokens = np.random.default_rng(0).integers(1000, 30_000, (1, 128))
+def sentence(length: int = 128) -> dict[str, Any]:
+    tokens = np.random.default_rng(0).integers(1000, 30_000, (1, length))
     return {
         "input_ids": tokens,
         "attention_mask": np.ones_like(tokens),
         "token_type_ids": np.zeros_like(tokens),
     }
+
+
+def smollm2_step() -> dict[str, Any]:
+    """After 32 tokens."""
+    cache = {
+        f"past_key_values.{layer}.{part}": random_array(1, 3, 32, 64, seed=2 * layer + i)
+        for layer in range(30)
+        for i, part in enumerate(("key", "value"))
+    }
+    return {
+        "input_ids": np.array([[77]]),
+        "attention_mask": np.ones((1, 33), np.int64),
+        "position_ids": np.array([[32]]),
+        **cache,
+    }
+
+
+def whisper_step() -> dict[str, Any]:
+    """After 16 tokens."""
+    cache = {
+        f"past_key_values.{layer}.{side}.{part}": random_array(1, 6, length, 64, seed=2 * layer + i)
+        for layer in range(4)
+        for side, length in (("decoder", 16), ("encoder", 1500))
+        for i, part in enumerate(("key", "value"))
+    }
+    return {"input_ids": np.array([[77]]), "cache_position": np.array([16]), **cache}
 
 
 def float_models() -> Iterable[Workload]:
@@ -64,16 +87,9 @@ def float_models() -> Iterable[Workload]:
     )
 
 
-def int8_models() -> Iterable[Workload]:
-    yield "MiniLM-L6 int8, 128 tokens", from_hub(MINILM, "onnx/model_quantized.onnx"), sentence()
-    yield "ResNet-50 int8, 224x224", quantized_resnet50(), {"x": random_array(*IMAGE_SHAPE)}
-
-
 def whole_models() -> Iterable[Result]:
     for workload in float_models():
         yield from compare(*workload, FLOAT_TOLERANCE)
-    for workload in int8_models():
-        yield from compare(*workload, INT8_TOLERANCE)
 
 
 ROWS = {"models": whole_models}

@@ -9,9 +9,9 @@ import numpy as np
 import peers
 from harness import Case, Result, random_array
 from mindc import flow
-from pretrained import from_hub
+from pretrained import MINILM, from_hub
 
-from rows.models import MINILM, sentence
+from rows.models import sentence
 
 
 def sentences() -> list[Result]:
