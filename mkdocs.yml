@@ -37,6 +37,7 @@ nav:
   - Tutorial: tutorial.md
   - Guide:
       - guide/onnx.md
+      - guide/onnxruntime.md
       - guide/shapes.md
       - guide/quantization.md
       - guide/python.md
@@ -56,6 +57,7 @@ nav:
           - reference/api/mindc.md
           - reference/api/flow.md
           - reference/api/nn.md
+          - reference/api/onnxruntime.md
       - ONNX:
           - reference/onnx.md
           - reference/onnx-operators.md

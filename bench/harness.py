@@ -55,6 +55,8 @@ class Case:
     tolerance: float = 1e-4
     # Brings a peer's result to our layout, outside the timing.
     adapters: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
+    # What is compared of each side's result.
+    summary: Callable[[Any], Any] = field(default=lambda result: result)
     # Makes our side under fast math, where variants.py cannot.
     fast_math: Callable[[], Work] | None = None
     # Gives a result for each peer, and not only for the fastest.
@@ -62,10 +64,10 @@ class Case:
     has_variants: bool = True
 
     def run(self) -> list[Result]:
-        mine = self.ours()
+        mine = self.summary(self.ours())
         for name, peer in self.peers.items():
             theirs = self.adapters.get(name, lambda result: result)(peer())
-            check(f"{self.name}, against {name}", mine, theirs, self.tolerance)
+            check(f"{self.name}, against {name}", mine, self.summary(theirs), self.tolerance)
         others, sizes = {}, {}
         if WITH_VARIANTS and self.has_variants:
             from variants import FAST_MATH, arena_sizes, variants_of
@@ -75,7 +77,7 @@ class Case:
                 others[FAST_MATH] = self.fast_math()
         variant_tolerance = max(FAST_MATH_TOLERANCE, self.tolerance)
         for name, variant in others.items():
-            check(f"{self.name}, with {name}", variant(), mine, variant_tolerance)
+            check(f"{self.name}, with {name}", self.summary(variant()), mine, variant_tolerance)
         seconds = interleave({"mindc": self.ours, **self.peers, **others})
         variants = {name: seconds[name] for name in others} | sizes
         fastest = min(self.peers, key=seconds.__getitem__)

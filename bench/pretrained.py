@@ -19,7 +19,11 @@ IMAGE_SHAPE = (1, 3, 224, 224)
 CALIBRATION_IMAGES = 4
 MINILM = "Xenova/all-MiniLM-L6-v2"
 # The exporter needs older releases than the benchmarks use, so it gets a folder of its own.
-EXPORTER = ["optimum==2.3.1", "optimum-onnx==0.1.0", "transformers==4.57.6", "huggingface_hub==0.36.2", "tokenizers==0.22.2", "pyyaml", "regex", "requests", "urllib3", "idna", "certifi", "charset_normalizer"]
+EXPORTER = [
+    *("optimum==2.3.1", "optimum-onnx==0.1.0", "transformers==4.57.6", "huggingface_hub==0.36.2"),
+    *("tokenizers==0.22.2", "pyyaml", "regex", "requests", "urllib3", "idna", "certifi"),
+    "charset_normalizer",
+]
 
 
 def kept(name: str, write: Callable[[Path], Any]) -> Path:
@@ -101,6 +105,31 @@ def four_bit_minilm() -> Path:
         onnx.save(quantizer.model.model, path)
 
     return kept("minilm-4-bit.onnx", write)
+
+
+def fused_minilm() -> Path:
+    def write(path: Path) -> None:
+        from onnxruntime.transformers.optimizer import optimize_model
+
+        plain = str(from_hub(MINILM, "onnx/model.onnx"))
+        optimize_model(plain, num_heads=12, hidden_size=384).save_model_to_file(str(path))
+
+    return kept("minilm-fused.onnx", write)
+
+
+def forest(kind: str) -> Path:
+    """100 trees with scikit-learn's defaults, fitted to 10,000 made-up rows of 20 features."""
+
+    def write(path: Path) -> None:
+        from skl2onnx import to_onnx
+        from sklearn import datasets, ensemble
+
+        x, y = datasets.make_classification(10_000, n_informative=10, random_state=0)
+        fitted = getattr(ensemble, kind)(random_state=0).fit(x, y)
+        proto = to_onnx(fitted, x[:1].astype("f4"), options={"zipmap": False})
+        path.write_bytes(proto.SerializeToString())
+
+    return kept(f"{kind}.onnx", write)
 
 
 def resnet(depth: int) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 def run_on_threads(
     threads: int, command: Sequence[str | Path], settings: Mapping[str, str]
 ) -> None:
-    environment = dict(os.environ)
+    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
     for variable in ("MIND", "OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "NUMEXPR_NUM", "NUMBA_NUM"):
         environment[f"{variable}_THREADS"] = str(threads)
     # These would hold OpenBLAS to the kernels of an older CPU.

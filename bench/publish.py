@@ -13,7 +13,7 @@ PAGE = ROOT / "docs/reference/benchmarks.md"
 
 # The tables against peers, by their markers, with the rows that each shows.
 SUBJECTS = {
-    "models": ["models"],
+    "forests": ["forests"],
     "quantized": ["quantized", "quantized-memory", "quantized-avx2"],
     "shapes": ["shapes"],
     "compiling": ["compile", "compile-gradient"],
@@ -22,7 +22,7 @@ SUBJECTS = {
     "products": ["matmul", "matmul-fast-math", "conv", "conv-fast-math"],
     "arrays": ["fused", "element-wise", "reductions", "eager", "c-loops"],
 }
-MAIN_ROWS = [name for names in SUBJECTS.values() for name in names]
+MAIN_ROWS = ["models"] + [name for names in SUBJECTS.values() for name in names]
 # The starts of the names of the README's models: a spread from the best to the worst.
 HEADLINES = ("Silero VAD", "OCR recogniser", "MiniLM-L6,", "ResNet-50,", "YOLOv8", "ResNet-50 int8")
 
@@ -58,6 +58,8 @@ def publish(setup: str, results: Sequence[Result]) -> None:
     places: list[tuple[Path, str, Sequence[str], Table]] = [
         (PAGE, "setup", MAIN_ROWS, lambda _: f"{setup}."),
         *((PAGE, marker, names, tables.against_peers) for marker, names in SUBJECTS.items()),
+        (PAGE, "models", ["models", "first-results"], tables.real_models),
+        (PAGE, "applications", ["applications"], tables.plain),
         (PAGE, "growth", ["compile-growth"], tables.growth),
         (PAGE, "arenas", ["mlp", "gradients", "models"], tables.arenas),
         (PAGE, "actors", ["actors"], tables.actors),

@@ -4,6 +4,7 @@ Several benchmarks time the same work. Only one table gives that time, and the o
 """
 
 import itertools
+import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -84,6 +85,44 @@ def against_each_peer(results: Sequence[Result]) -> str:
     works, peers = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
     rows = [[work, *(cells.get((work, peer), "") for peer in peers)] for work in works]
     return markdown(["work", *peers], rows)
+
+
+def plain(results: Sequence[Result]) -> str:
+    rows = [[title(r), our_figure(r), times(r.ratio)] for r in results]
+    return markdown(["work", "mindc", "speed against ONNX Runtime"], rows)
+
+
+def real_models(results: Sequence[Result]) -> str:
+    """A row for each model, with the time to its first result and both peers."""
+    steady = [r for r in results if r.section == "models"]
+    first = {r.name: r.ratio for r in results if r.section == "first-results"}
+    second_peer = {r.name: r.ratio for r in on_one_thread(steady) if r.peer_name == "OpenVINO"}
+    alone = [r for r in on_one_thread(steady) if r.peer_name == "ONNX Runtime"]
+    rows = []
+    for result in alone:
+        threaded = threaded_partner(result, steady)
+        fast = result.variants.get(variants.FAST_MATH)
+        ratios = (
+            threaded.ratio if threaded else None,
+            first.get(result.name),
+            second_peer.get(result.name),
+        )
+        cells = [times(ratio) if ratio else "" for ratio in (result.ratio, *ratios)]
+        rows.append(
+            [title(result), our_figure(result), *cells, number(result.ours / fast) if fast else ""]
+        )
+    mean = statistics.geometric_mean(result.ratio for result in alone)
+    most = max(result.threads for result in steady)
+    header = [
+        "model",
+        "mindc",
+        "against ONNX Runtime",
+        f"on {most} threads",
+        "to the first result",
+        "against OpenVINO",
+        "fast-math gain",
+    ]
+    return markdown(header, [*rows, ["geometric mean", "", times(mean), "", "", "", ""]])
 
 
 def growth(results: Sequence[Result]) -> str:

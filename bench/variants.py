@@ -39,6 +39,8 @@ def arena_sizes(work: Any) -> dict[str, float]:
     if not is_traceable(work):
         return {}
     plan = flow.kernel(work.func).plan(*work.args)
+    if plan.startswith("segment"):  # Its shapes depend on data, and so does its memory.
+        return {}
     sizes = re.search(r"arena: (\d+) bytes, of which (\d+)", plan)
     if sizes is None:
         raise AssertionError("the plan does not give the size of its arena")

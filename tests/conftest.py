@@ -11,6 +11,7 @@ from hypothesis import settings
 
 ROOT = Path(__file__).resolve().parent.parent
 MINDC = Path(os.environ.get("MINDC", ROOT / "build/bin/mindc")).resolve()
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 FULL = os.environ.get("MIND_FULL_TESTS") == "1"
 
 # Marks a test that only `./dev test --full` runs.

@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any
 import mindc
 import numpy as np
 import peers
-from harness import THREADS, Case, Result, Work, check, interleave, random_array
+from harness import THREADS, Case, Result, Work, check, interleave, leaves, random_array
 from variants import FAST_MATH
 
 ONNX_RUNTIME_SCRIPT = """
@@ -56,6 +56,7 @@ def compare(
     tolerance: float = 1e-4,
     *,
     openvino: bool = False,
+    summary: Callable[[Any], Any] = leaves,
 ) -> list[Result]:
     session = peers.onnx_session(str(path))
     inputs = {declared.name: inputs[declared.name] for declared in session.get_inputs()}
@@ -63,7 +64,9 @@ def compare(
     others: dict[str, Work] = {"ONNX Runtime": partial(session.run, None, inputs)}
     if openvino:
         others["OpenVINO"] = peers.openvino_call(str(path), inputs)
-    return Case(name, ours, others, tolerance=tolerance, reports_every_peer=True).run()
+    return Case(
+        name, ours, others, tolerance=tolerance, reports_every_peer=True, summary=summary
+    ).run()
 
 
 def mlp() -> Iterable[Result]:

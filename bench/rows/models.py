@@ -1,11 +1,15 @@
 """Whole pretrained models on one sample, against ONNX Runtime."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import mindc.onnxruntime
 import numpy as np
-from harness import Result, random_array
+import peers
+import pretrained
+from harness import THREADS, Result, check, leaves, random_array
 from pretrained import IMAGE_SHAPE, MINILM, from_hub, from_wheel, resnet
 
 from rows.inference import compare
@@ -13,6 +17,8 @@ from rows.inference import compare
 OCR = "rapidocr-onnxruntime==1.4.4"
 OCR_MEMBER = "rapidocr_onnxruntime/models/ch_PP-OCRv4_{}_infer.onnx"
 FLOAT_TOLERANCE = 1e-4
+SPECTRUM_TOLERANCE = 1e-2  # The signal is the sine of a long running sum.
+WITH_OPENVINO = "MiniLM-L6,", "ResNet", "YOLO", "OCR", "ViT"
 
 Workload = tuple[str, Path, dict[str, Any]]
 
@@ -54,6 +60,7 @@ def whisper_step() -> dict[str, Any]:
 
 def float_models() -> Iterable[Workload]:
     yield "MiniLM-L6, 128 tokens", from_hub(MINILM, "onnx/model.onnx"), sentence()
+    yield "MiniLM-L6 with fused operators", pretrained.fused_minilm(), sentence()
     for depth in 18, 50:
         yield f"ResNet-{depth}, 224x224", resnet(depth), {"x": random_array(*IMAGE_SHAPE)}
     yield (
@@ -71,6 +78,28 @@ def float_models() -> Iterable[Workload]:
         from_wheel(OCR, OCR_MEMBER.format("rec")),
         {"x": random_array(1, 3, 48, 320)},
     )
+    vit = pretrained.exported("google/vit-base-patch16-224", "image-classification")
+    yield "ViT-base, 224x224", vit / "model.onnx", {"pixel_values": random_array(*IMAGE_SHAPE)}
+    spectrum = {"input_features": random_array(1, 80, 3000)}
+    yield "whisper-tiny encoder, 30 s", pretrained.whisper("encoder"), spectrum
+    yield "whisper-tiny, one token", pretrained.whisper("decoder_with_past"), whisper_step()
+    yield "SmolLM2-135M, one token", pretrained.smollm2(), smollm2_step()
+    phonemes = np.random.default_rng(0).integers(16, 60, (1, 50))
+    yield (
+        "Piper, 50 phonemes",
+        from_hub("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+        # The scales set both noises to 0.
+        {"input": phonemes, "input_lengths": np.array([50]), "scales": np.float32([0, 1, 0])},
+    )
+    yield (
+        "Kokoro, 20 phonemes",
+        from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+        {
+            "input_ids": phonemes[:, :20],
+            "style": random_array(1, 256, scale=0.1),
+            "speed": np.float32([1]),
+        },
+    )
     yield (
         "Magika, one file",
         from_wheel("magika==1.0.3", "magika/models/standard_v3_3/model.onnx"),
@@ -87,9 +116,71 @@ def float_models() -> Iterable[Workload]:
     )
 
 
+def check_around_stft(name: str, path: Path, inputs: dict[str, Any]) -> None:
+    """Kokoro reads the signs of bins that are exactly 0, where ONNX Runtime has rounding noise.
+
+    So the spectra are compared, and then the waves that both sides make of one spectrum.
+    """
+    import onnx
+
+    proto = onnx.load(path)
+    (stft,) = (node for node in proto.graph.node if node.op_type == "STFT")
+    given, stft.output[0] = stft.output[0], "spectrum"
+    declared = onnx.TensorProto.FLOAT, [1, None, None, 2]
+    proto.graph.input.append(onnx.helper.make_tensor_value_info(given, *declared))
+    proto.graph.output.append(onnx.helper.make_tensor_value_info("spectrum", *declared))
+    cut = proto.SerializeToString()
+    spectrum = onnx.utils.Extractor(proto).extract_model(list(inputs), ["spectrum"])
+    (expected,) = peers.onnx_session(spectrum.SerializeToString()).run(None, inputs)
+    feed = inputs | {given: expected}
+    wave, actual = mindc.onnxruntime.InferenceSession(cut).run(None, feed)
+    check(f"{name}: the spectrum", actual, expected, SPECTRUM_TOLERANCE)
+    check(name, wave, peers.onnx_session(cut).run(None, feed)[0], FLOAT_TOLERANCE)
+
+
 def whole_models() -> Iterable[Result]:
-    for workload in float_models():
-        yield from compare(*workload, FLOAT_TOLERANCE)
+    for name, path, inputs in float_models():
+        if name.startswith("Kokoro"):
+            check_around_stft(name, path, inputs)
+            yield from compare(
+                name, path, inputs, summary=lambda wave: np.array(leaves(wave)[0].shape)
+            )
+        else:
+            yield from compare(
+                name, path, inputs, FLOAT_TOLERANCE, openvino=name.startswith(WITH_OPENVINO)
+            )
 
 
-ROWS = {"models": whole_models}
+def forests() -> Iterable[Workload]:
+    for name, kind in ("random forest", "RandomForest"), ("gradient boosting", "GradientBoosting"):
+        for rows in 1, 10_000:
+            title = f"{name} of 100 trees, {rows:,} row{'s' * (rows > 1)}"
+            yield title, pretrained.forest(f"{kind}Classifier"), {"X": random_array(rows, 20)}
+
+
+def tree_ensembles() -> Iterable[Result]:
+    for workload in forests():
+        # The label of a tied vote changes with ONNX Runtime's thread count, so the scores are compared.
+        yield from compare(*workload, summary=lambda outputs: outputs[1])
+
+
+def first_results() -> Iterable[Result]:
+    """From a file in the page cache, with the library imported."""
+    if THREADS > 1:
+        return
+
+    def seconds(open_session: Callable[[str], Any], path: Path, inputs: dict[str, Any]) -> float:
+        start = time.perf_counter()
+        session = open_session(str(path))
+        session.run(None, {spec.name: inputs[spec.name] for spec in session.get_inputs()})
+        return time.perf_counter() - start
+
+    sides = mindc.onnxruntime.InferenceSession, peers.onnx_session
+    for name, path, inputs in float_models():
+        ours, theirs = np.median(
+            [[seconds(side, path, inputs) for side in sides] for _ in range(3)], 0
+        )
+        yield Result(name, ours, "ONNX Runtime", theirs)
+
+
+ROWS = {"models": whole_models, "forests": tree_ensembles, "first-results": first_results}

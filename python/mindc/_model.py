@@ -13,11 +13,13 @@ import numpy as np
 from mindc import _core
 from mindc._errors import CompileError, DTypeError, InputError, ShapeError
 from mindc._paths import RUNNER
+from mindc._ports import STRINGS, Declarations, Declared, put_together, taken_apart, whole_name
 from mindc.flow import _tree
 from mindc.flow._array import Array, Bunch, to_bunch
 from mindc.flow._dtypes import DType, integer_range, is_float
 from mindc.flow._operands import beside, tensor
 from mindc.flow._options import OptionArguments, Options, check_thread_count
+from mindc.flow._random import random_key
 from mindc.flow._staged import Kind, Template
 from mindc.flow._trace import Traced, current_trace, is_tracing
 from mindc.flow._traced_number import TracedNumber
@@ -27,7 +29,7 @@ Shapes = Mapping[str, Sequence[int | str | None] | int]
 PathLike = str | os.PathLike[str]
 
 _MOST_VARIANTS = 8  # Of a model, each for one set of optional inputs.
-_ONNX_FIRST_BYTE = b"\x08"
+ONNX_FIRST_BYTE = b"\x08"
 
 
 class Input(NamedTuple):
@@ -70,10 +72,18 @@ class Model(_core.Function):
         self.inputs = tuple(Input(*fields) for fields in model.inputs())
         self.optional_inputs = tuple(Input(*fields) for fields in model.optional_inputs())
         self.states = tuple(Input(*fields) for fields in model.states())
-        # Then each call goes through the model's own cache.
-        self._depends_on_data = any(spec.decides_shapes for spec in self.inputs)
         self._on_threads = functools.lru_cache(1)(lambda _: model.with_options(options))
         self._names = [spec.name for spec in self.inputs]
+        self._whole_inputs: dict[str, list[str]] = {}
+        for spec in self.inputs:
+            self._whole_inputs.setdefault(whole_name(spec.name, spec.shape), []).append(spec.name)
+        self._takes_containers = list(self._whole_inputs) != self._names
+        # Then each call goes through the model's own cache.
+        self._needs_plain_calls = (
+            self._takes_containers
+            or model.draws_random_numbers()
+            or any(spec.decides_shapes for spec in self.inputs)
+        )
         self._optional_names = {spec.name for spec in self.optional_inputs}
         self._with_inputs = functools.lru_cache(_MOST_VARIANTS)(
             lambda *names: Model(model.with_inputs(names), options)
@@ -93,6 +103,10 @@ class Model(_core.Function):
     def output_names(self) -> list[str]:
         """The names of the results, in order."""
         return self._model.output_names()
+
+    def seed(self, value: int) -> None:
+        """Restarts the sequence that the model's random operators draw from. It starts at 0."""
+        self._model.set_next_draw(operator.index(value) % 2**32 << 32)
 
     def build(self, path: PathLike, *, mlir_opt: int | None = None) -> None:
         """Writes a standalone executable, as `mindc build` does. `mlir_opt` is its --mlir-opt."""
@@ -116,11 +130,26 @@ class Model(_core.Function):
             self, _core.Session(self._model, thread_count(self, num_threads), most, axis)
         )
 
+    @functools.cached_property
+    def _declarations(self) -> Declarations | None:
+        if (stated := self._model.declarations()) is None:
+            return None
+        inputs, outputs, *notes = stated
+        return Declarations([Declared(*x) for x in inputs], [Declared(*y) for y in outputs], *notes)
+
+    @functools.cached_property
+    def _declared_outputs(self) -> list[Declared] | None:
+        """Without those that are state."""
+        if self._declarations is None:
+            return None
+        shown = set(self.output_names)
+        return [output for output in self._declarations.outputs if output.name in shown]
+
     def _running(self) -> _core.Model:
         return self._on_threads(_core.get_num_threads())
 
     def _compile(self, /, *args: Any, **kwargs: Any) -> _core.Compiled | None:
-        if self._depends_on_data or self._optional_in(args, kwargs):
+        if self._needs_plain_calls or self._optional_in(args, kwargs):
             return None
         leaves, structure = _tree.flatten((args, kwargs), _tree.is_number_list)
         slots = self._match(*_tree.unflatten(structure, map(_Slot, range(len(leaves)))))
@@ -136,8 +165,11 @@ class Model(_core.Function):
                     guards.append((position, *integer_range(spec.dtype)))
             arrays.append(to_bunch(leaf))
         executable, names = self._running().specialize(arrays)
-        if executable.depends_on_data:
-            self._depends_on_data = True
+        gives_containers = any(name.endswith(STRINGS) for name in names) or (
+            self._declared_outputs is not None and names != self.output_names
+        )
+        if executable.depends_on_data or gives_containers:
+            self._needs_plain_calls = True
             return None
         outputs: list[Template] = [(Kind.OUTPUT, index, ()) for index in range(len(names))]
         result: Template = (Kind.TUPLE if outputs else Kind.CONSTANT, None, outputs)
@@ -149,11 +181,14 @@ class Model(_core.Function):
     def _call_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
         if given := self._optional_in(args, kwargs):
             return self._with_inputs(*given)(*args, **kwargs)
-        values = zip(self.inputs, self._match(args, kwargs), strict=True)
         if is_tracing():
+            values = zip(self.inputs, self._match(args, kwargs), strict=True)
             return self._stage([_staged(spec, value) for spec, value in values])
-        arrays = [_convert(spec, value) for spec, value in values]
-        return self._running().run(arrays) if self._depends_on_data else self(*arrays)
+        arrays = arrays_for(self, args, kwargs)
+        if not self._needs_plain_calls:
+            return self(*arrays)
+        results = put_together(self._running().run(arrays), self._declared_outputs)
+        return results[0] if len(results) == 1 else tuple(results) or None
 
     def _optional_in(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
         """The optional inputs that a call names."""
@@ -164,16 +199,21 @@ class Model(_core.Function):
 
     def _stage(self, values: list[Traced]) -> Any:
         trace = current_trace()
-        nodes = self._model.stage(trace.here(), trace.nodes(values), False)
+        model = self._model
+        if model.draws_random_numbers():
+            model, values = model.with_draw_as_input(), [*values, random_key(None)]
+        nodes = model.stage(trace.here(), trace.nodes(values), False)
         if nodes is None:
             trace.reveal_arguments()
-            nodes = self._model.stage(trace.here(), trace.nodes(values), True)
+            nodes = model.stage(trace.here(), trace.nodes(values), True)
         results = trace.wrap(nodes or ())
         return results[0] if len(results) == 1 else tuple(results) or None
 
     def _match(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         """The value of each input, in order."""
         named: dict[str, Any] = {}
+        if self._takes_containers:
+            args, kwargs = (), self._taken_apart(args, kwargs)
 
         def give(name: str, value: Any) -> None:
             for part, item in self._parts(name, value):
@@ -205,6 +245,19 @@ class Model(_core.Function):
         if missing := [name for name in self._names if name not in named]:
             raise self._misfit(f"input {missing[0]!r} is missing")
         return [named[name] for name in self._names]
+
+    def _taken_apart(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        if len(args) == 1 and isinstance(args[0], Mapping) and self._whole_inputs.keys() & args[0]:
+            args, kwargs = (), {**args[0], **kwargs}
+        if len(args) > len(self._whole_inputs):
+            raise self._misfit("there are too many arguments")
+        flat: dict[str, Any] = {}
+        for name, value in (*zip(self._whole_inputs, args, strict=False), *kwargs.items()):
+            parts = taken_apart(name, value, self._whole_inputs.get(name, [name]))
+            if flat.keys() & parts:
+                raise self._misfit(f"input {name!r} is repeated")
+            flat |= parts
+        return flat
 
     def _parts(self, name: str, value: Any) -> Iterator[tuple[str, Any]]:
         fields = None if name in self._names else _fields(value)
@@ -244,7 +297,7 @@ class Session:
 
 def arrays_for(model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Bunch]:
     """One array for each input, from arguments as the model's own call takes them."""
-    is_plain = len(args) == len(model.inputs) and not kwargs
+    is_plain = len(args) == len(model.inputs) and not kwargs and not model._takes_containers
     if not is_plain or not all(isinstance(value, np.ndarray | Bunch) for value in args):
         args = model._match(args, kwargs)
     return [_convert(spec, value) for spec, value in zip(model.inputs, args, strict=True)]
@@ -339,7 +392,7 @@ def load(
     """
     request = _request(func, shapes, state, root, options)
     if isinstance(path, bytearray | memoryview) or (
-        isinstance(path, bytes) and (path.startswith(_ONNX_FIRST_BYTE) or b"\0" in path)
+        isinstance(path, bytes) and (path.startswith(ONNX_FIRST_BYTE) or b"\0" in path)
     ):
         return _opened(_core.Model.from_onnx, bytes(path), request)
     return _opened(_core.Model.load, os.fsdecode(path), request)

@@ -5,7 +5,7 @@ outputs = mindc.onnx_backend.prepare(model_proto).run([x])
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import chain, repeat
 from typing import Any
 
@@ -18,12 +18,18 @@ import onnx
 
 def _from_numpy(value: Any, wanted: mindc.Input | None) -> Any:
     """ONNX's types of under 16 bits, other than bytes, are carried in a wider dtype."""
+    if isinstance(value, Mapping):
+        return value
     array = np.asarray(value)
     is_small = array.dtype.type.__module__ == "ml_dtypes" and array.itemsize == 1
     return array.astype(str(wanted.dtype)) if wanted and is_small else array
 
 
-def _to_numpy(result: mindc.flow.Bunch, element_type: int) -> Any:
+def _to_numpy(result: Any, element_type: int) -> Any:
+    if isinstance(result, list):
+        return [_to_numpy(item, 0) for item in result]
+    if not isinstance(result, mindc.flow.Bunch):
+        return result.astype(object) if isinstance(result, np.ndarray) else result
     array: Any = np.asarray(result)
     if result.dtype is mindc.flow.bfloat16:  # NumPy has none of its own, but ONNX brings one.
         element_type = onnx.TensorProto.BFLOAT16
@@ -35,16 +41,21 @@ def _to_numpy(result: mindc.flow.Bunch, element_type: int) -> Any:
 class BackendRep(base.BackendRep):
     """A model that is ready to run."""
 
-    def __init__(self, model: mindc.Model, outputs: Sequence[onnx.ValueInfoProto]) -> None:
+    def __init__(self, model: mindc.Model, graph: onnx.GraphProto) -> None:
         self.model = model
+        outputs, weights = graph.output, {x.name for x in graph.initializer}
+        self._input_names = [x.name for x in graph.input if x.name not in weights]
         self._outputs = base.namedtupledict("Outputs", [y.name for y in outputs])
         self._types = [y.type.tensor_type.elem_type for y in outputs]
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes one array, a list or a dict. The outputs can be read by position or by name."""
         wanted = {spec.name: spec for spec in self.model.inputs}
+        if isinstance(inputs, list | tuple) and len(inputs) == len(self._input_names):
+            inputs = dict(zip(self._input_names, inputs, strict=True))
         if isinstance(inputs, Mapping):
-            results = self.model(**{k: _from_numpy(x, wanted.get(k)) for k, x in inputs.items()})
+            given = {k: _from_numpy(x, wanted.get(k)) for k, x in inputs.items() if x is not None}
+            results = self.model(**given)
         else:
             arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
             results = self.model(*map(_from_numpy, arrays, chain(wanted.values(), repeat(None))))
@@ -75,7 +86,7 @@ class Backend(base.Backend):
         options = {name: value for name, value in kwargs.items() if name not in ("rtol", "atol")}
         # Plain bytes could be taken for a path.
         loaded = mindc.load(memoryview(model.SerializeToString()), **options)
-        return BackendRep(loaded, model.graph.output)
+        return BackendRep(loaded, model.graph)
 
     @classmethod
     def run_node(

@@ -21,7 +21,7 @@ std::shared_ptr<PreparedBatch> prepare(ParallelInferenceEngine& engine, List<Ten
 nb::object infer_batch(ParallelInferenceEngine& engine, nb::handle arrays) {
   const std::vector<Tensor> arguments = borrow_tensors(arrays);
   const std::shared_ptr<PreparedBatch> batch = prepare(engine, arguments);
-  if (batch->plan().depends_on_data()) {
+  if (batch->plan().needs_plain_call) {
     std::vector<NamedTensor> outputs;
     without_gil([&] { outputs = engine.infer_batch(arguments); });
     return as_results(outputs);

@@ -101,19 +101,46 @@ Model deserialize(const nb::bytes& stored, nb::handle options) {
   return model.with_options(options_for(model, options));
 }
 
+nb::object from_dimensions(const std::vector<Dimension>& dimensions) {
+  nb::list shape;
+  for (const Dimension& dimension : dimensions) {
+    shape.append(dimension.is_fixed()       ? nb::int_(dimension.extent)
+                 : dimension.symbol.empty() ? nb::none()
+                                            : from_text(dimension.symbol));
+  }
+  return nb::tuple(shape);
+}
+
 nb::list describe_inputs(const std::vector<InputSpec>& specs) {
   nb::list inputs;
   for (const InputSpec& input : specs) {
-    nb::list shape;
-    for (const Dimension& dimension : input.shape) {
-      shape.append(dimension.is_fixed()       ? nb::int_(dimension.extent)
-                   : dimension.symbol.empty() ? nb::none()
-                                              : from_text(dimension.symbol));
-    }
-    inputs.append(nb::make_tuple(from_text(input.name), from_dtype(input.dtype), nb::tuple(shape),
-                                 input.decides_shapes));
+    inputs.append(nb::make_tuple(from_text(input.name), from_dtype(input.dtype),
+                                 from_dimensions(input.shape), input.decides_shapes));
   }
   return inputs;
+}
+
+// The fields of a `_ports.Declarations`, or None.
+nb::object declarations(const Model& model) {
+  const std::optional<Outline> outline = model.outline();
+  if (!outline) return nb::none();
+  const auto ports = [](const std::vector<Outline::Declared>& all) {
+    nb::list list;
+    for (const auto& [name, type, shape, integer_keys, string_keys] : all) {
+      nb::list keys(from_names(string_keys));
+      for (const int64_t key : integer_keys) keys.append(key);
+      list.append(nb::make_tuple(from_text(name), from_text(type),
+                                 shape ? from_dimensions(*shape) : nb::none(), keys));
+    }
+    return list;
+  };
+  const auto entries = [](const Outline::Remarks& all) {
+    nb::dict dict;
+    for (const auto& [key, value] : all) dict[from_text(key)] = from_text(value);
+    return dict;
+  };
+  return nb::make_tuple(ports(outline->declared_inputs), ports(outline->declared_outputs),
+                        entries(outline->remarks), entries(outline->properties));
 }
 
 nb::tuple specialize(const Model& model, nb::handle arrays) {
@@ -127,7 +154,10 @@ nb::object run(const Model& model, nb::handle arrays) {
   const std::vector<Tensor> arguments = borrow_tensors(arrays);
   std::vector<NamedTensor> outputs;
   without_gil([&] { outputs = model.run(arguments, {print_in_python, run_signal_handlers}); });
-  return as_results(outputs);
+  nb::list named;
+  for (const auto& [name, tensor] : outputs)
+    named.append(nb::make_tuple(from_text(name), from_tensor(tensor)));
+  return named;
 }
 
 // The model is staged on symbols of its own, since it may add some. Without `has_data`, it gives
@@ -316,6 +346,11 @@ void bind_model(nb::module_& module) {
              for (const StateSpec& state : model.states()) specs.push_back(state.input);
              return describe_inputs(specs);
            })
+      .def("declarations", declarations)
+      .def("draws_random_numbers", &Model::draws_random_numbers)
+      .def("with_draw_as_input", &Model::with_draw_as_input)
+      .def("set_next_draw", &Model::set_next_draw)
+      .def("with_unnamed_axes", &Model::with_unnamed_axes)
       .def("specialize", specialize)
       .def("run", run)
       .def("stage", stage)

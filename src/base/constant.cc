@@ -39,7 +39,8 @@ struct Constant::Store {
   static inline std::atomic<int64_t> count = 0;
   const int64_t identity = ++count;
   Mutex mutex;
-  std::shared_ptr<std::byte> kept;  // The elements, until there is a `remake`.
+  std::shared_ptr<std::byte> kept;     // The elements, until there is a `remake`.
+  std::function<Tensor()> make_first;  // Until `kept` is first needed.
   std::function<Tensor()> remake;
   std::weak_ptr<std::byte> lent;  // The elements after that.
   std::vector<std::weak_ptr<const Packed>> forms;
@@ -53,10 +54,18 @@ struct Constant::Store {
     return nullptr;
   }
 
+  // Under the lock.
+  void make_elements() {
+    if (make_first == nullptr) return;
+    kept = make_first().storage();
+    make_first = nullptr;
+  }
+
   // Packs a large weight without holding it twice, if nobody else is reading it.
   bool give_up_elements_to(const Packed& form, std::function<Tensor()>& way_back) {
     if (form.packing.pack_and_release == nullptr) return false;
     const std::lock_guard lock(mutex);
+    make_elements();
     if (kept.use_count() != 1) return false;
     form.packing.pack_and_release(kept.get(), form.bytes.get());
     remake.swap(way_back);
@@ -73,6 +82,11 @@ struct Constant::Store {
 
 Constant::Constant(const Tensor& tensor) : type_(tensor.type()), store_(std::make_shared<Store>()) {
   store_->kept = tensor.storage();
+}
+
+Constant::Constant(const TensorType& type, std::function<Tensor()> make)
+    : type_(type), store_(std::make_shared<Store>()) {
+  store_->make_first = std::move(make);
 }
 
 std::optional<Constant> Constant::Weak::lock() const {
@@ -94,6 +108,7 @@ Constant Constant::reshaped(const Shape& shape) const {
 Tensor Constant::tensor() const {
   if (store_ == nullptr) return {};
   std::unique_lock lock(store_->mutex);
+  store_->make_elements();
   if (store_->remake == nullptr) return {type_, store_->kept};
   if (auto elements = store_->lent.lock()) return {type_, std::move(elements)};
   lock.unlock();
@@ -109,6 +124,7 @@ void Constant::drop_elements(std::function<Tensor()> remake) const {
   std::shared_ptr<std::byte> dropped;  // Outlives the lock, so that nothing is freed under it.
   const std::lock_guard lock(store_->mutex);
   if (store_->remake != nullptr) return;
+  store_->make_elements();
   store_->remake = std::move(remake);
   store_->lent = dropped = std::move(store_->kept);
 }

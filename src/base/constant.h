@@ -42,6 +42,8 @@ class Constant {
 
   Constant() = default;
   explicit Constant(const Tensor& tensor);
+  // `make` is called once, when the elements are first needed.
+  Constant(const TensorType& type, std::function<Tensor()> make);
 
   const TensorType& type() const { return type_; }
   int64_t byte_count() const { return type_.byte_count(); }

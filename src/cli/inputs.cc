@@ -6,6 +6,7 @@
 
 #include "cli/values.h"
 #include "io/outputs.h"
+#include "io/strings.h"
 #include "io/tensor_file.h"
 
 namespace mind::cli {
@@ -113,7 +114,9 @@ class Binder {
   }
 
   std::optional<size_t> index_of(const std::string& name) const {
-    const auto found = std::ranges::find(inputs_, name, &InputSpec::name);
+    const auto found = std::ranges::find_if(inputs_, [&](const InputSpec& input) {
+      return input.name == name || input.name == cat(name, io::kStringField);
+    });
     if (found == inputs_.end()) return std::nullopt;
     return found - inputs_.begin();
   }

@@ -4,17 +4,42 @@
 #include "io/elements.h"
 #include "io/json_text.h"
 #include "io/outputs.h"
+#include "io/strings.h"
 #include "io/tensor_file.h"
 
 namespace mind::cli {
 namespace {
 
+// The result of a model of text, as it is shown.
+struct StringResult {
+  explicit StringResult(const NamedTensor& result)
+      : name(result.name.substr(0, result.name.size() - io::kStringField.size())),
+        shape(result.tensor.shape().range(0, result.tensor.shape().size() - 1)),
+        values(io::to_strings(result.tensor)) {}
+
+  static bool is(const NamedTensor& result) {
+    return result.name.ends_with(io::kStringField) && result.tensor.dtype() == DType::kU32 &&
+           !result.tensor.shape().empty();
+  }
+
+  std::string name;
+  Dims shape;
+  io::Json values;
+};
+
 std::string as_json(List<NamedTensor> results, bool fast_math) {
   std::string text = R"({"outputs":[)";
-  for (const auto& [name, tensor] : results) {
-    text +=
-        cat(text.ends_with('[') ? "" : ",", R"({"name":)", io::json_text(name), R"(,"dtype":")",
-            tensor.dtype(), R"(","shape":)", io::json_text(Dims(tensor.shape())), R"(,"values":[)");
+  for (const NamedTensor& result : results) {
+    if (!text.ends_with('[')) text += ',';
+    if (StringResult::is(result)) {
+      const auto [name, shape, values] = StringResult(result);
+      text += io::json_text(
+          {{"name", name}, {"dtype", "string"}, {"shape", shape}, {"values", values}});
+      continue;
+    }
+    const auto& [name, tensor] = result;
+    text += cat(R"({"name":)", io::json_text(name), R"(,"dtype":")", tensor.dtype(),
+                R"(","shape":)", io::json_text(Dims(tensor.shape())), R"(,"values":[)");
     for (int64_t i = 0, count = tensor.count(); i < count; ++i) {
       if (i > 0) text += ',';
       io::append_json(text, tensor.at(i));
@@ -28,7 +53,13 @@ std::string as_json(List<NamedTensor> results, bool fast_math) {
 
 std::string as_text(List<NamedTensor> results) {
   std::string text;
-  for (const auto& [name, tensor] : results) {
+  for (const NamedTensor& result : results) {
+    if (StringResult::is(result)) {
+      const auto [name, shape, values] = StringResult(result);
+      text += cat(name, ": string", shape, " = ", io::json_text(values), '\n');
+      continue;
+    }
+    const auto& [name, tensor] = result;
     const bool has_rows = tensor.shape().size() > 1 && tensor.count() > 0;
     text +=
         tensor.shape().empty() ? cat(name, ": ", tensor.dtype()) : cat(name, ": ", tensor.type());

@@ -4,7 +4,9 @@
 #include <cmath>
 #include <random>
 
+#include "io/json_text.h"
 #include "io/number_text.h"
+#include "io/strings.h"
 
 namespace mind::cli {
 namespace {
@@ -72,6 +74,32 @@ class LiteralParser {
   std::vector<Scalar> values_;
 };
 
+Tensor parse_strings(std::string_view text, const InputSpec& input) {
+  const io::Json whole = io::Json::parse(text, nullptr, false);
+  std::vector<const io::Json*> items{&whole};
+  Dims shape;
+  bool is_valid = true;
+  while (is_valid && shape.size() + 1 < std::ssize(input.shape)) {
+    const size_t extent = items.empty() ? 0 : items[0]->size();
+    std::vector<const io::Json*> inner;
+    for (const io::Json* const item : items) {
+      is_valid &= item->is_array() && item->size() == extent;
+      for (size_t i = 0; is_valid && i < extent; ++i) inner.push_back(&(*item)[i]);
+    }
+    shape.push_back(static_cast<int64_t>(extent));
+    items = std::move(inner);
+  }
+  if (!is_valid || !std::ranges::all_of(items, &io::Json::is_string)) {
+    fail(Code::kBadInput, "the literal for input `", input.name, "` should be JSON strings in ",
+         std::ssize(input.shape) - 1, " levels of lists, none of them ragged");
+  }
+  std::vector<std::string_view> strings(items.size());
+  std::ranges::transform(items, strings.begin(), [](const io::Json* item) -> std::string_view {
+    return item->get_ref<const std::string&>();
+  });
+  return io::from_strings(shape, strings);
+}
+
 }  // namespace
 
 Dims pattern_of(const InputSpec& input) {
@@ -80,9 +108,12 @@ Dims pattern_of(const InputSpec& input) {
   return pattern;
 }
 
-bool is_literal(std::string_view text) { return text.starts_with('[') || io::is_number(text); }
+bool is_literal(std::string_view text) {
+  return text.starts_with('[') || text.starts_with('"') || io::is_number(text);
+}
 
 Tensor parse_literal(std::string_view text, const InputSpec& input) {
+  if (input.name.ends_with(io::kStringField)) return parse_strings(text, input);
   Tensor tensor = LiteralParser(text, input).parse();
   const bool fills =
       tensor.shape().empty() && std::ranges::all_of(input.shape, &Dimension::is_fixed);

@@ -103,8 +103,8 @@ StepCode generate(const plan::Plan& plan, size_t step, const Tuning& tuning) {
       [&]<class Kind>(const Kind& spec) -> StepCode {
         if constexpr (!plan::IsSpec<Kind>) {
           return {};
-        } else if constexpr (IsQuantizedSpec<Kind>) {
-          throw_internal("a quantised product has been expanded", __FILE__, __LINE__);
+        } else if constexpr (IsCpuSpec<Kind>) {
+          throw_internal("the primitive has been expanded", __FILE__, __LINE__);
         } else {
           return write_step(view, spec);
         }

@@ -125,6 +125,7 @@ class OpenBatch {
   }
 
   BatchPlan plan() const {
+    if (whole_.draws_random_numbers()) return run_whole({});
     if (!rows_.are_found()) return run_whole("whole: no input has an open leading axis");
     const int64_t rows = rows_.count;
     const int threads = whole_.options().threads;
@@ -178,8 +179,10 @@ class OpenBatch {
     const auto compiled = whole_.specialize(arguments_);
     BatchPlan plan{compiled->output_names, compiled->executable->output_types(),
                    compiled->executable};
-    if (plan.depends_on_data()) {
-      plan.explanation = "whole: its shapes depend on data";
+    plan.needs_plain_call = whole_.draws_random_numbers() || plan.slice->segments() != nullptr;
+    if (plan.needs_plain_call) {
+      plan.explanation = whole_.draws_random_numbers() ? "whole: it draws random numbers"
+                                                       : "whole: its shapes depend on data";
       return plan;
     }
     set_steps(plan, rows_.held);
@@ -197,7 +200,9 @@ class OpenBatch {
 
 BatchPlan plan_batch(const Model& whole, const Model& sliced, List<Tensor> arguments) {
   const Stack stack(whole, arguments);
-  return stack.is_found() ? stack.plan(whole, sliced) : OpenBatch(whole, sliced, arguments).plan();
+  return stack.is_found() && !whole.draws_random_numbers()
+             ? stack.plan(whole, sliced)
+             : OpenBatch(whole, sliced, arguments).plan();
 }
 
 std::vector<Tensor> one_call_of(const Model& model, List<Tensor> arguments) {

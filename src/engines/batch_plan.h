@@ -18,8 +18,9 @@ struct BatchPlan {
 
   std::string explanation;
 
-  // Then only `Model::run` can run it, and the rest says nothing.
-  bool depends_on_data() const { return slice->segments() != nullptr; }
+  // Its shapes depend on data, or it draws random numbers. Then only `Model::run` can run it, and
+  // the rest says nothing.
+  bool needs_plain_call = false;
 };
 
 // The arguments either fit the model, or are a stack of samples that each do: along one more

@@ -9,7 +9,7 @@ namespace mind::engines {
 
 PreparedBatch::PreparedBatch(BatchPlan plan, int threads, Poll poll)
     : plan_(std::move(plan)), poll_(std::move(poll)), threads_(threads) {
-  if (plan_.depends_on_data()) return;
+  if (plan_.needs_plain_call) return;
   const Spares<Team>::Loan first(teams_, plan_, threads_);
 }
 
@@ -82,7 +82,7 @@ std::shared_ptr<PreparedBatch> ParallelInferenceEngine::prepare(List<Tensor> arg
 std::vector<NamedTensor> ParallelInferenceEngine::infer_batch(List<Tensor> arguments) {
   const std::shared_ptr<PreparedBatch> batch = prepare(arguments);
   const BatchPlan& plan = batch->plan();
-  if (plan.depends_on_data()) return whole_.run(arguments, {.on_poll = poll_});
+  if (plan.needs_plain_call) return whole_.run(arguments, {.on_poll = poll_});
   std::vector<NamedTensor> results;
   std::vector<void*> outputs;
   for (size_t i = 0; i < plan.output_types.size(); ++i) {

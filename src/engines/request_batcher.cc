@@ -18,7 +18,7 @@ RequestBatcher::Kind RequestBatcher::prepare(List<Tensor> arguments) const {
   Kind kind{model_.specialize(arguments)};
   const Executable& sample = *kind.single->executable;
   // A failed batch is run again one by one, which would print twice.
-  if (!arguments.empty() && !sample.graph().has_effects()) {
+  if (!arguments.empty() && !sample.graph().has_effects() && !model_.draws_random_numbers()) {
     kind.most_rows = rows_at_once(sample, std::vector(arguments.size(), true));
   }
   return kind;
@@ -50,7 +50,7 @@ RequestBatcher::Size& RequestBatcher::size_for(Kind& kind, size_t rows) const {
 void RequestBatcher::run(Kind& kind, std::span<const Job> jobs) {
   running_ = jobs;
   check_not_interrupted();
-  if (kind.single->executable->segments() != nullptr) {
+  if (kind.single->executable->segments() != nullptr || model_.draws_random_numbers()) {
     const auto [request, answer] = jobs[0];
     ++runs_;
     answer->outputs =

@@ -59,7 +59,11 @@ Constant LoadedFile::take(const TensorType& type, std::string_view elements) {
     return other->second.reshaped(type.shape);
   }
   if (!overlaps && elements.size() >= kLeastTakenBytes && type.dtype != DType::kBool) {
-    return taken_[offset] = Constant(take_tensor(type, {elements, contents_.owner}));
+    // Misaligned elements must be copied. Just before they are packed, each copy can reuse the last
+    // one's memory.
+    return taken_[offset] = Constant(type, [type, part = FileBytes{elements, contents_.owner}] {
+             return take_tensor(type, part);
+           });
   }
   const Tensor tensor(type);
   copy_locked(offset, elements.size(), reinterpret_cast<char*>(tensor.data()));

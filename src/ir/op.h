@@ -44,6 +44,7 @@ inline constexpr int kAnyCount = -1;
   ROW(IntegerConv,    "integer_conv2d",     4,         kProduct) \
   ROW(NarrowMatMul,   "narrow_matmul",      kAnyCount, kProduct) \
   ROW(NarrowConv,     "narrow_conv2d",      kAnyCount, kProduct) \
+  ROW(Forest,         "forest",             5,         kKernel)  \
   ROW(Reshape,        "reshape",            1,         kView)    \
   ROW(Transpose,      "transpose",          1,         kView)    \
   ROW(Broadcast,      "broadcast",          1,         kView)    \
@@ -177,6 +178,14 @@ struct NarrowConv {
   Conv conv;
   bool rounds_activations = false;
   void fields(auto& visit) { visit(conv, rounds_activations); }
+};
+
+// (x, nodes, thresholds, trees, leaves). Each row of x goes down each decision tree, and the leaves
+// that it reaches are combined in the trees' order. base/forest_tables.h describes the tables.
+struct Forest {
+  ReduceKind combine{};
+  int64_t targets = 0;
+  void fields(auto& visit) { visit(combine, targets); }
 };
 
 struct Reshape {
@@ -314,7 +323,7 @@ constexpr bool is_view(Op op) { return role_of(op) == Role::kView; }
 // Whether it is defined by other primitives, to which a back end may leave it.
 constexpr bool has_expansion(Op op) {
   return op == Op::kIntegerMatMul || op == Op::kIntegerConv || op == Op::kNarrowMatMul ||
-         op == Op::kNarrowConv;
+         op == Op::kNarrowConv || op == Op::kForest;
 }
 constexpr bool has_regions(Op op) { return role_of(op) == Role::kRegions; }
 constexpr bool gives_tensor(Op op) { return !has_regions(op) && role_of(op) != Role::kEffect; }

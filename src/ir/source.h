@@ -33,6 +33,9 @@ struct StateSpec {
   std::vector<bool> grows;
 };
 
+// The last state of a model that draws random numbers: a u64 that counts its calls.
+inline constexpr std::string_view kDrawCounter = "random.draws";
+
 // A graph with a parameter for each input of its source, and then one for each state. Its first
 // outputs are the states' next values.
 struct Program {
@@ -47,8 +50,22 @@ struct Outline {
     std::optional<DType> dtype;
     std::optional<std::vector<Dimension>> shape;
   };
+  // An input or an output in the file's own terms. It may be made of several tensors.
+  struct Declared {
+    std::string name;
+    std::string type;  // Such as "seq(tensor(float))". Empty if it is not stated.
+    std::optional<std::vector<Dimension>> shape;
+    // Where each row of a matrix stands for a map, the key of each column.
+    std::vector<int64_t> integer_keys;
+    std::vector<std::string> string_keys;
+  };
+  using Remarks = std::vector<std::pair<std::string, std::string>>;
+
   std::vector<Output> outputs;
   std::vector<TensorType> weights;
+  std::vector<Declared> declared_inputs, declared_outputs;
+  Remarks remarks;     // Such as the producer's name.
+  Remarks properties;  // The author's own.
 };
 
 // A model whose shapes may still be open. It is immutable, so threads can share it.

@@ -151,9 +151,4 @@ struct NarrowConvSpec {
   }
 };
 
-template <class Spec>
-concept IsQuantizedSpec =
-    std::is_same_v<Spec, IntegerMatMulSpec> || std::is_same_v<Spec, IntegerConvSpec> ||
-    std::is_same_v<Spec, NarrowMatMulSpec> || std::is_same_v<Spec, NarrowConvSpec>;
-
 }  // namespace mind

@@ -179,7 +179,8 @@ struct OverlapAddSpec {
   }
 };
 
-// quantized_specs.h defines these.
+// quantized_specs.h and forest_spec.h define these.
+struct ForestSpec;
 struct IntegerMatMulSpec;
 struct IntegerConvSpec;
 struct NarrowMatMulSpec;
@@ -187,9 +188,15 @@ struct NarrowConvSpec;
 
 // Any spec, or one of `Others`.
 template <class... Others>
-using SpecOr =
-    std::variant<MapSpec, ReduceSpec, CopySpec, MatMulSpec, ConvSpec, ConvFilterGradSpec,
-                 GatherSpec, ScatterSpec, CumSumSpec, ArgSortSpec, OverlapAddSpec,
-                 IntegerMatMulSpec, IntegerConvSpec, NarrowMatMulSpec, NarrowConvSpec, Others...>;
+using SpecOr = std::variant<MapSpec, ReduceSpec, CopySpec, MatMulSpec, ConvSpec, ConvFilterGradSpec,
+                            GatherSpec, ScatterSpec, CumSumSpec, ArgSortSpec, OverlapAddSpec,
+                            IntegerMatMulSpec, IntegerConvSpec, NarrowMatMulSpec, NarrowConvSpec,
+                            ForestSpec, Others...>;
+
+// That of a primitive with an expansion, which the other back ends run in its place.
+template <class Spec>
+concept IsCpuSpec = std::is_same_v<Spec, IntegerMatMulSpec> ||
+    std::is_same_v<Spec, IntegerConvSpec> || std::is_same_v<Spec, NarrowMatMulSpec> ||
+    std::is_same_v<Spec, NarrowConvSpec> || std::is_same_v<Spec, ForestSpec>;
 
 }  // namespace mind

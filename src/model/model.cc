@@ -135,7 +135,8 @@ Model Model::with_shape(const std::string& name, const std::vector<Dimension>& s
 }
 
 Model Model::with_state(List<StatePair> pairs) const {
-  if (!states().empty()) fail(Code::kInvalidArgument, "the model has state already");
+  if (states().size() > size_t{draws_random_numbers()})
+    fail(Code::kInvalidArgument, "the model has state already");
   Origin origin = state_->origin;
   origin.state_pairs.assign(pairs.begin(), pairs.end());
   const auto source = with_state_pairs(state_->source, pairs);
@@ -150,6 +151,31 @@ Model Model::with_program(Program program) const {
 Model Model::with_state_exposed() const {
   if (states().empty()) return *this;
   return {state_->origin, state_->source, options(), state_->ports(), state_->shown_folder, true};
+}
+
+bool Model::draws_random_numbers() const {
+  return !state_->exposes_state && !states().empty() && states().back().input.name == kDrawCounter;
+}
+
+Model Model::with_draw_as_input() const {
+  const std::lock_guard lock(state_->mutex);
+  if (!state_->with_draw_as_input) {
+    const auto source = mind::with_draw_as_input(state_->source);
+    state_->with_draw_as_input =
+        Model({"graph"}, source, options(), ports_of(*source, state_->ports()));
+  }
+  return *state_->with_draw_as_input;
+}
+
+void Model::set_next_draw(uint64_t draw) const { *state_->origin.next_draw = draw; }
+
+Model Model::with_unnamed_axes() const {
+  std::vector<InputSpec> ports = state_->ports();
+  for (InputSpec& port : ports) {
+    for (Dimension& dimension : port.shape) dimension.symbol.clear();
+  }
+  return {state_->origin,   state_->source,       options(),
+          std::move(ports), state_->shown_folder, state_->exposes_state};
 }
 
 std::vector<std::string> Model::output_names() const {
@@ -226,6 +252,12 @@ std::shared_ptr<const Specialization> Model::specialize(List<Tensor> arguments,
 ExecutableCache::Statistics Model::cache_statistics() const { return state_->cache.statistics(); }
 
 std::vector<NamedTensor> Model::run(List<Tensor> arguments, const RunHooks& hooks) const {
+  if (draws_random_numbers()) {
+    check_arguments(inputs(), arguments);
+    std::vector<Tensor> all(arguments.begin(), arguments.end());
+    all.push_back(Tensor::of<uint64_t>({}, {(*state_->origin.next_draw)++}));
+    return with_draw_as_input().run(all, hooks);
+  }
   const auto swap_idle_runner = [&](std::unique_ptr<Runner> runner) {
     const std::lock_guard lock(state_->mutex);
     return std::exchange(state_->idle_runner, std::move(runner));

@@ -76,6 +76,13 @@ class Model {
   // inputs after the others, and their next values are outputs before the others, in place where
   // the types allow.
   Model with_state_exposed() const;
+  // Then each `run` takes the next draw, and what `stage` and `specialize` give takes the first.
+  bool draws_random_numbers() const;
+  // The u64 number of the draw is its last input.
+  Model with_draw_as_input() const;
+  void set_next_draw(uint64_t draw) const;
+  // Two axes of one name then need not be equal.
+  Model with_unnamed_axes() const;
   const OpenAxes& open_axes() const;
   std::optional<Outline> outline() const;
   std::vector<std::string> output_names() const;

@@ -20,6 +20,7 @@ struct Model::State {
 
   Mutex mutex;
   std::unique_ptr<Runner> idle_runner;
+  std::optional<Model> with_draw_as_input;
 
   std::vector<InputSpec> ports() const {
     std::vector<InputSpec> all = inputs;

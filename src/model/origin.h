@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include "base/version.h"
 #include "ir/source.h"
 #include "model/project_files.h"
@@ -19,6 +20,8 @@ struct Origin {
   // A stored model keeps those of the mindc that first stored it.
   int language_version = lang::kLanguageVersion;
   int numerics_version = kNumericsVersion;
+  // For random numbers. A model shares it with those that are made from it.
+  std::shared_ptr<std::atomic<uint64_t>> next_draw = std::make_shared<std::atomic<uint64_t>>();
 };
 
 // By the file's extension, or else by how it starts.

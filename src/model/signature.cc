@@ -13,6 +13,19 @@ std::string names_of(const std::vector<InputSpec>& inputs) {
   return names.empty() ? "it has no inputs" : "its inputs are " + names;
 }
 
+// An image's channels may be at the wrong end.
+std::string layout_hint(const InputSpec& input, const Shape& shape) {
+  const int last = shape.size() - 1;
+  if (last < 2 || !shape.is_fixed() || fits(input, shape)) return {};
+  const Dims axes = Dims::iota(shape.size());
+  for (const Dims& order :
+       {axes.erased(last).inserted(1, last), axes.erased(1).inserted(last, 1)}) {
+    if (fits(input, shape.permuted(order)))
+      return cat("it would fit if its axes were transposed by ", order);
+  }
+  return {};
+}
+
 }  // namespace
 
 bool fits(const InputSpec& input, const Shape& shape) {
@@ -38,7 +51,9 @@ void check_arguments(const std::vector<InputSpec>& inputs, List<Tensor> argument
     const InputSpec& input = inputs[i];
     const TensorType& type = arguments[i].type();
     if (type.dtype != input.dtype || !fits(input, type.shape)) {
-      fail(Code::kBadInput, "input ", input.name, " should be ", input, ", but is ", type);
+      throw_error(Code::kBadInput,
+                  cat("input ", input.name, " should be ", input, ", but is ", type),
+                  layout_hint(input, type.shape));
     }
     for (int axis = 0; axis < type.shape.size(); ++axis) {
       const std::string& symbol = input.shape[axis].symbol;

@@ -62,13 +62,14 @@ class PairedSource final : public Source {
              " to keep as state");
     }
     params_.insert(params_.end(), state_inputs.begin(), state_inputs.end());
-    std::vector<Outline::Output> shown;
-    for (size_t i = 0; i < outline_->outputs.size(); ++i) {
-      if (std::ranges::count(std::span(outputs_).first(states_.size()), i) != 0) continue;
-      outputs_.push_back(i);
-      shown.push_back(outline_->outputs[i]);
+    for (size_t i = 0; i < source_->states().size(); ++i) {
+      params_.push_back(source_->inputs().size() + i);
+      state_outputs_.push_back(source_->states()[i].input.name);
+      states_.push_back(source_->states()[i]);
     }
-    outline_->outputs = std::move(shown);
+    std::erase_if(outline_->outputs, [&](const Outline::Output& output) {
+      return std::ranges::count(state_outputs_, output.name) != 0;
+    });
   }
 
   const std::vector<InputSpec>& inputs() const override { return inputs_; }
@@ -80,8 +81,20 @@ class PairedSource final : public Source {
     std::vector<Tensor> in_order(arguments.size());
     for (size_t i = 0; i < arguments.size(); ++i) in_order[params_[i]] = arguments[i];
     const Program own = source_->stage(in_order);
-    Program program{with_ports(*own.graph, params_, outputs_)};
-    for (const size_t position : outputs_)
+    // An output that is a sequence is several of the graph's, so they are found by name.
+    std::vector<size_t> outputs;
+    for (const std::string& name : state_outputs_) {
+      const auto found = std::ranges::find(own.output_names, name);
+      if (found == own.output_names.end())
+        fail(Code::kBadInput, "output ", name,
+             " is not a tensor of numbers, so it cannot be state");
+      outputs.push_back(found - own.output_names.begin());
+    }
+    for (size_t i = 0; i < own.output_names.size(); ++i) {
+      if (std::ranges::count(state_outputs_, own.output_names[i]) == 0) outputs.push_back(i);
+    }
+    Program program{with_ports(*own.graph, params_, outputs)};
+    for (const size_t position : outputs)
       program.output_names.push_back(own.output_names[position]);
     for (size_t i = 0; i < states_.size(); ++i) {
       const TensorType& before = arguments[inputs_.size() + i].type();
@@ -101,7 +114,7 @@ class PairedSource final : public Source {
       fail(Code::kBadInput, "the model has no output ", quote(output_name), " to give input ",
            quote(input.name), " its next value");
     }
-    outputs_.push_back(output - outline_->outputs.begin());
+    state_outputs_.push_back(output_name);
     states_.push_back({input, std::nullopt, growing_axes(input, *output)});
   }
 
@@ -109,9 +122,40 @@ class PairedSource final : public Source {
   std::optional<Outline> outline_;
   std::vector<InputSpec> inputs_;
   std::vector<StateSpec> states_;
-  // Positions among the source's own.
-  std::vector<size_t> params_;
-  std::vector<size_t> outputs_;
+  std::vector<size_t> params_;  // Positions among the source's own.
+  std::vector<std::string> state_outputs_;
+};
+
+class DrawAsInput final : public Source {
+ public:
+  explicit DrawAsInput(std::shared_ptr<const Source> source)
+      : source_(std::move(source)), inputs_(source_->inputs()) {
+    inputs_.push_back(source_->states().back().input);
+  }
+
+  const std::vector<InputSpec>& inputs() const override { return inputs_; }
+  std::span<const StateSpec> states() const override {
+    return source_->states().first(source_->states().size() - 1);
+  }
+
+  Program stage(List<Tensor> arguments) const override {
+    const auto counter = static_cast<int64_t>(inputs_.size() - 1);
+    std::vector<Tensor> in_order(arguments.begin(), arguments.end());
+    std::rotate(in_order.begin() + counter, in_order.begin() + counter + 1, in_order.end());
+    Program own = source_->stage(in_order);
+    std::vector<size_t> params(arguments.size());
+    std::iota(params.begin(), params.end(), 0);
+    std::rotate(params.begin() + counter, params.end() - 1, params.end());
+    std::vector<size_t> outputs(own.output_names.size());
+    std::iota(outputs.begin(), outputs.end(), 0);
+    outputs.erase(outputs.begin() + std::ssize(states()));
+    own.output_names.erase(own.output_names.begin() + std::ssize(states()));
+    return {with_ports(*own.graph, params, outputs), own.output_names};
+  }
+
+ private:
+  std::shared_ptr<const Source> source_;
+  std::vector<InputSpec> inputs_;
 };
 
 // An axis that nothing else explains is taken to be the batch.
@@ -132,6 +176,10 @@ Dim initial_extent(const StateSpec& state, size_t axis, List<InputSpec> inputs,
 std::shared_ptr<const Source> with_state_pairs(std::shared_ptr<const Source> source,
                                                List<StatePair> pairs) {
   return pairs.empty() ? source : std::make_shared<PairedSource>(std::move(source), pairs);
+}
+
+std::shared_ptr<const Source> with_draw_as_input(std::shared_ptr<const Source> source) {
+  return std::make_shared<DrawAsInput>(std::move(source));
 }
 
 std::vector<TensorType> initial_types(List<StateSpec> states, List<InputSpec> inputs,

@@ -21,4 +21,7 @@ Tensor initial_value(const StateSpec& state, const TensorType& type);
 // The program with its states at their initial values, and without their next ones.
 Program from_initial_state(const Program& program, List<StateSpec> states);
 
+// The source's last state is `kDrawCounter`, which becomes its last input.
+std::shared_ptr<const Source> with_draw_as_input(std::shared_ptr<const Source> source);
+
 }  // namespace mind

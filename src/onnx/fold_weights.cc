@@ -58,7 +58,9 @@ class Folder {
   }
 
   bool fold_constant(const Step& step) {
-    if (!step.blocks.empty() || !has_only_weights(step, 0) || widens_weight(step)) return false;
+    if (!step.blocks.empty() || step.is("ZipMap") || !has_only_weights(step, 0) ||
+        widens_weight(step))
+      return false;
     int64_t limit = 0;
     for (const Slot slot : step.inputs) {
       if (slot == kAbsent) continue;
@@ -74,6 +76,7 @@ class Folder {
       const Values values = stager.stage(step);
       for (size_t i = 0; i < results.size(); ++i) {
         if (step.outputs[i] == kAbsent) continue;
+        if (stager.containers.holds(values[i])) return false;
         const std::optional<Constant> folded = stager.try_fold(values[i], limit, is_last_reader);
         if (!folded) return false;
         budget_ -= folded->type().shape.product();

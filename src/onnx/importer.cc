@@ -2,6 +2,7 @@
 
 #include "ir/primitives.h"
 #include "onnx/stager.h"
+#include "ops/elementwise.h"
 
 namespace mind::onnx {
 namespace {
@@ -26,25 +27,27 @@ class ImportedModel final : public Source {
 
   std::vector<InputSpec> optional_inputs() const override { return network_.optional_inputs; }
 
-  std::optional<Outline> outline() const override {
-    Outline outline;
-    for (const proto::ValueInfo& output : network_.model.graph.outputs) {
-      const bool is_tensor = output.kind == "tensor";
-      outline.outputs.push_back({std::string(output.name),
-                                 is_tensor ? dtype_of_element(output.element_type) : std::nullopt,
-                                 is_tensor ? output.shape : std::nullopt});
-    }
-    for (const auto& weight : network_.weights) {
-      if (weight != nullptr) outline.weights.push_back(weight->type());
-    }
-    return outline;
+  std::span<const StateSpec> states() const override {
+    static const StateSpec kCounter{{std::string(kDrawCounter), DType::kU64}};
+    return {&kCounter, network_.draws_random_numbers ? size_t{1} : 0};
   }
+
+  std::optional<Outline> outline() const override { return outline_of(network_); }
 
   Program stage(List<Tensor> arguments) const override {
     Stager stager(network_);
     Values inputs;
     for (const Tensor& argument : arguments) inputs.push_back(stager.builder.param(argument));
-    return {stager.builder.finish(stager.run(network_.main, inputs)), network_.output_names};
+    Ports outputs;
+    if (network_.draws_random_numbers) {
+      stager.draw = inputs.back();
+      inputs.pop_back();
+      outputs = {{stager.draw + 1}, {std::string(kDrawCounter)}};
+    }
+    const Values results = stager.run(network_.main, inputs);
+    for (size_t i = 0; i < results.size(); ++i)
+      stager.containers.take_apart(results[i], network_.output_names[i], outputs);
+    return {stager.builder.finish(outputs.values), std::move(outputs.names)};
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "io/strings.h"
 #include "onnx/network.h"
 #include "onnx/operator.h"
 
@@ -16,9 +17,6 @@ constexpr int64_t kMostNodes = 1'000'000;
 
 // What ONNX allows and our operator lacks, where a signature cannot say so. Empty if nothing.
 std::string_view unsupported_setting(const Step& step) {
-  if (step.is("LinearClassifier") && step.find("classlabels_strings") != nullptr) {
-    return "a class label that is a string";
-  }
   const bool has_lengths = !step.inputs.empty() && step.inputs[0] != kAbsent;
   return step.is("Scan") && step.opset < 9 && has_lengths ? "sequence_lens" : "";
 }
@@ -74,11 +72,10 @@ class Linker {
     for (const proto::ValueInfo& input : graph.inputs) {
       const auto known = scope.slots.find(input.name);
       if (known == scope.slots.end() || known->second >= first_input) {
-        network_.inputs.push_back(input_spec(input));
-        network_.main.inputs.push_back(define_new(scope, input.name));
-        note_type(network_.main.inputs.back(), input.element_type);
+        add_input(input, define_new(scope, input.name));
       } else if (const auto& weight = network_.weights[known->second]) {
-        if (!network_.small_slots.contains(known->second))
+        if (!network_.small_slots.contains(known->second) &&
+            !network_.forms.contains(known->second))
           optional.push_back(optional_input_spec(input, weight->type()));
       }
     }
@@ -141,17 +138,44 @@ class Linker {
     return false;
   }
 
-  InputSpec input_spec(const proto::ValueInfo& input) {
-    InputSpec spec{std::string(input.name)};
-    if (input.kind != "tensor") {
-      refusals_.add(cat("an input that is a ", input.kind), input.name);
-    } else if (!input.shape || input.shape->size() > kMaxRank) {
+  void add_tensor_input(InputSpec spec, int64_t element_type, Slot slot) {
+    spec.dtype = dtype_of_element(element_type).value_or(DType::kF32);
+    note_type(slot, element_type);
+    if (element_type == proto::kString) {
+      network_.forms[slot] = Network::Form::kStrings;
+      spec.name += io::kStringField;
+      spec.shape.emplace_back();
+    }
+    network_.inputs.push_back(std::move(spec));
+    network_.main.inputs.push_back(slot);
+  }
+
+  void add_input(const proto::ValueInfo& input, Slot slot) {
+    using enum proto::ValueInfo::Container;
+    const std::string name(input.name);
+    const bool is_optional = input.containers == std::vector{kOptional};
+    if (input.containers == std::vector{kMap}) {
+      if (!accepts(input.key_type, "keys", input.name) ||
+          !accepts(input.element_type, "inputs", input.name))
+        return;
+      const auto [keys, values] = network_.map_parts[slot] = {new_slot(), new_slot()};
+      const Dimension size{-1, name + ".size"};
+      add_tensor_input({.name = name + ".keys", .shape = {size}}, input.key_type, keys);
+      add_tensor_input({.name = name + ".values", .shape = {size}}, input.element_type, values);
+      network_.forms[slot] = Network::Form::kMap;
+    } else if (!input.containers.empty() &&
+               !(is_optional && input.element_type != proto::kString)) {
+      refusals_.add("an input that is a sequence, a sparse tensor or optional strings", input.name);
+    } else if (!input.shape ||
+               input.shape->size() >= kMaxRank + size_t{input.element_type != proto::kString}) {
       refusals_.add(cat("an input whose rank is not given or is over ", kMaxRank), input.name);
     } else if (accepts(input.element_type, "inputs", input.name)) {
-      spec.dtype = dtype_of_element(input.element_type).value_or(DType::kF32);
-      spec.shape = *input.shape;
+      if (!is_optional)
+        return add_tensor_input({.name = name, .shape = *input.shape}, input.element_type, slot);
+      network_.optional_inputs.push_back(
+          {name, dtype_of_element(input.element_type).value_or(DType::kF32), *input.shape});
+      network_.forms[slot] = Network::Form::kLeftOut;
     }
-    return spec;
   }
 
   static InputSpec optional_input_spec(const proto::ValueInfo& input, const TensorType& initial) {
@@ -176,6 +200,7 @@ class Linker {
     });
     if (const SmallType* const type = find_small_type(data.element_type))
       network_.small_slots[slot] = {type, Shape(Dims(data.dims))};
+    if (data.element_type == proto::kString) network_.forms[slot] = Network::Form::kStrings;
     return slot;
   }
 
@@ -196,7 +221,7 @@ class Linker {
     }
     const proto::Attribute& value = *step.attributes[0].second;
     if (value.tensor) return tensor_slot(*value.tensor, step.name);
-    return weight_slot(&value, [&]() -> std::shared_ptr<const Constant> {
+    const Slot slot = weight_slot(&value, [&]() -> std::shared_ptr<const Constant> {
       const auto weight = [](const Tensor& tensor) { return std::make_shared<Constant>(tensor); };
       switch (value.kind) {
         case kFloat: return weight(Tensor::of<float>({}, value.floats));
@@ -204,9 +229,13 @@ class Linker {
         case kFloats: return weight(Tensor::of<float>({std::ssize(value.floats)}, value.floats));
         case kInts:
           return weight(Tensor::of<int64_t>({std::ssize(value.integers)}, value.integers));
-        default: refusals_.add("string or sparse constants", step.name); return nullptr;
+        case kText: return weight(io::from_strings({}, value.texts));
+        case kTexts: return weight(io::from_strings({std::ssize(value.texts)}, value.texts));
+        default: refusals_.add("sparse constants", step.name); return nullptr;
       }
     });
+    if (value.kind == kText || value.kind == kTexts) network_.forms[slot] = Network::Form::kStrings;
+    return slot;
   }
 
   std::vector<Slot> link_nodes(Scope& scope, std::vector<Step>& steps) {
@@ -307,6 +336,15 @@ class Linker {
     }
   }
 
+  bool may_draw(const Step& step) const {
+    if (step.op == nullptr || !step.op->draws) return false;
+    if (!step.is("Dropout")) return true;
+    const Slot trains = step.inputs.size() > 2 ? step.inputs[2] : kAbsent;
+    if (!network_.is_weight(trains)) return trains != kAbsent;
+    const Tensor flag = network_.weights[trains]->tensor();
+    return flag.count() != 1 || flag.at(0).bits != 0;
+  }
+
   std::vector<Slot> add_step(const proto::Node& node, Step step, const Scope& scope,
                              std::vector<Step>& steps) {
     for (const std::string_view name : node.outputs) {
@@ -323,7 +361,12 @@ class Linker {
     if (const auto* fill = step.find("value"); step.is("ConstantOfShape") && fill && fill->tensor) {
       step.inputs.resize(1, kAbsent);
       step.inputs.push_back(tensor_slot(*fill->tensor, step.name));
+    } else {
+      for (const auto& [name, value] : step.attributes) {
+        if (value->tensor) step.tensors.emplace_back(name, tensor_slot(*value->tensor, step.name));
+      }
     }
+    network_.draws_random_numbers |= may_draw(step);
     note_output_type(step);
     return steps.emplace_back(std::move(step)).outputs;
   }

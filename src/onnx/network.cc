@@ -24,21 +24,16 @@ bool only_moves_elements(const Step& step) {
 }
 
 void Refusals::add(std::string what, std::string_view name) {
-  // Only the latest kinds are searched, so that a damaged file cannot make this quadratic.
-  constexpr int64_t kMostKinds = 500;
-  const auto first = entries_.end() - std::min(std::ssize(entries_), kMostKinds);
-  auto entry = std::find_if(first, entries_.end(), [&](const auto& e) { return e.first == what; });
-  if (entry == entries_.end())
-    entry = entries_.emplace(entry, std::move(what), std::vector<std::string_view>());
-  entry->second.push_back(name);
+  ++entries_.try_emplace(std::move(what), Entry{0, name}).first->second.count;
 }
 
 void Refusals::throw_if_any() const {
   if (entries_.empty()) return;
   std::string message = "the model uses what mindc does not support:";
-  for (const auto& [what, names] : entries_) {
-    message += cat("\n  ", what, ':');
-    for (size_t i = 0; i < names.size(); ++i) message += cat(i == 0 ? " " : ", ", quote(names[i]));
+  for (const auto& [what, entry] : entries_) {
+    message +=
+        cat("\n  ", what, ": ", entry.count > 1 ? cat(entry.count, " of them, such as ") : "",
+            quote(entry.first_name));
   }
   throw_error(Code::kUnsupportedFeature, message,
               "docs/reference/onnx-operators.md lists what is supported");

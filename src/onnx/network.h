@@ -2,6 +2,7 @@
 // can be done before the inputs' shapes are known.
 #pragma once
 
+#include <map>
 #include <unordered_map>
 
 #include "base/fork.h"
@@ -32,6 +33,7 @@ struct Step {
   std::string_view name;
   std::vector<Slot> inputs, outputs;
   std::vector<std::pair<std::string_view, const proto::Attribute*>> attributes;
+  std::vector<std::pair<std::string_view, Slot>> tensors;  // The attributes that are tensors.
   std::vector<Block> blocks;
   // What the operator has made from its weights. `Network::conversion_mutex` guards it.
   mutable std::vector<std::optional<Constant>> converted;
@@ -51,7 +53,11 @@ class Refusals {
   void throw_if_any() const;
 
  private:
-  std::vector<std::pair<std::string, std::vector<std::string_view>>> entries_;
+  struct Entry {
+    int64_t count = 0;
+    std::string_view first_name;
+  };
+  std::map<std::string, Entry> entries_;
 };
 
 struct Network {
@@ -62,7 +68,7 @@ struct Network {
   bool checks_signatures = true;
 
   Block main;
-  std::vector<InputSpec> inputs;
+  std::vector<InputSpec> inputs;  // Those of `main` that are not plain tensors are taken apart.
   std::vector<InputSpec> optional_inputs;
   std::vector<std::string> output_names;
   std::vector<std::shared_ptr<const Constant>> weights;  // For each slot; null if it is computed.
@@ -72,6 +78,11 @@ struct Network {
     std::optional<Shape> packed_shape;
   };
   std::unordered_map<Slot, Small> small_slots;
+  // The inputs and weights that are not plain tensors.
+  enum class Form : uint8_t { kStrings, kMap, kLeftOut };
+  std::unordered_map<Slot, Form> forms;
+  std::unordered_map<Slot, std::pair<Slot, Slot>> map_parts;  // Its keys and its values.
+  bool draws_random_numbers = false;
   mutable Mutex conversion_mutex;
 
   bool is_weight(Slot slot) const { return slot != kAbsent && weights[slot] != nullptr; }
@@ -83,6 +94,8 @@ struct Network {
 // initializers, those in `given_inputs` follow the other inputs, and the rest are optional.
 void link(Network& network, const ReadExternal& external, List<std::string> given_inputs,
           Refusals& refusals);
+// What the file says of itself.
+Outline outline_of(const Network& network);
 // Fails if a weight that is a quantisation's scale has a value that none can have.
 void check_scales(const Network& network);
 // Turns what depends only on weights into weights, so that all specialisations share it, and

@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <bit>
 
 #include "onnx/layout.h"
 #include "onnx/operator.h"
 #include "onnx/stager.h"
+#include "ops/random.h"
 
 namespace mind::onnx {
 namespace {
@@ -46,6 +48,19 @@ Value cast_in_layout(Value x, DType dtype) {
   return in.restore(prim::cast(in.value, dtype));
 }
 
+Values constants_of(const Step& step, Builder& builder) {
+  Values values;
+  for (const std::optional<Constant>& tensor : step.converted)
+    values.push_back(tensor ? prim::constant(builder, *tensor) : Value());
+  return values;
+}
+
+template <class T>
+std::vector<T> elements_of(const Tensor& tensor) {
+  const Tensor same = tensor.cast(dtype_of<T>());
+  return {same.elements<T>().begin(), same.elements<T>().end()};
+}
+
 }  // namespace
 
 Builder& NodeView::builder() const { return stager_.builder; }
@@ -55,12 +70,75 @@ size_t NodeView::output_count() const { return step_.outputs.size(); }
 
 Values NodeView::stage() const { return step_.op->stage(*this).values; }
 
+Values NodeView::stage_with(List<Value> inputs, std::string_view type) const {
+  const Operator* const op =
+      type.empty() ? step_.op : find_operator("", type, Family().newest_opset);
+  return op->stage(NodeView(stager_, step_, inputs)).values;
+}
+
 Value NodeView::stage_on(Value first, std::string_view type) const {
   Values own{first};
   for (size_t i = 1; i < input_count(); ++i) own.push_back(optional(i));
-  const Operator* const op =
-      type.empty() ? step_.op : find_operator("", type, Family().newest_opset);
-  return op->stage(NodeView(stager_, step_, own)).values[0];
+  return stage_with(own, type)[0];
+}
+
+Containers& NodeView::containers() const { return stager_.containers; }
+
+bool NodeView::has_strings(size_t input) const {
+  return containers().find<Dictionary>(optional(input)) != nullptr;
+}
+
+Strings NodeView::strings(size_t input) const {
+  const Value value = (*this)[input];
+  const Dictionary* const dictionary = containers().find<Dictionary>(value);
+  require(dictionary != nullptr, "input number ", input + 1, " should be strings, but is ",
+          containers().describe(value));
+  return {value, *dictionary};
+}
+
+const Values& NodeView::sequence(size_t input) const {
+  const Value value = (*this)[input];
+  const Sequence* const found = containers().find<Sequence>(value);
+  require(found != nullptr, "input number ", input + 1, " should be a sequence, but is ",
+          containers().describe(value));
+  return found->items;
+}
+
+Value NodeView::tensor(size_t input) const {
+  const Value value = (*this)[input];
+  require(!containers().holds(value), "input number ", input + 1,
+          " should be a tensor of numbers, but is ", containers().describe(value));
+  return value;
+}
+
+bool NodeView::may_draw() const { return static_cast<bool>(stager_.draw); }
+
+Value NodeView::random_key() const {
+  if (!may_draw()) fail(Code::kNotConstant, "random numbers are not constants");
+  const proto::Attribute* const seed = step_.find("seed");
+  uint64_t key = (uint64_t{1} << 63) + (step_.outputs.empty() ? 0 : step_.outputs[0]);
+  if (seed != nullptr) {
+    key = seed->kind == Kind::kInt ? seed->integers[0]
+                                   : std::bit_cast<uint32_t>(static_cast<float>(number("seed", 0)));
+  }
+  return ops::fold_in(ops::random_key(builder(), key), stager_.draw);
+}
+
+std::optional<Tensor> NodeView::tensor_attribute(std::string_view name) const {
+  for (const auto& [key, slot] : step_.tensors) {
+    if (key != name || stager_.network.forms.contains(slot)) continue;
+    if (stager_.network.small_slots.contains(slot)) refuse("an attribute of under 16 bits");
+    return stager_.network.weights[slot]->tensor();
+  }
+  return std::nullopt;
+}
+
+Values NodeView::prepared(FunctionRef<std::vector<Tensor>()> prepare) const {
+  const std::lock_guard lock(stager_.network.conversion_mutex);
+  if (step_.converted.empty()) {
+    for (const Tensor& tensor : prepare()) step_.converted.emplace_back(tensor);
+  }
+  return constants_of(step_, builder());
 }
 
 std::optional<Tensor> NodeView::find_constant(Value value) const {
@@ -184,11 +262,13 @@ DType NodeView::dtype(std::string_view name, DType otherwise) const {
   const int64_t element_type = integer(name, 0);
   if (element_type == 0) return otherwise;
   const std::optional<DType> dtype = dtype_of_element(element_type);
-  if (!dtype) refuse(name_of_element(element_type));
+  if (!dtype || element_type == proto::kString)
+    refuse("a result of the type ", name_of_element(element_type));
   return *dtype;
 }
 
 std::vector<std::string_view> NodeView::texts(std::string_view name) const {
+  if (const auto* given = step_.find(name); given && given->tensor) return given->tensor->texts;
   const auto* attribute = find_checked(stager_, step_, name, Kind::kTexts);
   return attribute ? attribute->texts : std::vector<std::string_view>();
 }
@@ -198,6 +278,8 @@ std::vector<int64_t> NodeView::integers(std::string_view name, size_t input) con
     const std::vector<Dim> given = extents(name, input);
     return {given.begin(), given.end()};
   }
+  if (const std::optional<Tensor> given = tensor_attribute(name))
+    return elements_of<int64_t>(*given);
   const auto* attribute = find(step_, name, Kind::kInts);
   return attribute ? attribute->integers : std::vector<int64_t>();
 }
@@ -213,10 +295,9 @@ std::vector<Dim> NodeView::extents(std::string_view name, size_t input) const {
 }
 
 std::vector<double> NodeView::numbers(std::string_view name, size_t input) const {
-  if (has(input)) {
-    const Tensor values = known(input).cast(DType::kF64);
-    return {values.elements<double>().begin(), values.elements<double>().end()};
-  }
+  if (has(input)) return elements_of<double>(known(input));
+  if (const std::optional<Tensor> given = tensor_attribute(name))
+    return elements_of<double>(*given);
   const auto* attribute = find(step_, name, Kind::kFloats);
   if (attribute == nullptr) return {};
   return {attribute->floats.begin(), attribute->floats.end()};
@@ -250,14 +331,16 @@ Values NodeView::converted(List<size_t> inputs, FunctionRef<Values(List<Value>)>
     }
     step_.converted = std::move(tensors);
   }
-  Values values;
-  for (const std::optional<Constant>& tensor : step_.converted) {
-    values.push_back(tensor ? prim::constant(builder(), *tensor) : Value());
-  }
-  return values;
+  return constants_of(step_, builder());
 }
 
-Values NodeView::run(std::string_view attribute, List<Value> arguments) const {
+Values NodeView::run(std::string_view attribute, List<Value> arguments, Value trip) const {
+  struct Restore {
+    Value& place;
+    Value outer = place;
+    ~Restore() { place = outer; }
+  } const restore{stager_.draw};
+  if (trip && may_draw()) stager_.draw = ops::fold_in(stager_.draw, trip);
   return stager_.run(block_of(step_, attribute), arguments);
 }
 

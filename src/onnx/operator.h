@@ -15,6 +15,8 @@ class Stager;
 struct Step;
 struct QuantizedForms;
 struct SmallType;
+class Containers;
+struct Strings;
 
 // One node while it is staged. What is missing or of the wrong kind is an error.
 class NodeView {
@@ -46,13 +48,21 @@ class NodeView {
   const SmallType* small_type(size_t input) const;
   const SmallType* small_output_type() const;
   QuantizedForms& quantized() const;
+  Containers& containers() const;
+  bool has_strings(size_t input) const;
+  Strings strings(size_t input) const;
+  const Values& sequence(size_t input) const;
+  // Fails if the input is a container.
+  Value tensor(size_t input) const;
+  // It differs for each node that has no seed, each call and each trip of a loop.
+  Value random_key() const;
   // Whole numbers that decide a shape. They may be symbolic, and may depend on data.
   std::vector<Dim> extents_of(Value value) const;
   Dim extent_of(Value value) const;
   // The same, only where that adds no guard and no measurement.
   std::optional<Dim> find_extent(Value value) const;
 
-bool has_attribute(std::string_view name) const;
+  bool has_attribute(std::string_view name) const;
   int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {}) const;
   bool flag(std::string_view name, bool otherwise = false) const;
   double number(std::string_view name, double otherwise) const;
@@ -64,6 +74,8 @@ bool has_attribute(std::string_view name) const;
   }
   DType dtype(std::string_view name, DType otherwise) const;
   std::vector<std::string_view> texts(std::string_view name) const;
+  // None if it is left out or holds strings. The lists here also read attributes that are tensors.
+  std::optional<Tensor> tensor_attribute(std::string_view name) const;
 
   // A list that is an attribute, or in later opsets an input. Empty if it is neither.
   static constexpr size_t kNoInput = SIZE_MAX;
@@ -83,13 +95,19 @@ bool has_attribute(std::string_view name) const;
   Values converted(List<size_t> inputs, FunctionRef<Values(List<Value>)> convert,
                    std::function<Value(Value)> restore = {}) const;
 
-  // Stages the graph in this attribute.
-  Values run(std::string_view attribute, List<Value> arguments = {}) const;
+  // Constants that depend on attributes alone, and are made once for the model. A node can have
+  // this or `converted`.
+  Values prepared(FunctionRef<std::vector<Tensor>()> prepare) const;
+
+  // Stages the graph in this attribute. `trip` is the counter of a loop, or null.
+  Values run(std::string_view attribute, List<Value> arguments = {}, Value trip = {}) const;
   size_t output_count_of(std::string_view attribute) const;
+  bool may_draw() const;
 
   // Stages the node by its operator's row.
   Values stage() const;
-  // The same with another first input, and as another of ONNX's own operators if one is named.
+  // The same with other inputs, and as another of ONNX's own operators if one is named.
+  Values stage_with(List<Value> inputs, std::string_view type = {}) const;
   Value stage_on(Value first, std::string_view type = {}) const;
   // Inputs that are 16-bit floats read as f32, except in `converted`.
   NodeView widening() const;
@@ -128,7 +146,19 @@ struct Operator {
   Signature signature{};
   std::string_view note;  // For the manual: any limit or difference.
   bool is_elementwise = false;
+  bool takes_containers = false;
+  bool draws = false;  // Random numbers.
 };
+
+constexpr Operator on_containers(Operator op) {
+  op.takes_containers = true;
+  return op;
+}
+
+constexpr Operator drawing(Operator op) {
+  op.draws = true;
+  return op;
+}
 
 struct Family {
   std::string_view title;
@@ -153,7 +183,17 @@ Family quantization_operators();
 Family contributed_quantization_operators();
 Family signal_operators();
 Family control_operators();
+Family detection_operators();
+Family random_operators();
+Family sequence_operators();
+Family text_operators();
 Family classical_operators();
+Family encoding_operators();
+Family tree_operators();
+Family support_vector_operators();
+Family contributed_attention_operators();
+Family contributed_layer_operators();
+Family contributed_text_operators();
 
 // All of those, in the manual's order.
 std::span<Family (*const)()> families();

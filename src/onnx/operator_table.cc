@@ -18,8 +18,18 @@ constexpr Family (*kFamilies[])() = {
     loss_operators,
     quantization_operators,
     signal_operators,
+    detection_operators,
+    random_operators,
+    sequence_operators,
+    text_operators,
     control_operators,
     classical_operators,
+    encoding_operators,
+    tree_operators,
+    support_vector_operators,
+    contributed_attention_operators,
+    contributed_layer_operators,
+    contributed_text_operators,
     contributed_quantization_operators,
 };
 

@@ -72,12 +72,17 @@ class Fields {
 
 std::string_view plain_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
 
-void parse_external_entry(Fields fields, TensorData& tensor) {
+std::pair<std::string_view, std::string_view> parse_entry(Fields fields) {
   std::string_view key, value;
   while (const uint32_t field = fields.next()) {
     if (field == 1) key = fields.bytes();
     if (field == 2) value = fields.bytes();
   }
+  return {key, value};
+}
+
+void parse_external_entry(Fields fields, TensorData& tensor) {
+  const auto [key, value] = parse_entry(fields);
   if (key == "location") tensor.location = value;
   if (key == "offset") tensor.offset = value;
   if (key == "length") tensor.length = value;
@@ -94,6 +99,7 @@ TensorData parse_tensor(Fields fields) {
       case 5:
       case 7:
       case 11: fields.append_integers(tensor.integers); break;
+      case 6: tensor.texts.push_back(fields.bytes()); break;
       case 8: tensor.name = fields.bytes(); break;
       case 9: tensor.raw = fields.bytes(); break;
       case 13: parse_external_entry(fields.message(), tensor); break;
@@ -116,7 +122,6 @@ Dimension parse_dimension(Fields fields) {
 }
 
 void parse_tensor_type(Fields fields, ValueInfo& info) {
-  info.kind = "tensor";
   while (const uint32_t field = fields.next()) {
     if (field == 1) info.element_type = fields.integer();
     if (field != 2) continue;
@@ -128,19 +133,28 @@ void parse_tensor_type(Fields fields, ValueInfo& info) {
   }
 }
 
+void parse_type(Fields type, ValueInfo& info) {
+  using enum ValueInfo::Container;
+  if (info.containers.size() > kMaxDepth)
+    fail(Code::kLimit, "types are nested more than ", kMaxDepth, " deep");
+  while (const uint32_t kind = type.next()) {
+    if (kind == 8) info.containers.push_back(kSparse);
+    if (kind == 1 || kind == 8) parse_tensor_type(type.message(), info);
+    if (kind != 4 && kind != 5 && kind != 9) continue;
+    info.containers.push_back(kind == 4 ? kSequence : kind == 5 ? kMap : kOptional);
+    Fields fields = type.message();
+    while (const uint32_t field = fields.next()) {
+      if (kind == 5 && field == 1) info.key_type = fields.integer();
+      if (field == (kind == 5 ? 2 : 1)) parse_type(fields.message(), info);
+    }
+  }
+}
+
 ValueInfo parse_value_info(Fields fields) {
   ValueInfo info;
   while (const uint32_t field = fields.next()) {
     if (field == 1) info.name = fields.bytes();
-    if (field != 2) continue;
-    Fields type = fields.message();
-    while (const uint32_t kind = type.next()) {
-      if (kind == 1) parse_tensor_type(type.message(), info);
-      if (kind == 4) info.kind = "sequence";
-      if (kind == 5) info.kind = "map";
-      if (kind == 8) info.kind = "sparse tensor";
-      if (kind == 9) info.kind = "value that may be absent";
-    }
+    if (field == 2) parse_type(fields.message(), info);
   }
   return info;
 }
@@ -199,6 +213,8 @@ Graph parse_graph(Fields fields, int depth) {
   while (const uint32_t field = fields.next()) {
     switch (field) {
       case 1: graph.nodes.push_back(parse_node(fields.message(), depth)); break;
+      case 2: graph.name = fields.bytes(); break;
+      case 10: graph.description = fields.bytes(); break;
       case 5: graph.initializers.push_back(parse_tensor(fields.message())); break;
       case 11: graph.inputs.push_back(parse_value_info(fields.message())); break;
       case 12: graph.outputs.push_back(parse_value_info(fields.message())); break;
@@ -256,6 +272,11 @@ Model parse_model(std::string_view bytes) {
     int64_t count = 0;
     Fields fields(bytes, count);
     while (const uint32_t field = fields.next()) {
+      if (field == 2) model.producer = fields.bytes();
+      if (field == 4) model.domain = fields.bytes();
+      if (field == 5) model.version = fields.integer();
+      if (field == 6) model.description = fields.bytes();
+      if (field == 14) model.properties.push_back(parse_entry(fields.message()));
       if (field == 7) model.graph = parse_graph(fields.message(), 0);
       if (field == 8) model.opsets.push_back(parse_opset(fields.message()));
       if (field == 25) model.functions.push_back(parse_function(fields.message()));

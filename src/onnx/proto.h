@@ -1,5 +1,5 @@
-// The parts of ONNX's protobuf messages that decide what a model computes. Texts and tensors point
-// into the file.
+// The parts of ONNX's protobuf messages that say what a model is and computes. Texts and tensors
+// point into the file.
 #pragma once
 
 #include <memory>
@@ -23,6 +23,7 @@ struct TensorData {
   std::optional<std::string_view> raw;
   std::vector<std::string_view> float_runs;  // Of floats or doubles, as they lie in memory.
   std::vector<int64_t> integers;
+  std::vector<std::string_view> texts;
   bool is_external = false;
   std::string_view location, offset, length;
 };
@@ -47,14 +48,21 @@ struct Node {
   std::vector<Attribute> attributes;
 };
 
+// The number of strings in TensorProto.DataType.
+inline constexpr int64_t kString = 8;
+
 struct ValueInfo {
+  enum class Container : uint8_t { kSequence, kMap, kOptional, kSparse };
+
   std::string_view name;
-  std::string_view kind = "value of unknown type";  // Or "tensor", "sequence" and so on.
+  std::vector<Container> containers;  // Around the tensor that the rest describes, from outside in.
+  int64_t key_type = 0;               // Of a map.
   int64_t element_type = 0;
   std::optional<std::vector<Dimension>> shape;
 };
 
 struct Graph {
+  std::string_view name, description;
   std::vector<Node> nodes;
   std::vector<TensorData> initializers;
   std::vector<ValueInfo> inputs, outputs;
@@ -76,6 +84,9 @@ struct Function {
 };
 
 struct Model {
+  std::string_view producer, domain, description;
+  std::optional<int64_t> version;
+  std::vector<std::pair<std::string_view, std::string_view>> properties;
   Graph graph;
   std::vector<Opset> opsets;
   std::vector<Function> functions;

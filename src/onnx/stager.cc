@@ -54,6 +54,22 @@ void replace_if_rearranged(Value value, const Constant& folded, Evaluator evalua
 
 Value Stager::value(Slot slot) {
   if (slot == kAbsent) return {};
+  const auto form = network.forms.find(slot);
+  if (form == network.forms.end()) return stored_value(slot);
+  if (form->second == Network::Form::kLeftOut) return containers.add_nothing(builder);
+  if (form->second == Network::Form::kStrings)
+    return containers.add(from_padded(stored_value(slot)));
+  const auto [keys, values] = network.map_parts.at(slot);
+  return containers.add(Map{value(keys), value(values)});
+}
+
+bool Stager::is_container(Slot slot) const {
+  if (!network.forms.empty() && network.forms.contains(slot)) return true;
+  const auto found = containers.is_empty() ? values_.end() : values_.find(slot);
+  return found != values_.end() && containers.holds(found->second);
+}
+
+Value Stager::stored_value(Slot slot) {
   // A new node for each use, because one made inside a branch or a loop ends with it.
   const auto& weight = network.weights[slot];
   if (weight == nullptr) return values_[slot];
@@ -119,7 +135,8 @@ std::vector<Dim> Stager::extents_of(Value value) {
 
 // What is picked out of a symbolic shape is often a plain number, and should count as one.
 Value Stager::simplified(Value value) {
-  if (!value || !value.node().is_constant || !value.node().is_symbolic || is_float(value.dtype()))
+  if (!value || containers.holds(value) || !value.node().is_constant || !value.node().is_symbolic ||
+      is_float(value.dtype()))
     return value;
   const std::optional<std::vector<Dim>> extents = extents_.find(value);
   if (!extents) return value;
@@ -148,8 +165,18 @@ Values Stager::run(const Block& block, List<Value> arguments) {
 }
 
 // An element-wise operator works on a convolution's result as it lies in memory.
-Values Stager::dispatch(const Step& step) {
-  
+Values Stager::dispatch(const Step& step, bool keeps_layout) {
+  if (!keeps_layout) {
+    Values plain;
+    for (const Slot slot : step.inputs) {
+      const Value input = value(slot);
+      plain.push_back(input && is_channels_last(input) ? prim::identity(input) : input);
+    }
+    return NodeView(*this, step, plain).stage();
+  }
+  if (!step.op->takes_containers &&
+      std::ranges::any_of(step.inputs, [&](Slot slot) { return is_container(slot); }))
+    return stage_on_strings(NodeView(*this, step), step);
   if (!step.op->is_elementwise) return NodeView(*this, step).stage();
   Values inputs;
   int rank = 0;
@@ -169,6 +196,21 @@ Values Stager::dispatch(const Step& step) {
   return results;
 }
 
+// An error should give shapes as the model has them, so the node is then staged again on those.
+Values Stager::stage_or_explain(const Step& step) {
+  try {
+    return dispatch(step);
+  } catch (const Error& error) {
+    const auto is_moved = [&](Slot slot) {
+      return slot != kAbsent && is_channels_last(value(slot));
+    };
+    if (error.place.file.empty() && step.blocks.empty() &&
+        std::ranges::any_of(step.inputs, is_moved))
+      dispatch(step, false);
+    throw;
+  }
+}
+
 Values Stager::stage(const Step& step) {
   if (++staged_steps_ > kMaxNodes) {
     fail(Code::kLimit, "the model's loops unroll to more than ", kMaxNodes, " nodes");
@@ -178,7 +220,7 @@ Values Stager::stage(const Step& step) {
   try {
     const NodeView node(*this, step);
     const Value on_integers = quantized.tensors.empty() ? Value() : stage_on_quantized(node, step);
-    Values results = on_integers ? Values{on_integers} : dispatch(step);
+    Values results = on_integers ? Values{on_integers} : stage_or_explain(step);
     if (!quantized.tensors.empty() && !results.empty()) note_quantized_sum(node, step, results[0]);
     results.resize(step.outputs.size());
     for (size_t i = 0; i < results.size(); ++i) {

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "ir/extent_evaluator.h"
+#include "onnx/containers.h"
 #include "onnx/network.h"
 #include "onnx/qdq.h"
 
@@ -33,9 +34,14 @@ class Stager {
   const Network& network;
   Builder builder;
   QuantizedForms quantized;
+  Containers containers;
+  Value draw;  // A u64 that differs for each call, and for each trip of a loop. It may be null.
 
-private:
-  Values dispatch(const Step& step);
+ private:
+  Values dispatch(const Step& step, bool keeps_layout = true);
+  Values stage_or_explain(const Step& step);
+  Value stored_value(Slot slot);
+  bool is_container(Slot slot) const;
   Value simplified(Value value);
   std::optional<Tensor> try_evaluate_unless_measured(Value value);
 

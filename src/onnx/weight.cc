@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "io/elements.h"
+#include "io/strings.h"
 #include "onnx/small_types.h"
 
 namespace mind::onnx {
@@ -23,7 +24,7 @@ constexpr Element kElements[] = {
     {"int16", DType::kI16},
     {"int32", DType::kI32},
     {"int64", DType::kI64},
-    {"string"},
+    {"string", DType::kU32},
     {"bool", DType::kBool},
     {"float16", DType::kF16},
     {"double", DType::kF64},
@@ -113,6 +114,8 @@ std::string name_of_element(int64_t element_type) {
 
 Constant read_weight(const proto::TensorData& data, io::LoadedFile& model,
                      const ReadExternal& external) {
+  if (data.element_type == proto::kString)
+    return Constant(io::from_strings(Dims(data.dims), data.texts));
   const SmallType* const small = find_small_type(data.element_type);
   const DType dtype = small != nullptr ? DType::kU8 : dtype_of_element(data.element_type).value();
   TensorType type;

@@ -8,8 +8,8 @@
 
 namespace mind::onnx {
 
-// For a TensorProto.DataType. There is none for strings and complex numbers, and a small type gives
-// the dtype that carries it.
+// For a TensorProto.DataType. There is none for complex numbers. Strings and small types give the
+// dtype that carries them.
 std::optional<DType> dtype_of_element(int64_t element_type);
 std::string name_of_element(int64_t element_type);
 
@@ -17,7 +17,7 @@ std::string name_of_element(int64_t element_type);
 using ReadExternal = std::function<io::LoadedFile&(const std::string& path)>;
 
 // Takes a tensor that has a dtype out of its file, and checks its size against its shape. That of a
-// small type is a vector of bytes.
+// small type is a vector of bytes, and strings are as io/strings.h describes.
 Constant read_weight(const proto::TensorData& data, io::LoadedFile& model,
                      const ReadExternal& external);
 

@@ -99,7 +99,14 @@ AttentionStages attend(Value query, Value key, Value value, const AttentionOptio
       options.mask || options.offset || options.key_count || options.left_window;
   const Value logits = cast(stages.biased, options.softmax_dtype.value_or(dtype));
   expect_float(kName, logits);
-  stages.weights = cast(may_see_nothing ? masked_softmax(logits) : softmax(logits), dtype);
+  if (options.sink) {
+    const Value sink =
+        broadcast_to(cast(options.sink, logits.dtype()), logits.shape().with(logits.rank() - 1, 1));
+    stages.weights =
+        cast(part_of_axis(softmax(concat({logits, sink}, -1)), logits.rank() - 1, 0, keys), dtype);
+  } else {
+    stages.weights = cast(may_see_nothing ? masked_softmax(logits) : softmax(logits), dtype);
+  }
   stages.output = by_shared_heads(stages.weights, widened(value));
   return stages;
 }

@@ -18,6 +18,7 @@ struct AttentionOptions {
   std::optional<int64_t> right_window;
   double softcap = 0;  // If positive, scores become softcap * tanh(scores / softcap).
   std::optional<DType> softmax_dtype;
+  Value sink;  // One more score in each softmax, which has no value. It broadcasts, or is null.
 };
 
 // Each is in the compute dtype. Those that nothing reads cost nothing.

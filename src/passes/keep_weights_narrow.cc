@@ -55,7 +55,7 @@ class KeepWeightsNarrow final : public Rewriter {
 }  // namespace
 
 GraphPtr keep_weights_narrow(const GraphPtr& graph, const Context& context) {
-  const bool applies = context.has_quantized_kernels && any_node(*graph, &widens_large_half);
+  const bool applies = context.is_for_cpu && any_node(*graph, &widens_large_half);
   return applies ? KeepWeightsNarrow(*graph).run() : graph;
 }
 

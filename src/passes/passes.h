@@ -12,7 +12,7 @@ struct Context {
   Evaluator evaluator = nullptr;
   bool fast_math = false;
   bool has_fma = false;  // Whether the target's fma is an instruction, and not emulated.
-  bool has_quantized_kernels = false;
+  bool is_for_cpu = false;
 };
 
 // Runs the passes of this level in order. pipeline.cc lists them.
@@ -22,8 +22,8 @@ GraphPtr optimize(GraphPtr graph, const Context& context, PassLog* log = nullptr
 // checks the same divisions.
 GraphPtr check_divisions(const GraphPtr& graph, const Context& context);
 
-// Puts its definition in the place of each quantised product that the target has no kernel for.
-GraphPtr expand_quantized(const GraphPtr& graph, const Context& context);
+// Puts its definition in the place of each primitive that the target has no kernel for.
+GraphPtr expand_primitives(const GraphPtr& graph, const Context& context);
 
 // A product or a gather reads 16-bit weights as they are, so that no f32 copy of them is made.
 GraphPtr keep_weights_narrow(const GraphPtr& graph, const Context& context);

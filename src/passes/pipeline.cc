@@ -13,7 +13,7 @@ struct Pass {
 
 // Fusion is not here: it decides what is stored, so it belongs to the planner.
 constexpr Pass kPipeline[] = {
-    {"expand quantised products", 0, expand_quantized},
+    {"expand primitives", 0, expand_primitives},
     {"unroll loops", 2, unroll_loops},
     {"reorder pool gradients", 2, reorder_pool_gradients},
     {"keep weights narrow", 1, keep_weights_narrow},

@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "ir/graph.h"
+#include "kernel/forest_spec.h"
 #include "kernel/quantized_specs.h"
 #include "plan/in_place.h"
 

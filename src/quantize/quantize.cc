@@ -46,6 +46,8 @@ class Quantizer final : public passes::Rewriter {
   Quantizer(const Graph& graph, const Request& request)
       : Rewriter(graph), request_(request), total_bytes_(bytes_of_constants(graph)) {}
 
+  // Of the weights that the program computes, and does not hold as constants.
+  int64_t computed_bytes() const { return computed_bytes_; }
   int64_t weight_count() const { return weight_count_; }
 
  private:
@@ -119,8 +121,10 @@ class Quantizer final : public passes::Rewriter {
     const Value is_finite = all(isfinite(tensor.scales ? tensor.scales : tensor.values));
     std::vector<NodeId> outputs{is_finite.id(), tensor.values.id()};
     if (tensor.scales) outputs.push_back(tensor.scales.id());
-    const std::vector<Tensor> results = evaluate_constants(
-        subgraph(builder.graph(), outputs, [](const Node&) { return true; }).value());
+    const Graph recipe =
+        subgraph(builder.graph(), outputs, [](const Node&) { return true; }).value();
+    const std::vector<Tensor> results = evaluate_constants(recipe);
+    computed_bytes_ += std::max<int64_t>(rows.type().byte_count() - bytes_of_constants(recipe), 0);
     if (tensor.scales && results[0].at(0).bits == 0) {
       Error error(Code::kInvalidArgument,
                   cat("the weights ", rows.shape(),
@@ -138,6 +142,7 @@ class Quantizer final : public passes::Rewriter {
   const Request& request_;
   const int64_t total_bytes_;
   int64_t done_bytes_ = 0;
+  int64_t computed_bytes_ = 0;
   int64_t weight_count_ = 0;
   std::map<std::tuple<int64_t, bool, int64_t, int, int64_t>, Converted> converted_;
 };
@@ -171,7 +176,8 @@ Quantized quantize_model(const Model& model, const Request& request) {
   }
   Quantizer quantizer(*original, request);
   program.graph = quantizer.run();
-  return {model.with_program(program), quantizer.weight_count(), bytes_of_constants(*original),
+  return {model.with_program(program), quantizer.weight_count(),
+          bytes_of_constants(*original) + quantizer.computed_bytes(),
           bytes_of_constants(*program.graph), conditions};
 }
 

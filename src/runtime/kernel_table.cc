@@ -21,8 +21,7 @@ cpu::ConstantWeights constant_at(const plan::Plan& plan, const plan::Step& step,
 // Empty unless the step is a product with constant weights.
 cpu::ConstantWeights weights_to_pack(const plan::Plan& plan, const plan::Step& step) {
   const auto is_product = []<class Kind>(const Kind& /*spec*/) {
-    return std::is_same_v<Kind, MatMulSpec> || std::is_same_v<Kind, ConvSpec> ||
-           IsQuantizedSpec<Kind>;
+    return std::is_same_v<Kind, MatMulSpec> || std::is_same_v<Kind, ConvSpec> || IsCpuSpec<Kind>;
   };
   return std::visit(is_product, step.action) ? constant_at(plan, step, 1) : cpu::ConstantWeights();
 }
@@ -33,7 +32,7 @@ std::unique_ptr<cpu::Kernel> prepare_step(const plan::Plan& plan, const plan::St
       [&]<class Kind>(const Kind& spec) -> std::unique_ptr<cpu::Kernel> {
         if constexpr (!plan::IsSpec<Kind>) {
           return nullptr;
-        } else if constexpr (IsQuantizedSpec<Kind>) {
+        } else if constexpr (IsCpuSpec<Kind>) {
           cpu::ConstantWeights all[] = {constant_at(plan, step, 1), constant_at(plan, step, 2),
                                         constant_at(plan, step, 3)};
           all[0].next = &all[1];

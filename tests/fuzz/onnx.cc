@@ -20,7 +20,7 @@ using Wire = protozero::pbf_wire_type;
 // clang-format off
 enum Kind : uint8_t {
   kLeaf, kModel, kGraph, kNode, kAttribute, kTensor, kValueInfo, kType, kTensorType, kShape,
-  kDimension, kOpset, kFunction, kEntry,
+  kDimension, kOpset, kFunction, kEntry, kSequenceType, kMapType,
 };
 // The fields of onnx.proto that hold messages.
 constexpr struct { Kind parent; uint32_t number; Kind kind; } kNested[] = {
@@ -28,7 +28,8 @@ constexpr struct { Kind parent; uint32_t number; Kind kind; } kNested[] = {
     {kGraph, 1, kNode}, {kGraph, 5, kTensor}, {kGraph, 11, kValueInfo}, {kGraph, 12, kValueInfo},
     {kNode, 5, kAttribute}, {kAttribute, 5, kTensor}, {kAttribute, 6, kGraph},
     {kTensor, 13, kEntry}, {kValueInfo, 2, kType}, {kType, 1, kTensorType},
-    {kTensorType, 2, kShape}, {kShape, 1, kDimension},
+    {kType, 4, kSequenceType}, {kType, 9, kSequenceType}, {kSequenceType, 1, kType},
+    {kType, 5, kMapType}, {kMapType, 2, kType}, {kTensorType, 2, kShape}, {kShape, 1, kDimension},
     {kFunction, 7, kNode}, {kFunction, 9, kOpset}, {kFunction, 11, kAttribute}};
 // clang-format on
 constexpr uint32_t kNodeInput = 1, kNodeOutput = 2, kNodeType = 4;

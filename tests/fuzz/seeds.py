@@ -15,6 +15,12 @@ from pathlib import Path
 
 import numpy as np
 from onnx.backend.test.loader import load_model_tests
+from skl2onnx import to_onnx
+from skl2onnx.common import data_types as types
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.svm import SVC
 
 import onnx
 from onnx import helper, numpy_helper
@@ -101,9 +107,40 @@ def model_with_a_function_and_external_data():
     return helper.make_model(graph, opset_imports=opsets, functions=[function])
 
 
+def fitted_models():
+    """Trees, support vectors, maps and text, which the operator tests barely have."""
+    rows, labels = np.float32([[0, 1], [1, 0], [2, 2], [3, 1]] * 2), list("abca" * 2)
+    for estimator in RandomForestClassifier(2, random_state=0), SVC(gamma=1):
+        yield to_onnx(estimator.fit(rows, labels), rows)
+    words = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\b[a-c]\w+|x{2,3}").fit(
+        ["ab cd ab"]
+    )
+    yield to_onnx(words, initial_types=[("x", types.StringTensorType([None, 1]))])
+    counts = types.DictionaryType(types.StringTensorType([1]), types.FloatTensorType([1]))
+    yield to_onnx(DictVectorizer().fit([{"a": 1, "b": 2}]), initial_types=[("x", counts)])
+
+
+def fused_models():
+    x, row = (2, 3, 8), (8,)
+    for op, shapes, attributes in [
+        ("Attention", [x, (8, 24), (24,)], {"num_heads": 2, "unidirectional": 1}),
+        ("MultiHeadAttention", [x, x, x], {"num_heads": 2, "scale": 0.5}),
+        ("SkipLayerNormalization", [x, x, row, row], {"epsilon": 0.1}),
+        ("FusedMatMul", [x, (3, 8)], {"transB": 1, "transBatchA": 0}),
+    ]:
+        inputs = [
+            helper.make_tensor_value_info(f"x{i}", onnx.TensorProto.FLOAT, shape)
+            for i, shape in enumerate(shapes)
+        ]
+        names = [each.name for each in inputs]
+        node = helper.make_node(op, names, ["y"], domain="com.microsoft", **attributes)
+        graph = helper.make_graph([node], "", inputs, [onnx.ValueInfoProto(name="y")])
+        yield helper.make_model(graph, opset_imports=[helper.make_opsetid("com.microsoft", 1)])
+
+
 def onnx_models():
     """The operator tests that the onnx package carries, without what mindc does not read."""
-    models = [model_with_a_function_and_external_data()]
+    models = [model_with_a_function_and_external_data(), *fitted_models(), *fused_models()]
     supported = set(re.findall(r"\w+", (ROOT / "docs/reference/onnx-operators.md").read_text()))
     for case in load_model_tests(kind="node"):
         model = case.model

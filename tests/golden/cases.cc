@@ -3,6 +3,8 @@
 #include <random>
 
 #include "ir/primitives.h"
+#include "ops/fft.h"
+#include "ops/indexing.h"
 #include "ops/normalization.h"
 #include "ops/quantization.h"
 #include "ops/softmax.h"
@@ -175,6 +177,39 @@ void add_reductions(Cases& cases) {
 }
 
 // Bytes from the whole range, so that any saturating instruction would show.
+// The trees are complete, and small enough to be swept or too large for that.
+void add_forests_and_transforms(Cases& cases) {
+  for (const DType dtype : {DType::kF32, DType::kF64}) {
+    add(cases, cat("forest/", dtype), [=](Stage& stage) {
+      std::vector<int32_t> nodes, trees;
+      for (const int32_t splits : {3, 127, 3, 0}) {
+        const auto root = static_cast<int32_t>(nodes.size() / 4);
+        trees.insert(trees.end(), {root, splits % 2});
+        for (int32_t i = 0; i <= 2 * splits; ++i) {
+          const int32_t low = root + (i < splits ? 2 * i + 1 : i);
+          nodes.insert(nodes.end(), {(i + root) % 5, low, low + (i < splits ? 1 : 0), root + i});
+        }
+      }
+      const int64_t count = std::ssize(nodes) / 4;
+      const Value thresholds = stage.uniform({dtype, {count}});
+      const Value leaves = stage.uniform({dtype, {count, 2}});
+      const Value x = stage.uniform({dtype, {83, 5}});
+      const Value node_table = prim::constant(x.builder(), Tensor::of<int32_t>({count, 4}, nodes));
+      const Value tree_table = prim::constant(x.builder(), Tensor::of<int32_t>({4, 2}, trees));
+      Values results;
+      for (const Value rows : {x, ops::slice_axis(x, 0, {0, 3})})
+        results.push_back(prim::emit(attrs::Forest{ReduceKind::kSum, 3},
+                                     {rows, node_table, thresholds, tree_table, leaves}));
+      return results;
+    });
+  }
+  add(cases, "fft", [](Stage& stage) -> Values {
+    const Value real = stage.uniform({DType::kF64, {2, 400}});
+    const Value prime = stage.uniform({DType::kF32, {131, 2}});
+    return {ops::real_fft(real), ops::fft(prime, true)};
+  });
+}
+
 void add_quantized(Cases& cases) {
   const auto bytes = [](Stage& stage, DType dtype, const Shape& shape) {
     return prim::cast(stage.uniform({DType::kI32, shape}, 1000), dtype);
@@ -254,6 +289,7 @@ std::vector<Case> all_cases() {
   add_reductions(cases);
   add_copies(cases);
   add_quantized(cases);
+  add_forests_and_transforms(cases);
   cases.push_back({"digits/brief", [] { return digits_training(100, 5); }});
   cases.push_back({"digits/whole", [] { return digits_training(1198, 301); }, true});
   for (int seed = 0; seed < kRandomGraphs; ++seed) {

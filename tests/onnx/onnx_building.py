@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 from conftest import ROOT
 from mindc import onnx_backend
+from mindc import onnxruntime as ours
 
 from onnx import helper, numpy_helper
 
@@ -16,7 +17,10 @@ def manual_opsets():
     """The first and last opset of each operator in the manual's table."""
     table = (ROOT / "docs/reference/onnx-operators.md").read_text()
     rows = re.findall(r"\| (\w+) \| (\d+) to (\d+) \|", table.partition("| com.microsoft")[0])
-    return {op: (int(first), int(last)) for op, first, last in rows}
+    opsets = {op: (int(first), int(last)) for op, first, last in rows}
+    # ONNX Runtime's optimiser writes these two in opsets that lack them.
+    del opsets["SimplifiedLayerNormalization"]
+    return opsets | {"LayerNormalization": (17, opsets["Add"][1])}
 
 
 def normal(*shape, seed=0):
@@ -50,10 +54,12 @@ def graph(nodes, inputs=None, outputs="y", weights=None):
     )
 
 
-def model(nodes, inputs=None, outputs="y", weights=None, opset=21, **options):
+def model(nodes, inputs=None, outputs="y", weights=None, opset=21, ml_opset=3, **options):
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("local", 1)]
     if any(each.domain == "com.microsoft" for each in nodes):
         opsets.append(helper.make_opsetid("com.microsoft", 1))
+    if any(each.domain == "ai.onnx.ml" for each in nodes):
+        opsets.append(helper.make_opsetid("ai.onnx.ml", ml_opset))
     body = graph(nodes, inputs, outputs, weights)
     return helper.make_model(body, opset_imports=opsets, ir_version=10, **options)
 
@@ -75,6 +81,30 @@ def assert_close(actual, expected, tolerance=1e-5):
         np.testing.assert_allclose(actual, expected, rtol=1e-6, atol=tolerance * span)
     else:
         np.testing.assert_array_equal(actual, expected)
+
+
+def assert_alike(actual, expected, tolerance=1e-5):
+    """Also for lists, dicts and strings, whose Python types must match."""
+    assert type(actual) is type(expected)
+    if isinstance(expected, dict):
+        assert sorted(actual) == sorted(expected)
+        np.testing.assert_allclose(
+            [actual[k] for k in expected], list(expected.values()), rtol=tolerance, atol=tolerance
+        )
+    elif isinstance(expected, list):
+        for pair in zip(actual, expected, strict=True):
+            assert_alike(*pair, tolerance)
+    elif expected is not None:
+        assert_close(actual, expected, tolerance)
+
+
+def assert_sessions_agree(proto, *feeds, tolerance=1e-5):
+    """One session of each runtime takes the feeds in turn."""
+    source = proto.SerializeToString() if hasattr(proto, "graph") else proto
+    mine, theirs = ours.InferenceSession(source), peer(proto)
+    for feed in feeds:
+        assert_alike(mine.run(None, feed), theirs.run(None, feed), tolerance)
+    return mine
 
 
 def assert_agrees(nodes, inputs, outputs="y", weights=None, **options):

@@ -109,15 +109,15 @@ def test_functions_pass_attributes_on_and_have_defaults():
 
 
 def test_everything_unsupported_is_listed_at_once(save):
-    inner = graph([node("Multinomial", "x", "u", name="deep")], outputs="u")
+    inner = graph([node("ImageDecoder", "x", "u", name="deep")], outputs="u")
     nodes = [
-        node("Multinomial", "x", "a", name="first"),
+        node("ImageDecoder", "x", "a", name="first"),
         node("Frobnicate", "a", "b", name="second\x1b", domain="local"),
         node("Cast", "x", "d", name="fourth", to=onnx.TensorProto.COMPLEX64),
         node("If", "b", then_branch=inner, else_branch=graph([], outputs="x")),
     ]
     messages = complaint(save(model(nodes, X)))
-    assert 'Multinomial (opset 21): "first", "deep"' in messages
+    assert 'ImageDecoder (opset 21): 2 of them, such as "first"' in messages
     assert "Frobnicate (local opset 1)" in messages
     assert "\x1b" not in messages
     assert 'complex64 results of Cast: "fourth"' in messages
@@ -238,3 +238,23 @@ def test_a_download_cache_may_link_both_files_elsewhere(save, tmp_path, tmp_path
     (snapshot / "w.bin").symlink_to(tmp_path / "blob")
     (snapshot / "model.onnx").symlink_to(save(external("w.bin")))
     assert_close(mindc.load(snapshot / "model.onnx")(X["x"]), X["x"] + normal(3))
+
+
+def test_a_refusal_stays_short(save):
+    nodes = [node("ImageDecoder", "x", f"y{i}") for i in range(5000)]
+    messages = complaint(save(model(nodes, X, "y0")))
+    assert '5000 of them, such as "y0"' in messages
+    assert messages.count("\n") <= 3
+
+
+@pytest.mark.parametrize(
+    ("declared", "words"),
+    [
+        (["n", 3, "h", "w"], r"transposed by \[0, 3, 1, 2\]"),
+        (["n", "c", "h", "w"], r"(?s)\[1, 8, 9, 3\] has 8 channels.*\[4, 3, 2, 2\] take 3.*second"),
+    ],
+)
+def test_an_image_in_the_wrong_layout_is_told_so_in_the_models_own(declared, words):
+    proto = model([node("Conv", "x w")], {"x": ("f4", declared)}, weights={"w": normal(4, 3, 2, 2)})
+    with pytest.raises(mindc.Error, match=words):
+        mindc.load(proto.SerializeToString())(normal(1, 8, 9, 3))

@@ -268,4 +268,4 @@ def test_backend_interface():
     assert_close(onnx_backend.prepare(proto).run(normal(2))["y"], -normal(2))
     assert onnx_backend.is_compatible(proto)
     assert not onnx_backend.is_compatible(proto, "CUDA")
-    assert not onnx_backend.is_compatible(model([node("Multinomial", "x")], {"x": normal(2)}))
+    assert not onnx_backend.is_compatible(model([node("ImageDecoder", "x")], {"x": normal(2)}))

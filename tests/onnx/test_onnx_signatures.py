@@ -65,12 +65,13 @@ def test_signatures_are_those_of_the_specification(domain, opset):
 
 
 def test_every_text_attribute_that_names_a_choice_is_checked():
-    free_text = ("equation", "value_string", "value_strings", "classlabels_strings")
+    # The modes of a tree are one for each of its nodes, and are checked with the rest of it.
+    free_text = r"nodes_modes|equation|pattern|locale|stopwords|string_vocabulary|.*_strings?"
     nodes, expected = [], set()
     for op in OPSETS:
         domain = next(schema.domain for schema in SCHEMAS if schema.name == op)
         for name, attribute in onnx.defs.get_schema(op, domain).attributes.items():
-            if "STRING" in attribute.type.name and name not in free_text:
+            if "STRING" in attribute.type.name and not re.fullmatch(free_text, name):
                 nodes.append(node(op, "x", f"{op}.{name}", domain=domain, **{name: "novel"}))
                 expected.add((op, name))
     proto = model(nodes, X, "x", opset=onnx.defs.onnx_opset_version())

@@ -65,6 +65,10 @@ CORRECTIONS = {
 }
 
 
+# These expect NumPy's own random numbers, so only their types are compared.
+DRAWN = r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)"
+
+
 def outcome(case):
     correct = next(
         (fix for name, fix in CORRECTIONS.items() if re.fullmatch(name, case.name)), None
@@ -75,7 +79,13 @@ def outcome(case):
         for inputs, outputs in case.data_sets:
             feeds = dict(zip(names, arrays(inputs), strict=True))
             expected = correct(case.model, feeds) if correct else arrays(outputs)
-            Runner.assert_similar_outputs(expected, prepared.run(feeds), case.rtol, case.atol)
+            actual = prepared.run(feeds)
+            if re.fullmatch(DRAWN, case.name):
+                assert [(y.dtype, y.shape) for y in actual] == [
+                    (y.dtype, y.shape) for y in expected
+                ]
+                return "drawn"
+            Runner.assert_similar_outputs(expected, actual, case.rtol, case.atol)
     except mindc.Error as error:
         return "refused" if "E1102" in str(error) else str(error)
     except AssertionError as error:
@@ -85,9 +95,9 @@ def outcome(case):
 
 def test_every_node_test(cases):
     outcomes = {case.name: outcome(case) for case in cases}
-    fine = ("passed", "corrected", "refused")
+    fine = ("passed", "corrected", "drawn", "refused")
     assert {name: why for name, why in outcomes.items() if why not in fine} == {}
-    assert list(outcomes.values()).count("passed") >= 2074
+    assert list(outcomes.values()).count("passed") >= 2120
 
 
 def places_that_may_be_16_bit(case):
@@ -95,6 +105,8 @@ def places_that_may_be_16_bit(case):
     (node, *others), inputs = case.model.graph.node, arrays(case.data_sets[0][0])
     # These convert, or run other nodes, or have a length that depends on their values.
     exempt = ("Cast", "CastLike", "BitCast", "QuantizeLinear", "Scan", "Range", "EyeLike")
+    if node.op_type.startswith("Optional"):
+        return []
     if others or node.domain or node.op_type in exempt or len(inputs) != sum(map(bool, node.input)):
         return []
     schema = onnx.defs.get_schema(node.op_type, case.model.opset_import[0].version)

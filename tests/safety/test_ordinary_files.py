@@ -120,12 +120,12 @@ def test_a_source_in_another_encoding_is_told_so(encoding):
 
 def test_unsupported_onnx_attributes_are_listed_when_the_model_opens(tmp_path):
     nodes = [
-        node("LinearRegressor", "x", "a", domain="ai.onnx.ml", post_transform="PROBIT"),
-        node("LinearClassifier", "a", "b", domain="ai.onnx.ml", classlabels_strings=["yes"]),
+        node("LinearRegressor", "x", "a", domain="ai.onnx.ml", post_transform="CUBE"),
+        node("LinearClassifier", "a", "b", domain="ai.onnx.ml", labels=["yes"]),
         node("BatchNormalization", "b x x x x", "c", spatial=0),
     ]
     model = onnx.load_from_string(onnx_model(nodes, "c"))
     model.opset_import.add(domain="ai.onnx.ml", version=1)
     onnx.save(model, tmp_path / "m.onnx")
-    with pytest.raises(package.CompileError, match=r'(?s)PROBIT: "a".*string: "b".*spatial: "c"'):
+    with pytest.raises(package.CompileError, match=r'(?s)spatial: "c".*labels: "b".*CUBE: "a"'):
         package.load(tmp_path / "m.onnx")

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <utility>
 
 namespace mind::cpu::gemm {
@@ -97,14 +98,20 @@ PackedWeights pack_shared(const Loops& loops, const ConstantWeights& weights,
 }
 
 bool are_finite(const std::byte* weights, const RightShape& shape) {
-  bool finite = true;
+  // A magnitude of infinity or more carries into the sign bit, which vectorises.
+  uint32_t carries = 0;
   for (int64_t step = 0; step < shape.k; ++step) {
-    for (int64_t column = 0; column < shape.n; ++column) {
-      const std::byte* weight = weights + step * shape.step_stride + column * shape.column_stride;
-      finite &= std::isfinite(*reinterpret_cast<const float*>(weight));
-    }
+    const auto scan = [&](const auto stride) {
+      for (int64_t column = 0; column < shape.n; ++column) {
+        uint32_t bits;
+        std::memcpy(&bits, weights + step * shape.step_stride + column * stride, sizeof bits);
+        carries |= (bits & 0x7fffffff) + 0x00800000;
+      }
+    };
+    shape.column_stride == sizeof(float) ? scan(std::integral_constant<int64_t, sizeof(float)>())
+                                         : scan(shape.column_stride);
   }
-  return finite;
+  return carries >> 31 == 0;
 }
 
 }  // namespace mind::cpu::gemm

@@ -1,24 +1,16 @@
-// The operators of ai.onnx.ml that scikit-learn's MLPs, linear models and scalers are exported
-// with.
-#include <cmath>
+// The scalers and linear models of ai.onnx.ml.
+#include "onnx/operators/classical.h"
 
-#include "onnx/operator.h"
+#include <cmath>
+#include <numbers>
+
+#include "onnx/containers.h"
 #include "ops/ops.h"
 
 namespace mind::onnx {
 namespace {
 
 using namespace ops;
-
-template <class T>
-Value list_of(const NodeView& node, const std::vector<T>& values, DType dtype) {
-  return prim::constant(node.builder(), Tensor::of<T>({std::ssize(values)}, values).cast(dtype));
-}
-
-Value floats(const NodeView& node, std::string_view name, DType dtype = DType::kF32) {
-  require(node.has_attribute(name), "the attribute ", name, " is missing");
-  return list_of(node, node.numbers(name), dtype);
-}
 
 Value as_rows(Value x) { return x.rank() == 1 ? expand_dims(x, {0}) : x; }
 
@@ -35,7 +27,9 @@ Results impute(const NodeView& node) {
   const Value x = node[0];
   if (!is_float(x.dtype())) {
     const Value missing = eq(cast(x, DType::kI64), node.integer("replaced_value_int64", 0));
-    return where(missing, list_of(node, node.integers("imputed_value_int64s"), x.dtype()), x);
+    return where(missing,
+                 constant_list(node.builder(), node.integers("imputed_value_int64s"), x.dtype()),
+                 x);
   }
   const double replaced = node.number("replaced_value_float", 0);
   return where(std::isnan(replaced) ? isnan(x) : eq(x, replaced),
@@ -58,15 +52,9 @@ Results normalize(const NodeView& node) {
 }
 
 Value linear_scores(const NodeView& node) {
-  const Value x = as_rows(cast(node.of_rank(0, 1, 2), DType::kF32));
+  const Value x = feature_rows(node);
   const Value y = matmul(x, transpose(reshape(floats(node, "coefficients"), {-1, x.shape()[1]})));
   return node.has_attribute("intercepts") ? y + floats(node, "intercepts") : y;
-}
-
-Value transformed(const NodeView& node, Value scores) {
-  const std::string_view how = node.text("post_transform", "NONE");
-  if (how == "NONE") return scores;
-  return how == "SOFTMAX" ? softmax(scores) : sigmoid(scores);
 }
 
 Results regress(const NodeView& node) {
@@ -74,19 +62,41 @@ Results regress(const NodeView& node) {
   const int64_t targets = scores.shape()[1];
   require(node.integer("targets", targets) == targets, "targets is not ", targets,
           ", as the coefficients have it");
-  return transformed(node, scores);
+  return transformed(scores, transform_of(node));
 }
 
 Results classify(const NodeView& node) {
-  const Value labels = list_of(node, node.integers("classlabels_ints"), DType::kI64);
   const Value scores = linear_scores(node);
-  if (scores.shape()[1] != labels.count()) refuse("a classifier without one score for each class");
-  return {gather(labels, argmax(scores, {1})), transformed(node, scores)};
+  const Transform how = transform_of(node);
+  if (class_count(node) == 2 && scores.shape()[1] == 1) {
+    return {labels_at(node, cast(gt(flatten(scores), 0), DType::kI64)),
+            two_columns(scores, how != Transform::kLogistic, how)};
+  }
+  require(scores.shape()[1] == class_count(node), "the coefficients give ", scores.shape()[1],
+          " scores for ", class_count(node), " classes");
+  return {labels_at(node, argmax(scores, {1})), transformed(scores, how)};
 }
 
-Results zip_map(const NodeView& node) { return node[0]; }
+Results zip_map(const NodeView& node) {
+  const Value x = node.of_rank(0, 1, 2);
+  require(must_equal(x.shape().back(), class_count(node)), x.shape(),
+          " does not have one column for each of ", class_count(node), " labels");
+  return x;
+}
 
-constexpr std::string_view kTransforms = "`post_transform` is NONE, SOFTMAX or LOGISTIC.";
+// Winitzki's approximation, which ONNX's reference and ONNX Runtime both use.
+Value probit(Value p) {
+  constexpr double kShape = 0.147;
+  const Value x = 2 * p - 1;
+  const Value logarithm = log((1 - x) * (1 + x));
+  const Value v = 2 / (std::numbers::pi * kShape) + 0.5 * logarithm;
+  return sign(x) * sqrt(sqrt(v * v - logarithm / kShape) - v) * std::numbers::sqrt2;
+}
+
+std::vector<int64_t> integer_labels(const NodeView& node) {
+  return node.integers(node.has_attribute("classlabels_ints") ? "classlabels_ints"
+                                                              : "classlabels_int64s");
+}
 
 constexpr Operator kOperators[] = {
     {"ArrayFeatureExtractor", 1, pick_features, {"X Y"}},
@@ -95,30 +105,70 @@ constexpr Operator kOperators[] = {
      1,
      impute,
      {"X", "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64"}},
-    {"LinearClassifier",
-     1,
-     classify,
-     {"X",
-      "classlabels_ints classlabels_strings coefficients intercepts multi_class "
-      "post_transform(NONE|SOFTMAX|LOGISTIC)",
-      "Y Z"},
-     kTransforms},
-    {"LinearRegressor",
-     1,
-     regress,
-     {"X", "coefficients intercepts post_transform(NONE|SOFTMAX|LOGISTIC) targets"},
-     kTransforms},
+    {"LinearClassifier", 1, classify,
+     scored("classlabels_ints classlabels_strings coefficients intercepts multi_class", "Y Z")},
+    {"LinearRegressor", 1, regress, scored("coefficients intercepts targets")},
     {"Normalizer", 1, normalize, {"X", "norm(MAX|L1|L2)"}},
     {"Scaler", 1, scale, {"X", "offset scale"}},
     {"ZipMap",
      1,
      zip_map,
      {"X", "classlabels_int64s classlabels_strings"},
-     "Gives its input, with a column for each class, in place of maps."},
+     "Gives its input, with a column for each class, in place of maps. `mindc.onnxruntime` gives "
+     "the maps."},
 };
 
 }  // namespace
 
-Family classical_operators() { return {"ai.onnx.ml", kOperators, "ai.onnx.ml", 5}; }
+Transform transform_of(const NodeView& node) {
+  return node.choice<Transform>("post_transform",
+                                {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"});
+}
+
+Value transformed(Value scores, Transform how) {
+  switch (how) {
+    case Transform::kNone: return scores;
+    case Transform::kSoftmax: return softmax(scores);
+    case Transform::kLogistic: return sigmoid(scores);
+    case Transform::kProbit: return probit(scores);
+    case Transform::kSoftmaxZero: break;
+  }
+  const Value weights = where(le(abs(scores), 1e-7), 0, exp(scores - max(scores, {-1}, true)));
+  return weights / sum(weights, {-1}, true);
+}
+
+Value two_columns(Value score, bool is_probability, Transform how) {
+  if (is_probability) return concat({1 - score, score}, 1);
+  const Value both = concat({-score, score}, 1);
+  return how == Transform::kLogistic ? sigmoid(both) : both;
+}
+
+Value feature_rows(const NodeView& node, DType dtype) {
+  return as_rows(cast(node.of_rank(0, 1, 2), dtype));
+}
+
+Value floats(const NodeView& node, std::string_view name, DType dtype) {
+  require(node.has_attribute(name), "the attribute ", name, " is missing");
+  return constant_list(node.builder(), node.numbers(name), dtype);
+}
+
+int64_t class_count(const NodeView& node) {
+  const int64_t strings = std::ssize(node.texts("classlabels_strings"));
+  const int64_t integers = std::ssize(integer_labels(node));
+  require((strings == 0) != (integers == 0),
+          "it needs class labels, as either strings or integers");
+  return strings + integers;
+}
+
+Value labels_at(const NodeView& node, Value positions) {
+  const std::vector<std::string_view> strings = node.texts("classlabels_strings");
+  if (strings.empty())
+    return gather(constant_list(node.builder(), integer_labels(node)), positions);
+  return node.containers().add({positions, constant_strings(node.builder(), strings).dictionary});
+}
+
+Family classical_operators() {
+  return classical_family("ai.onnx.ml scalers and linear models", kOperators);
+}
 
 }  // namespace mind::onnx

@@ -2,6 +2,7 @@
 
 #include "ir/evaluate.h"
 #include "ir/measure.h"
+#include "onnx/containers.h"
 #include "onnx/operator.h"
 #include "ops/ops.h"
 
@@ -20,6 +21,16 @@ bool is_true(const NodeView& node, Value flag) {
   return node.extent_of(cast(flag, DType::kBool)) != 0;
 }
 
+// A region takes and gives only tensors of numbers.
+Values plain(const NodeView& node, Values values) {
+  for (const Value value : values) {
+    if (node.containers().holds(value))
+      fail(Code::kTypeMismatch, "its graph gives ", node.containers().describe(value),
+           ", which is not supported here");
+  }
+  return values;
+}
+
 // A condition on shapes stages one branch only, so the other need not suit them. So does one on
 // data, if the branches' shapes differ.
 Results branch(const NodeView& node) {
@@ -29,8 +40,8 @@ Results branch(const NodeView& node) {
   if (node[0].node().is_constant) return stage_one();
   try {
     return cond(
-        scalar(node[0]), [&] { return node.run("then_branch"); },
-        [&] { return node.run("else_branch"); });
+        scalar(node[0]), [&] { return plain(node, node.run("then_branch")); },
+        [&] { return plain(node, node.run("else_branch")); });
   } catch (const Error& error) {
     if (error.code == Code::kInternal || error.code == Code::kLimit ||
         error.code == Code::kInterrupted || node.builder().is_in_region())
@@ -63,18 +74,18 @@ class Loop {
       : node_(node),
         builder_(node.builder()),
         always_(ones(builder_, {}, DType::kBool)),
-        trips_(node.has(0) ? scalar(node[0]) : full(builder_, {}, INT64_MAX, DType::kI64)),
-        go_(node.has(1) ? scalar(node[1]) : always_),
+        trips_(node.has(0) ? scalar(node.tensor(0)) : full(builder_, {}, INT64_MAX, DType::kI64)),
+        go_(node.has(1) ? scalar(node.tensor(1)) : always_),
         carried_(node.inputs(2)) {
     require(node.output_count_of("body") > carried_.size(), "its body has too few outputs");
   }
 
   Values rolled() const {
-    std::vector<TensorType> params = types_of(carried_);
+    std::vector<TensorType> params = types_of(plain(node_, carried_));
     params.insert(params.begin(), {DType::kI64, {}});
     bool may_end_early = true;
     const Region body = builder_.trace(params, [&](List<Value> arguments) {
-      Values next = trip(arguments[0], arguments.subspan(1));
+      Values next = plain(node_, trip(arguments[0], arguments.subspan(1)));
       may_end_early = node_.find_extent(next[0]).value_or(0).word() != 1;
       return next;
     });
@@ -111,7 +122,8 @@ class Loop {
     }
     for (const Values& each : rows) {
       if (each.empty()) refuse("a loop of no trips whose outputs' shapes depend on the trip");
-      state.push_back(stack(each));
+      state.push_back(
+          node_.containers().combined(each, [](List<Value> parts) { return stack(parts); }));
     }
     return state;
   }
@@ -119,7 +131,8 @@ class Loop {
  private:
   // Or else each trip would work out a carried counter from the start again.
   Value settled(Value x) const {
-    const bool is_known = x.node().is_constant && !x.node().is_symbolic && x.count() <= kMaxRank;
+    const bool is_known = !node_.containers().holds(x) && x.node().is_constant &&
+                          !x.node().is_symbolic && x.count() <= kMaxRank;
     return is_known ? prim::constant(builder_, node_.known(x)) : x;
   }
 
@@ -128,7 +141,7 @@ class Loop {
     Values arguments{counter, always_};
     if (node_.has(1)) arguments[1] = prim::reshape(always_, node_[1].shape());
     arguments.insert(arguments.end(), state.begin(), state.end());
-    Values next = node_.run("body", arguments);
+    Values next = node_.run("body", arguments, counter);
     next[0] = node_.has(1) ? scalar(next[0]) : always_;
     return next;
   }
@@ -211,10 +224,12 @@ Values scan_sequences(const NodeView& node, List<Value> inputs, std::string_view
     const Value rows = move_axis(inputs[states + i], entry("scan_input_axes", i), 0);
     sequences.push_back(entry(directions, i) != 0 ? flip(rows, {0}) : rows);
   }
+  if (node.may_draw()) sequences.push_back(arange(node.builder(), sequences[0].shape()[0]));
   const auto step = [&](List<Value> state, List<Value> rows) {
     Values arguments(state.begin(), state.end());
-    arguments.insert(arguments.end(), rows.begin(), rows.end());
-    const Values next = node.run("body", arguments);
+    arguments.insert(arguments.end(), rows.begin(), rows.begin() + count);
+    const Values next =
+        plain(node, node.run("body", arguments, node.may_draw() ? rows.back() : Value()));
     const auto first_row = next.begin() + std::ssize(state);
     return Scanned{{next.begin(), first_row}, {first_row, next.end()}};
   };
@@ -240,11 +255,12 @@ Results scan_inputs(const NodeView& node) {
 
 constexpr Operator kOperators[] = {
     {"If", 1, branch, {"X", "else_branch then_branch", "outputs..."}},
-    {"Loop",
-     1,
-     loop,
-     {"M cond v_initial...", "body", "outputs..."},
-     "If its shapes change from trip to trip, it has at most 10,000 trips."},
+    on_containers({"Loop",
+                   1,
+                   loop,
+                   {"M cond v_initial...", "body", "outputs..."},
+                   "If its shapes change from trip to trip, or it carries a sequence, it has at "
+                   "most 10,000 trips."}),
     {"Scan",
      8,
      scan_inputs,

@@ -10,6 +10,25 @@ namespace {
 
 using namespace ops;
 
+// The image is channels-last and the filter arranged, but the message has the model's layout.
+void expect_channels(const NodeView& node, Value image, Value filter, bool is_transposed) {
+  const int64_t groups = node.integer("group", 1);
+  const int last = filter.rank() - 1;
+  const Shape weights = Shape{filter.shape()[last], filter.shape()[last - 1]}.append(
+      filter.shape().range(0, last - 1));
+  require(groups >= 1 && groups <= INT32_MAX && must_divide(groups, weights[0]), groups,
+          " groups do not divide the weights ", weights);
+  const Dim wanted = is_transposed ? weights[0] : weights[1] * groups;
+  if (must_equal(image.shape().back(), wanted)) return;
+  const Shape given = image.shape().range(0, last).inserted(1, image.shape()[last]);
+  throw_error(Code::kDimension,
+              cat("the input ", given, " has ", given[1], " channels, but the weights ", weights,
+                  " take ", wanted),
+              surely_equal(given.back(), wanted) ? "the channels come before the spatial axes, so "
+                                                   "move the input's last axis to second place"
+                                                 : "");
+}
+
 Dims taps_of(const NodeView& node, Value image, Value filter) {
   require(filter.rank() == image.rank(), "the weights have rank ", filter.rank(),
           ", but the input has rank ", image.rank());
@@ -53,6 +72,7 @@ Results conv_transpose(const NodeView& node) {
   const Value image = to_channels_last(node.of_rank(0, 3));
   const Value filter = filter_of(node);
   std::vector<SpatialAxis> axes = given_windows(node, taps_of(node, image, filter));
+  expect_channels(node, image, filter, true);
   const auto spatial = static_cast<int>(axes.size());
   const Padding padding = automatic_padding(node);
   const Dims extra = per_axis(node, "output_padding", spatial, 0, 0);
@@ -162,7 +182,9 @@ Value arranged_filter(Value filter) {
 }
 
 std::vector<SpatialAxis> windows_of(const NodeView& node, Value image, Value filter) {
-  return windows_over(node, image.shape(), taps_of(node, image, filter));
+  const Dims taps = taps_of(node, image, filter);
+  expect_channels(node, image, filter, false);
+  return windows_over(node, image.shape(), taps);
 }
 
 Family convolution_operators() { return {"convolution", kOperators}; }

@@ -154,15 +154,6 @@ Results bit_cast(const NodeView& node) {
   return cast(node[0], to);
 }
 
-Results dropout(const NodeView& node) {
-  const bool trains = node.has(2) && node.known_scalar(2).as<bool>();
-  if (trains && (!node.has(1) || node.known_scalar(1).as<double>() != 0)) {
-    refuse("dropping elements at random");
-  }
-  const Value x = node[0];
-  return {x, ones(node.builder(), x.shape(), node.opset() < 10 ? x.dtype() : DType::kBool)};
-}
-
 // Identity and Constant are resolved with the names, so only a malformed one is staged.
 Results resolved_earlier(const NodeView& /*node*/) { fail(Code::kArity, "it takes one input"); }
 
@@ -205,11 +196,6 @@ constexpr Operator kOperators[] = {
     each("Cos", 7, unary<cos>),
     each("Cosh", 9, unary<cosh>),
     each("Div", 7, binary<div>, {"A B"}),
-    {"Dropout",
-     7,
-     dropout,
-     {"data ratio>=12 training_mode>=12", "ratio<12 seed>=12", "output mask"},
-     "In training mode, only with a ratio of 0."},
     each("Elu", 6, activation<elu>, {"X", "alpha"}),
     each("Equal", 7, binary<eq>, {"A B"}),
     each("Erf", 9, activation<error_function>),

@@ -132,10 +132,15 @@ constexpr Operator kOperators[] = {
     {"GroupNormalization", 18, group, {"X scale bias", "epsilon num_groups stash_type>=21"}},
     {"InstanceNormalization", 6, instance, {"input scale B", "epsilon"}},
     {"LRN", 1, local_response, {"X", "alpha beta bias size"}},
-    {"LayerNormalization", 17, layer, {"X Scale B", "axis epsilon stash_type", "Y Mean InvStdDev"}},
+    {"LayerNormalization", 1, layer, {"X Scale B", "axis epsilon stash_type", "Y Mean InvStdDev"}},
     {"LpNormalization", 1, unit_length, {"X", "axis p(1|2)"}},
     {"MeanVarianceNormalization", 9, mean_variance, {"X", "axes epsilon>=29"}},
     {"RMSNormalization", 23, root_mean_square, {"X scale", "axis epsilon stash_type"}},
+    {"SimplifiedLayerNormalization",
+     1,
+     root_mean_square,
+     {"X scale", "axis epsilon stash_type"},
+     "ONNX Runtime's name for `RMSNormalization`."},
 };
 
 }  // namespace

@@ -275,10 +275,6 @@ Results triangle(const NodeView& node) {
 }
 
 // We have no optional values, so an input is either a tensor or left out.
-Results optional_value(const NodeView& node) { return node[0]; }
-Results is_present(const NodeView& node) {
-  return full(node.builder(), {}, node.has(0), DType::kBool);
-}
 
 constexpr Operator kOperators[] = {
     {"CenterCropPad", 18, center_crop_pad, {"input_data shape", "axes"}},
@@ -288,8 +284,7 @@ constexpr Operator kOperators[] = {
     {"Expand", 8, expand, {"input shape"}},
     {"EyeLike", 9, eye_like, {"X", "dtype k"}},
     {"Flatten", 1, flatten_at, {"X", "axis"}},
-    {"OptionalGetElement", 18, optional_value, {}, "Of a tensor."},
-    {"OptionalHasElement", 18, is_present, {}, "Of a tensor, or of no input."},
+
     {"Pad",
      2,
      pad_edges,

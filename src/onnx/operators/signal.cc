@@ -1,6 +1,7 @@
 #include <numbers>
 
 #include "onnx/operator.h"
+#include "ops/fft.h"
 #include "ops/ops.h"
 
 namespace mind::onnx {
@@ -27,25 +28,25 @@ Results hamming(const NodeView& node) {
   return cosine_window(node, node.number("alpha", 0.54), node.number("beta", 0.46), 0);
 }
 
-// The first `bins` of a transform of this length, as two matmuls in f64. The signal is
-// [..., samples, 1 or 2], with at most `length` samples, and the result is [..., bins, 2].
-Value fourier(Value signal, int64_t length, int64_t bins, bool inverse) {
+// The signal is [..., samples, 1 or 2] in f64, and the result [..., bins, 2].
+Value fourier(Value signal, bool one_sided, bool inverse) {
   const int64_t parts = signal.shape().back();
   require(parts == 1 || parts == 2, "the last axis should hold a real or a complex number");
-  require(length >= 1 && length <= 1 << 24, "the length ", length, " is out of range");
-  Builder& builder = signal.builder();
-  const Value sample = prim::iota(builder, {signal.shape()[signal.rank() - 2], 1});
-  const Value phase = cast(rem(sample * prim::iota(builder, {bins}), length), DType::kF64);
-  const Value angle = phase * ((inverse ? kTurn : -kTurn) / static_cast<double>(length));
-  const Value cosine = cos(angle);
-  // A half turn is not exact in binary, so its sine would not be 0.
-  const Value sine = where(eq(2 * phase, length), 0, sin(angle));
-  const Value real = cast(index_axis(signal, -1, 0), DType::kF64);
-  if (parts == 1) return stack({matmul(real, cosine), matmul(real, sine)}, -1);
-  const Value imaginary = cast(index_axis(signal, -1, 1), DType::kF64);
-  return stack({matmul(real, cosine) - matmul(imaginary, sine),
-                matmul(real, sine) + matmul(imaginary, cosine)},
-               -1);
+  const int64_t length = signal.shape()[signal.rank() - 2];
+  if (parts == 1 && !inverse) {
+    const Value bins = real_fft(index_axis(signal, -1, 0));
+    return one_sided ? bins : with_mirrored_bins(bins, length);
+  }
+  const Value y = fft(parts == 1 ? concat({signal, zeros_like(signal)}, -1) : signal, inverse);
+  return one_sided ? slice_axis(y, -2, {0, length / 2 + 1}) : y;
+}
+
+// Cut, or padded with zeros, on the last axis but one.
+Value with_length(Value signal, int64_t length) {
+  const Value kept = slice_axis(signal, -2, {0, length});
+  const int axis = signal.rank() - 2;
+  const Shape none = Shape::filled(signal.rank(), 0);
+  return pad(kept, none, none.with(axis, length - kept.shape()[axis]));
 }
 
 Results transform(const NodeView& node) {
@@ -59,15 +60,13 @@ Results transform(const NodeView& node) {
   const int64_t extent = x.shape()[axis];
   const int64_t natural = inverse && one_sided ? 2 * (extent - 1) : extent;
   const int64_t length = node.has(1) ? node.known_scalar(1).as<int64_t>() : natural;
-  const int64_t half = length / 2 + 1;
-  Value signal = cast(move_axis(x, axis, -2), DType::kF64);
-  signal = slice_axis(signal, -2, {0, inverse && one_sided ? half : length});
-  if (inverse && one_sided) {
-    // Each bin but the two real ones stands for its mirror image too.
-    const Value bin = prim::iota(node.builder(), {signal.shape()[x.rank() - 2], 1});
-    signal = where(eq(bin, 0) | eq(2 * bin, length), signal, 2 * signal);
-  }
-  Value y = fourier(signal, length, one_sided && !inverse ? half : length, inverse);
+  require(length >= 1, "the length ", length, " is not positive");
+  const Value signal = cast(move_axis(x, axis, -2), DType::kF64);
+  const bool is_half = inverse && one_sided;
+  require(!is_half || x.shape().back() == 2, "a one-sided spectrum should be complex");
+  Value y = fourier(is_half ? with_mirrored_bins(with_length(signal, length / 2 + 1), length)
+                            : with_length(signal, length),
+                    one_sided && !inverse, inverse);
   if (inverse) y = (one_sided ? slice_axis(y, -1, {0, 1}) : y) / length;
   return cast(move_axis(y, -2, axis), x.dtype());
 }
@@ -80,18 +79,41 @@ Results short_time(const NodeView& node) {
   const Value signal = cast(x.rank() == 2 ? expand_dims(x, {2}) : x, DType::kF64);
   Value frames = prim::windows(signal, 1, length, node.known_scalar(1).as<int64_t>(), 1);
   if (node.has(2)) frames = frames * cast(prim::reshape(node[2], {length, 1}), DType::kF64);
-  const int64_t bins = node.flag("onesided", true) ? length / 2 + 1 : length;
-  return cast(fourier(frames, length, bins, false), x.dtype());
+  return cast(fourier(frames, node.flag("onesided", true), false), x.dtype());
 }
 
-constexpr std::string_view kQuadratic = "A product with the Fourier matrix, so slow when long.";
+// Triangles between bins that are evenly spaced on the mel scale.
+Results mel_weights(const NodeView& node) {
+  Builder& builder = node.builder();
+  const int64_t bands = element_count({node.known_scalar(0).as<int64_t>()});
+  const int64_t length = element_count({node.known_scalar(1).as<int64_t>()});
+  const auto number = [&](size_t input) {
+    return cast(prim::reshape(node[input], {}), DType::kF64);
+  };
+  const auto mel = [](Value hertz) { return log1p(hertz / 700); };
+  const Value step = (mel(number(4)) - mel(number(3))) / (bands + 2);
+  const Value hertz = 700 * expm1(arange(builder, bands + 2, DType::kF64) * step + mel(number(3)));
+  const Value edges = floor(hertz * (length + 1) / number(2));
+  const Value low = part_of_axis(edges, 0, 0, bands);
+  const Value peak = part_of_axis(edges, 0, 1, bands);
+  const Value high = part_of_axis(edges, 0, 2, bands);
+  const Value bin = expand_dims(arange(builder, length / 2 + 1, DType::kF64), {1});
+  const Value slope =
+      where(lt(bin, peak), (bin - low) / (peak - low), (high - bin) / (high - peak));
+  const Value weights = where(eq(bin, peak), 1, where(gt(bin, low) & lt(bin, high), slope, 0));
+  return cast(weights, node.dtype("output_datatype", DType::kF32));
+}
 
 constexpr Operator kOperators[] = {
     {"BlackmanWindow", 17, blackman, {"X", "output_datatype periodic"}},
-    {"DFT", 17, transform, {"input dft_length axis>=20", "axis<20 inverse onesided"}, kQuadratic},
+    {"DFT", 17, transform, {"input dft_length axis>=20", "axis<20 inverse onesided"}},
     {"HammingWindow", 17, hamming, {"X", "alpha>=29 beta>=29 output_datatype periodic"}},
     {"HannWindow", 17, hann, {"X", "output_datatype periodic"}},
-    {"STFT", 17, short_time, {"signal frame_step window frame_length", "onesided"}, kQuadratic},
+    {"MelWeightMatrix",
+     17,
+     mel_weights,
+     {"num_mel_bins dft_length sample_rate lower_edge_hertz upper_edge_hertz", "output_datatype"}},
+    {"STFT", 17, short_time, {"signal frame_step window frame_length", "onesided"}},
 };
 
 }  // namespace

@@ -31,6 +31,7 @@ std::vector<ops::SpatialAxis> windows_over(const NodeView& node, const Shape& im
 Value arranged_filter(Value filter);
 // Those of the node's convolution of a channels-last image with an arranged filter.
 std::vector<ops::SpatialAxis> windows_of(const NodeView& node, Value image, Value filter);
+
 // Along the last axis. The bias may be null.
 Value with_bias(Value y, Value bias);
 

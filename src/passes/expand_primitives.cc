@@ -6,7 +6,7 @@ namespace mind::passes {
 namespace {
 
 bool must_expand(const Node& node, const Context& context) {
-  if (!context.has_quantized_kernels) return has_expansion(node.op);
+  if (!context.is_for_cpu) return has_expansion(node.op);
   return node.op == Op::kNarrowConv && node.as<attrs::NarrowConv>().rounds_activations;
 }
 
@@ -29,10 +29,10 @@ class Expander final : public Rewriter {
 }  // namespace
 
 // One expansion may hold another.
-GraphPtr expand_quantized(const GraphPtr& graph, const Context& context) {
+GraphPtr expand_primitives(const GraphPtr& graph, const Context& context) {
   const bool applies = any_node(
       *graph, [&](const Graph& /*owner*/, const Node& node) { return must_expand(node, context); });
-  return applies ? expand_quantized(Expander(*graph, context).run(), context) : graph;
+  return applies ? expand_primitives(Expander(*graph, context).run(), context) : graph;
 }
 
 }  // namespace mind::passes

@@ -1,0 +1,1 @@
+"""`python -m mindc.onnxruntime` puts this folder first on the module path."""
