@@ -7,9 +7,7 @@ using namespace mind::cuda;
 
 extern "C" void allocate_from_cache(int64_t bytes, int64_t times) {
   const ContextScope context;
-  static const Stream stream =
-      make_owned<OwnedStream>(driver().create_stream, kNonBlockingStream).release();
-  for (int64_t i = 0; i < times; ++i) const DeviceBlock block(bytes, stream);
+  for (int64_t i = 0; i < times; ++i) const DeviceBlock block(bytes);
 }
 
 extern "C" void allocate_from_driver(int64_t bytes, int64_t times) {

@@ -1,4 +1,4 @@
-"""Times both sides' kernels by CUDA events, with their data on the device."""
+"""Times both sides by CUDA events on the stream that they share, with their data on the device."""
 
 import functools
 import json
@@ -12,7 +12,7 @@ from typing import Any
 from harness import ROUNDS
 
 ROOT = Path(__file__).resolve().parent.parent
-CALLS = 5  # In each round.
+CALLS = 20  # In each round.
 
 
 @functools.cache
@@ -23,33 +23,20 @@ def has_gpu() -> bool:
     return not gpu.startswith("none")
 
 
-def our_seconds(work: Callable[[], Any]) -> float:
-    import mindc
-
-    profiler = mindc.Profiler(kernels=True)
-    with profiler.section("work"):
-        for _ in range(CALLS):
-            work()
-    kernels = profiler.kernel_profile()["kernels"]
-    return float(sum(kernel["total_us"] for kernel in kernels)) * 1e-6 / CALLS
-
-
-def peer_seconds(work: Callable[[], Any]) -> float:
+def seconds_on_gpu(work: Callable[[], Any]) -> float:
     import torch
 
     event: Any = torch.cuda.Event
     start, end = event(enable_timing=True), event(enable_timing=True)
-    total = 0.0
+    start.record()
     for _ in range(CALLS):
-        start.record()
         work()
-        end.record()
-        end.synchronize()
-        total += start.elapsed_time(end) * 1e-3
-    return total / CALLS
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) * 1e-3 / CALLS
 
 
 def side_by_side(ours: Callable[[], Any], peer: Callable[[], Any]) -> tuple[float, float]:
     """The medians. The first round only warms up."""
-    rounds = [(our_seconds(ours), peer_seconds(peer)) for _ in range(ROUNDS + 1)][1:]
+    rounds = [(seconds_on_gpu(ours), seconds_on_gpu(peer)) for _ in range(ROUNDS + 1)][1:]
     return statistics.median(r[0] for r in rounds), statistics.median(r[1] for r in rounds)

@@ -11,24 +11,30 @@ endfunction()
 
 # src/cli/elf_image.cc relies on the long soname, the old kind of hash table and the segment.
 add_library(mind_prebuilt_library MODULE src/programs/library.cc)
-target_link_libraries(mind_prebuilt_library PRIVATE mind_capi)
-mind_export_only(mind_prebuilt_library room_for_*)
-mind_stand_alone(mind_prebuilt_library)
+add_library(mind_prebuilt_library-cuda MODULE src/programs/library.cc src/programs/with_cuda.cc)
+target_link_libraries(mind_prebuilt_library-cuda PRIVATE mind_cuda)
+set(prebuilt_libraries mind_prebuilt_library mind_prebuilt_library-cuda)
 string(REPEAT _ 255 room_for_soname)
-target_link_options(mind_prebuilt_library PRIVATE $<$<CONFIG:Release,MinSizeRel>:-s>
-  LINKER:-soname,${room_for_soname},--hash-style=sysv,--build-id=none
-  LINKER:-T,${PROJECT_SOURCE_DIR}/cmake/model_segment.ld)
-set_target_properties(mind_prebuilt_library PROPERTIES
-  OUTPUT_NAME library PREFIX "" SUFFIX "" LIBRARY_OUTPUT_DIRECTORY ${runner_build_folder})
-add_dependencies(mindc mind_prebuilt_library)
-install(TARGETS mind_prebuilt_library LIBRARY DESTINATION ${runner_folder})
+foreach(library IN LISTS prebuilt_libraries)
+  target_link_libraries(${library} PRIVATE mind_capi)
+  mind_export_only(${library} room_for_*)
+  mind_stand_alone(${library})
+  target_link_options(${library} PRIVATE $<$<CONFIG:Release,MinSizeRel>:-s>
+    LINKER:-soname,${room_for_soname},--hash-style=sysv,--build-id=none
+    LINKER:-T,${PROJECT_SOURCE_DIR}/cmake/model_segment.ld)
+  string(REPLACE mind_prebuilt_ "" name ${library})
+  set_target_properties(${library} PROPERTIES
+    OUTPUT_NAME ${name} PREFIX "" SUFFIX "" LIBRARY_OUTPUT_DIRECTORY ${runner_build_folder})
+  add_dependencies(mindc ${library})
+endforeach()
+install(TARGETS ${prebuilt_libraries} LIBRARY DESTINATION ${runner_folder})
 if(SKBUILD)
   return()
 endif()
 
-add_library(mind SHARED $<TARGET_OBJECTS:mind_capi>)
+add_library(mind SHARED $<TARGET_OBJECTS:mind_capi> src/programs/with_cuda.cc)
 add_library(mind::mind ALIAS mind)
-target_link_libraries(mind PRIVATE mind_engines mind_profile)
+target_link_libraries(mind PRIVATE mind_engines mind_profile mind_cuda)
 target_include_directories(mind INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 mind_export_only(mind mind_*)
 set_target_properties(mind PROPERTIES

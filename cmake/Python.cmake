@@ -25,7 +25,7 @@ if(SKBUILD)
   install(TARGETS mind_python LIBRARY DESTINATION mindc COMPONENT python)
   install(TARGETS mindc RUNTIME DESTINATION mindc/_programs/bin COMPONENT python)
   install(TARGETS ${runners} RUNTIME DESTINATION mindc/_programs/libexec/mindc COMPONENT python)
-  install(TARGETS mind_prebuilt_library
+  install(TARGETS ${prebuilt_libraries}
     LIBRARY DESTINATION mindc/_programs/libexec/mindc COMPONENT python)
 else()
   file(MAKE_DIRECTORY ${package}/_programs)

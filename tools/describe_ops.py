@@ -32,8 +32,8 @@ the same bits from both. Negative axes count from the end, and element-wise ops 
 NumPy. [Numerics](numerics.md) defines the order of each sum.
 
 Signatures are written as in `.mind`. Python spells the defaults `True`, `False` and `flow.float32`,
-and each of its functions also takes `out=`. Where Python follows NumPy with other parameters, its
-own signature is given too. The other keywords that an entry lists are for `.mind`.
+and each of its functions also takes `out=` and `device=`. Where Python follows NumPy with other
+parameters, its own signature is given too. The other keywords that an entry lists are for `.mind`.
 """
 
 
@@ -51,7 +51,10 @@ def stub(schema: Schema) -> str:
         f"{'*' * each.takes_rest}{each.names[0]}: {annotation(each)}{' = ...' * bool(each.default)}"
         for each in schema.parameters
     ]
-    parameters += ["*"] * (not schema.parameters[-1].takes_rest) + ["out: ArrayLike = ..."]
+    parameters += ["*"] * (not schema.parameters[-1].takes_rest) + [
+        "out: ArrayLike = ...",
+        "device: Any = ...",
+    ]
     result = f"tuple[{', '.join(['Array'] * len(schema.results))}]"
     head = f"def {schema.name}({', '.join(parameters)})"
     return f"{head} -> {result if schema.gives_several else 'Array'}:\n    {schema.doc!r}"

@@ -25,7 +25,8 @@ def product(name: str, dtype: Any) -> Result:
     torch.set_float32_matmul_precision("high")
     a, b = (random_array(SIDE, SIDE, seed=seed).astype(dtype) for seed in (1, 2))
     kernel = flow.kernel(lambda x, y: x @ y, target="cuda", fast_math=True)
-    ours = functools.partial(kernel, a, b)
+    ours = functools.partial(kernel, flow.Bunch(a, device="cuda"), flow.Bunch(b, device="cuda"))
+
     peer = functools.partial(torch.matmul, torch.from_numpy(a).cuda(), torch.from_numpy(b).cuda())
     title = f"matmul {SIDE}² in {name}"
     check(title, ours(), peer().cpu(), 4e-3)
@@ -40,7 +41,7 @@ def fused_loop() -> Result:
 
     a, b, c = (random_array(ELEMENTS, seed=seed) for seed in range(3))
     kernel = flow.kernel(lambda x, y, z: flow.relu(x * y + z), target="cuda")
-    ours = functools.partial(kernel, a, b, c)
+    ours = functools.partial(kernel, *(flow.Bunch(x, device="cuda") for x in (a, b, c)))
     check("relu(a*b + c)", ours(), np.maximum(a * b + c, 0), 0)
     source, copy = torch.ones(2, 2 * ELEMENTS, device="cuda")
     mine, theirs = side_by_side(ours, lambda: copy.copy_(source))

@@ -41,7 +41,7 @@ def kernel(
     lay_out: Function = lambda *tensors: tensors,
 ) -> Result:
     arrays = [random_array(*shape, seed=seed) for seed, shape in enumerate(shapes)]
-    ours = partial(flow.kernel(function, target="cuda"), *arrays)
+    ours = partial(flow.kernel(function), *(flow.Bunch(x, device="cuda") for x in arrays))
     tensors = lay_out(*(exact_torch().from_numpy(array).cuda() for array in arrays))
     peer = partial(in_torch or function, *tensors)
     check_bits(name, ours, partial(flow.kernel(function), *arrays))
@@ -79,6 +79,7 @@ def kernels() -> Iterable[Result]:
     yield convolution(32, 56, 64)
     yield convolution(32, 14, 256)
     on_one_matrix: dict[str, tuple[Function, Function | None]] = {
+        "relu(x*x + x)": (lambda x: flow.relu(x * x + x), lambda x: (x * x + x).relu()),
         "gelu": (flow.gelu, layers.gelu),
         "sum": (lambda x: x.sum(), None),
         "row sum": (lambda x: x.sum(axis=1), None),
@@ -90,6 +91,13 @@ def kernels() -> Iterable[Result]:
     }
     for name, functions in on_one_matrix.items():
         yield kernel(f"{name}, {WIDE[0]}x{WIDE[1]}", [WIDE], *functions)
+    wide = flow.random_normal(WIDE, seed=0, device="cuda")
+    tensor = exact_torch().from_dlpack(wide)
+    for name in "softmax", "layer norm", "relu(x*x + x)":
+        mine, theirs = side_by_side(
+            partial(flow.kernel(on_one_matrix[name][0]), wide), tensor.clone
+        )
+        yield Result(f"{name}, {WIDE[0]}x{WIDE[1]}", mine, "PyTorch's copy", theirs)
     yield kernel("sort each row, 1024²", [(1024, 1024)], flow.sort, lambda x: x.sort().values)
 
 

@@ -160,7 +160,7 @@ def forests() -> Iterable[Workload]:
 
 def tree_ensembles() -> Iterable[Result]:
     for workload in forests():
-        # The label of a tied vote changes with ONNX Runtime's thread count, so the scores are compared.
+        # Only the scores, since ONNX Runtime's label for a tied vote changes with its threads.
         yield from compare(*workload, summary=lambda outputs: outputs[1])
 
 

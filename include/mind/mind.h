@@ -80,6 +80,10 @@ MIND_API mind_status mind_model_compile_with_roots(const char* text, const char*
                                                    mind_model** model);
 // The same model under fast math, which gives up the same bits. It has to be freed too.
 MIND_API mind_status mind_model_with_fast_math(const mind_model* model, mind_model** fast);
+// Likewise, for the target "cpu" or "cuda". Inputs and outputs stay in host memory, and a session's
+// state stays on the target.
+MIND_API mind_status mind_model_with_target(const mind_model* model, const char* target,
+                                            mind_model** moved);
 // Likewise, with one extent for the open axis of this name.
 MIND_API mind_status mind_model_with_extent(const mind_model* model, const char* axis,
                                             int64_t extent, mind_model** fixed);

@@ -179,6 +179,11 @@ class Model {
     return Model(detail::create<mind_model_free>(mind_model_with_fast_math, handle()));
   }
 
+  // For "cpu" or "cuda".
+  Model with_target(const std::string& target) const {
+    return Model(detail::create<mind_model_free>(mind_model_with_target, handle(), target.c_str()));
+  }
+
   // With one extent for the open axis of this name.
   Model with_extent(const std::string& axis, int64_t extent) const {
     return Model(

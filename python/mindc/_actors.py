@@ -98,10 +98,11 @@ class InferenceActorSystem:
         max_batch: int = 64,
         max_delay: float = 0.0,
         example: Any = None,
+        target: str | None = None,
     ) -> None:
         from mindc._answers import Answer  # It takes longer to import than all of mindc.
 
-        self.model = open_model(model, example)
+        self.model = open_model(model, example, target)
         workers = thread_count(self.model, num_workers)
         self._actors = _core.Actors(
             self.model._model, workers, mailbox_capacity, max_batch, max_delay

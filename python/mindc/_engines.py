@@ -18,15 +18,15 @@ def _as_arguments(example: Any) -> tuple[Any, ...]:
     return example if isinstance(example, tuple) else (example,)
 
 
-def open_model(source: ModelSource, example: Any) -> Model:
+def open_model(source: ModelSource, example: Any, target: str | None) -> Model:
     """A kernel has no shapes of its own, so it takes them from `example`."""
-    if isinstance(source, Model):
-        return source
-    if not isinstance(source, Kernel):
-        return load(source)
-    if example is None:
-        raise TypeError("an engine needs example= to know the shapes of a kernel's arguments")
-    return source.export(*_as_arguments(example))
+    if not isinstance(source, Model | Kernel):
+        return load(source) if target is None else load(source, target=target)
+    if isinstance(source, Kernel):
+        if example is None:
+            raise TypeError("an engine needs example= to know the shapes of a kernel's arguments")
+        source = source.export(*_as_arguments(example))
+    return source if target is None else source.to(target)
 
 
 class ExtremeEngine(_core.Extreme):
@@ -43,10 +43,11 @@ class ExtremeEngine(_core.Extreme):
         model: ModelSource,
         *,
         example: Any = None,
+        target: str | None = None,
         state: Mapping[str, str] | None = None,
         num_threads: int = 1,
     ) -> None:
-        self.model = open_model(model, example)
+        self.model = open_model(model, example, target)
         examples = [] if example is None else arrays_for(self.model, _as_arguments(example), {})
         carried = dict(state or {})
         self._arguments = [spec for spec in self.model.inputs if spec.name not in carried]
@@ -57,16 +58,21 @@ class ExtremeEngine(_core.Extreme):
     def _convert(self, values: Sequence[Any]) -> list[Bunch]:
         """For arguments that `infer` cannot read as they lie."""
         pairs = zip(self._arguments, values, strict=True)
-        return [_convert(spec, value).copy() for spec, value in pairs]
+        return [_core.copy_to(_convert(spec, value), "cpu") for spec, value in pairs]
 
 
 class ParallelInferenceEngine:
     """Large batches, as slices that each go through all the layers on one thread."""
 
     def __init__(
-        self, model: ModelSource, num_threads: int | None = None, *, example: Any = None
+        self,
+        model: ModelSource,
+        num_threads: int | None = None,
+        *,
+        example: Any = None,
+        target: str | None = None,
     ) -> None:
-        self.model = open_model(model, example)
+        self.model = open_model(model, example, target)
         self._engine = _core.Parallel(self.model._model, thread_count(self.model, num_threads))
 
     @property
@@ -100,11 +106,12 @@ class NeuralNet:
         model: ModelSource,
         *,
         example: Any = None,
+        target: str | None = None,
         scores: Literal["logits", "probabilities"] | None = None,
     ) -> None:
         if scores not in _SCORES:
             raise ValueError(f'scores is {scores!r}, but must be "logits" or "probabilities"')
-        self.model = open_model(model, example)
+        self.model = open_model(model, example, target)
         threads = thread_count(self.model, None)
         self._net = _core.Net(self.model._model, threads, _SCORES.index(scores))
 

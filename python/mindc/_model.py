@@ -15,7 +15,8 @@ from mindc._errors import CompileError, DTypeError, InputError, ShapeError
 from mindc._paths import RUNNER
 from mindc._ports import STRINGS, Declarations, Declared, put_together, taken_apart, whole_name
 from mindc.flow import _tree
-from mindc.flow._array import Array, Bunch, to_bunch
+from mindc.flow._array import Array, Bunch, describe, moved, to_bunch
+from mindc.flow._devices import GPU, mixed_devices, to_device
 from mindc.flow._dtypes import DType, integer_range, is_float
 from mindc.flow._operands import beside, tensor
 from mindc.flow._options import OptionArguments, Options, check_thread_count
@@ -72,7 +73,9 @@ class Model(_core.Function):
         self.inputs = tuple(Input(*fields) for fields in model.inputs())
         self.optional_inputs = tuple(Input(*fields) for fields in model.optional_inputs())
         self.states = tuple(Input(*fields) for fields in model.states())
-        self._on_threads = functools.lru_cache(1)(lambda _: model.with_options(options))
+        self._variants = functools.lru_cache(2)(
+            lambda _, target: model.with_options(dataclasses.replace(options, target=target))
+        )
         self._names = [spec.name for spec in self.inputs]
         self._whole_inputs: dict[str, list[str]] = {}
         for spec in self.inputs:
@@ -103,6 +106,13 @@ class Model(_core.Function):
     def output_names(self) -> list[str]:
         """The names of the results, in order."""
         return self._model.output_names()
+
+    def to(self, device: Any) -> "Model":
+        """The same model with this target: it runs there, and keeps any state there."""
+        target = to_device(device)
+        if target == self.options.target:
+            return self
+        return Model(self._running(target), dataclasses.replace(self.options, target=target))
 
     def seed(self, value: int) -> None:
         """Restarts the sequence that the model's random operators draw from. It starts at 0."""
@@ -145,8 +155,16 @@ class Model(_core.Function):
         shown = set(self.output_names)
         return [output for output in self._declarations.outputs if output.name in shown]
 
-    def _running(self) -> _core.Model:
-        return self._on_threads(_core.get_num_threads())
+    def _running(self, target: str | None = None) -> _core.Model:
+        return self._variants(_core.get_num_threads(), target or self.options.target)
+
+    def _device_of(self, arrays: Sequence[Bunch]) -> str | None:
+        """The GPU, if any array is there."""
+        on_gpu = [describe(x) for x in arrays if x.device == GPU]
+        on_cpu = [describe(x) for x in arrays if x.device != GPU and x.shape]
+        if on_gpu and on_cpu and self.options.target != GPU:
+            raise mixed_devices(on_gpu[0], on_cpu[0])
+        return GPU if on_gpu else None
 
     def _compile(self, /, *args: Any, **kwargs: Any) -> _core.Compiled | None:
         if self._needs_plain_calls or self._optional_in(args, kwargs):
@@ -164,7 +182,8 @@ class Model(_core.Function):
                 if not is_float(spec.dtype):
                     guards.append((position, *integer_range(spec.dtype)))
             arrays.append(to_bunch(leaf))
-        executable, names = self._running().specialize(arrays)
+        device = self._device_of(arrays)
+        executable, names = self._running(device).specialize(arrays)
         gives_containers = any(name.endswith(STRINGS) for name in names) or (
             self._declared_outputs is not None and names != self.output_names
         )
@@ -174,9 +193,12 @@ class Model(_core.Function):
         outputs: list[Template] = [(Kind.OUTPUT, index, ()) for index in range(len(names))]
         result: Template = (Kind.TUPLE if outputs else Kind.CONSTANT, None, outputs)
         sources = [slot.position for slot in slots]
-        return _core.Compiled(
+        compiled = _core.Compiled(
             executable, sources, (), guards, outputs[0] if len(outputs) == 1 else result, None
         )
+        if device is not None:
+            compiled.leave_results_on_gpu()
+        return compiled
 
     def _call_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
         if given := self._optional_in(args, kwargs):
@@ -187,7 +209,10 @@ class Model(_core.Function):
         arrays = arrays_for(self, args, kwargs)
         if not self._needs_plain_calls:
             return self(*arrays)
-        results = put_together(self._running().run(arrays), self._declared_outputs)
+        device = self._device_of(arrays)
+        results = _on(
+            device, put_together(self._running(device).run(arrays), self._declared_outputs)
+        )
         return results[0] if len(results) == 1 else tuple(results) or None
 
     def _optional_in(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
@@ -279,7 +304,10 @@ class Session:
         self._session = session
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._session.run(arrays_for(self.model, args, kwargs))
+        arrays = arrays_for(self.model, args, kwargs)
+        if self.model.options.target != GPU:
+            return self._session.run(arrays)
+        return _on(self.model._device_of(arrays), self._session.run(arrays))
 
     def reset(self) -> None:
         """Gives the state its first values again."""
@@ -293,6 +321,14 @@ class Session:
         """Replaces the states that it names."""
         for name, value in values.items():
             self._session.set_state(name, to_bunch(value))
+
+
+def _on(device: str | None, results: Any) -> Any:
+    if device is None:
+        return results
+    if isinstance(results, list | tuple):
+        return type(results)(_on(device, x) for x in results)
+    return moved(results, device) if isinstance(results, Bunch) else results
 
 
 def arrays_for(model: Model, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Bunch]:

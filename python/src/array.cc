@@ -5,7 +5,7 @@
 #include <numpy/ndarraytypes.h>
 
 #include "base/bool_bytes.h"
-#include "cpu/kernel.h"
+
 #include "pool.h"
 #include "threads/pool.h"
 
@@ -43,6 +43,22 @@ std::span<const std::byte> bytes_of(const ArrayView& dense) {
   return {dense.data, static_cast<size_t>(dense.byte_count())};
 }
 
+// Only dense bytes cross the bus, and a device takes no bool but 0 and 1.
+void transfer(const ArrayView& from, const ArrayView& to) {
+  const bool goes_up = from.device == Device::kCpu;
+  if (!from.dense) return transfer(bunch_view(copy_to_bunch(from)), to);
+  if (!to.dense) return copy_elements(bunch_view(copy_to_bunch(from, to.device)), to);
+  if (goes_up && from.dtype == DType::kBool && !are_canonical_bools(bytes_of(from))) {
+    const nb::object canonical = new_bunch(from.type());
+    write_canonical_bools(bytes_of(from), bunch_view(canonical).data);
+    return transfer(bunch_view(canonical), to);
+  }
+  without_gil([&] {
+    goes_up ? back_end(to.device).upload(to.data, from.data, from.byte_count())
+            : back_end(from.device).download(to.data, from.data, from.byte_count());
+  });
+}
+
 }  // namespace
 
 bool read_ndarray(PyObject* object, ArrayView& view) {
@@ -56,6 +72,7 @@ bool read_ndarray(PyObject* object, ArrayView& view) {
   }
   view.data = static_cast<std::byte*>(PyArray_DATA(array));
   view.dtype = *dtype;
+  view.device = Device::kCpu;
   view.writable = PyArray_ISWRITEABLE(array);
   view.dense = PyArray_IS_C_CONTIGUOUS(array);
   while (!view.layout.shape.empty()) view.layout.shape.pop_back();
@@ -94,6 +111,18 @@ nb::object new_bunch(const TensorType& type) {
   return bunch;
 }
 
+nb::object new_bunch(const TensorType& type, Device device) {
+  if (device == Device::kCpu) return new_bunch(type);
+  auto buffer = std::make_unique<Buffer>(back_end(device).allocate(type.byte_count()));
+  const ArrayView view{.data = buffer->data(),
+                       .dtype = type.dtype,
+                       .device = device,
+                       .layout = Layout::dense(type.shape)};
+  return share_bunch(view, nb::capsule(buffer.release(), [](void* kept) noexcept {
+                       delete static_cast<Buffer*>(kept);
+                     }));
+}
+
 nb::object share_bunch(const ArrayView& view, nb::handle owner) {
   nb::object bunch = blank_bunch();
   ArrayObject& array = object_of(bunch);
@@ -106,8 +135,8 @@ nb::object share_bunch(const ArrayView& view, nb::handle owner) {
   return bunch;
 }
 
-nb::object copy_to_bunch(const ArrayView& view) {
-  nb::object bunch = new_bunch(view.type());
+nb::object copy_to_bunch(const ArrayView& view, std::optional<Device> device) {
+  nb::object bunch = new_bunch(view.type(), device.value_or(view.device));
   copy_elements(view, bunch_view(bunch));
   return bunch;
 }
@@ -115,23 +144,23 @@ nb::object copy_to_bunch(const ArrayView& view) {
 void copy_elements(const ArrayView& from, const ArrayView& to) {
   const int64_t bytes = from.byte_count();
   if (bytes == 0) return;
+  if (from.device != to.device) return transfer(from, to);
   const bool large = bytes >= kLargeCopyBytes;
-  if (from.dense && to.dense && !large) {
+  if (from.dense && to.dense && !large && from.device == Device::kCpu) {
     std::memcpy(to.data, from.data, bytes);
     return;
   }
   const int threads = !large ? 1 : chosen_threads != 0 ? chosen_threads : threads::default_count();
-  const auto kernel = cpu::prepare(
-      CopySpec{size_of(from.dtype), from.layout.shape, from.layout.strides, to.layout.strides},
-      {cpu::default_isa(), threads});
-  std::byte* const arguments[] = {from.data, to.data};
-  const auto run = [&] { kernel->run({arguments, nullptr}); };
+  const CopySpec spec{size_of(from.dtype), from.layout.shape, from.layout.strides,
+                      to.layout.strides};
+  const auto run = [&] { back_end(from.device).copy(spec, from.data, to.data, threads); };
   large ? without_gil(run) : run();
 }
 
 Tensor borrow_tensor(nb::handle array) {
   const ArrayView view = view_of(array);
-  if (!view.dense || (view.dtype == DType::kBool && !are_canonical_bools(bytes_of(view)))) {
+  if (!view.dense || view.device != Device::kCpu ||
+      (view.dtype == DType::kBool && !are_canonical_bools(bytes_of(view)))) {
     return copy_to_tensor(array);
   }
   const auto release = [owner = array.inc_ref()](std::byte*) {

@@ -15,6 +15,7 @@ struct ArrayView {
   DType dtype = DType::kF32;
   bool writable = true;
   bool dense = true;
+  Device device = Device::kCpu;
   Layout layout;
 
   TensorType type() const { return {dtype, layout.shape}; }
@@ -53,14 +54,16 @@ ArrayView view_of(nb::handle array);
 
 // Dense and uninitialised.
 nb::object new_bunch(const TensorType& type);
+nb::object new_bunch(const TensorType& type, Device device);
 // Over elements that `owner` keeps alive. `view.dense` is worked out here.
 nb::object share_bunch(const ArrayView& view, nb::handle owner);
-nb::object copy_to_bunch(const ArrayView& view);
+// By default on the same device.
+nb::object copy_to_bunch(const ArrayView& view, std::optional<Device> device = {});
 
-// Between two arrays of one type that do not overlap.
+// Between two arrays of one type that do not overlap, on any devices.
 void copy_elements(const ArrayView& from, const ArrayView& to);
 
-// Shares a dense array's elements, and copies any other's. Any thread may drop the tensor.
+// Shares a dense host array's elements, and copies any other's. Any thread may drop the tensor.
 Tensor borrow_tensor(nb::handle array);
 std::vector<Tensor> borrow_tensors(nb::handle arrays);
 Tensor copy_to_tensor(nb::handle array);

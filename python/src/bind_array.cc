@@ -64,6 +64,8 @@ int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
     return -1;
   };
   const int rank = view.layout.shape.size();
+  if (view.device != Device::kCpu)
+    return refuse("the Bunch is on the GPU; call .to(\"cpu\") first");
   if (format == nullptr) return refuse("the buffer protocol has no bfloat16");
   if (wants(PyBUF_WRITABLE) && !view.writable) return refuse("the Bunch is read-only");
   const bool needs_dense = !wants(PyBUF_STRIDES) || wants(PyBUF_C_CONTIGUOUS) ||
@@ -99,10 +101,15 @@ PyObject* get_dtype(PyObject* self, void*) {
   return from_dtype(bunch_view(self).dtype).release().ptr();
 }
 
+PyObject* get_device(PyObject* self, void*) {
+  return PyUnicode_InternFromString(bunch_view(self).device == Device::kCpu ? "cpu" : "cuda");
+}
+
 nb::object make_type() {
   static PyGetSetDef properties[] = {
       {"shape", get_shape, nullptr, "The extent of each axis."},
       {"dtype", get_dtype, nullptr, "The type of the elements, as a NumPy dtype."},
+      {"device", get_device, nullptr, "Where the elements are: \"cpu\" or \"cuda\"."},
       {}};
   PyType_Slot slots[] = {{Py_tp_dealloc, reinterpret_cast<void*>(deallocate)},
                          {Py_mp_subscript, reinterpret_cast<void*>(subscript)},
@@ -130,24 +137,8 @@ nb::object convert_array(nb::handle array, nb::handle dtype) {
   const DefaultFloatMode float_mode;
   cpu::block_cast(cpu::default_isa(), source.dtype(), to_dtype(dtype))(
       source.data(), nullptr, nullptr, bunch_view(result).data, source.count());
-  return result;
-}
-
-// NumPy does the DLPack exchange, but has no bfloat16, which therefore passes through it as uint16.
-// If the capsule's type code is `from`, this makes it `to` and returns true.
-bool retag_dlpack(nb::handle capsule, uint8_t from, uint8_t to) {
-  // The offsets of DLTensor::dtype, and of the DLTensor in a DLManagedTensorVersioned.
-  constexpr int kTypeCode = 20;
-  constexpr int kVersionedHeader = 32;
-  constexpr char kVersioned[] = "dltensor_versioned";
-  const bool versioned = PyCapsule_IsValid(capsule.ptr(), kVersioned) != 0;
-  auto* const tensor = static_cast<uint8_t*>(
-      PyCapsule_GetPointer(capsule.ptr(), versioned ? kVersioned : "dltensor"));
-  if (tensor == nullptr) throw nb::python_error();
-  uint8_t& code = tensor[(versioned ? kVersionedHeader : 0) + kTypeCode];
-  if (code != from) return false;
-  code = to;
-  return true;
+  const Device device = view_of(array).device;
+  return device == Device::kCpu ? result : copy_to_bunch(bunch_view(result), device);
 }
 
 }  // namespace
@@ -158,7 +149,7 @@ void bind_array(nb::module_& module) {
   module.def("copy", [](nb::handle array) { return copy_to_bunch(view_of(array)); });
   module.def("reinterpret", reinterpret);
   module.def("convert", convert_array);
-  module.def("retag_dlpack", retag_dlpack);
+
   module.def(
       "basic_view",
       [](nb::handle array, nb::handle key) {

@@ -2,6 +2,7 @@
 #include "bindings.h"
 #include "cli/machine.h"
 #include "compiled.h"
+#include "cuda/sharing.h"
 #include "pool.h"
 #include "threads/pool.h"
 
@@ -45,6 +46,7 @@ void bind_machine(nb::module_& module) {
   module.def("release_memory", [] {
     pool::release();
     Compiled::release_idle_runners();
+    cuda::release_idle_memory();
   });
 }
 

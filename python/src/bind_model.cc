@@ -338,7 +338,9 @@ void bind_model(nb::module_& module) {
       .def("with_options",
            [](const Model& model, nb::handle options) {
              const CompileOptions wanted = options_for(model, options);
-             return wanted.threads == model.options().threads ? model : model.with_options(wanted);
+             const bool is_same = wanted.threads == model.options().threads &&
+                                  wanted.device == model.options().device;
+             return is_same ? model : model.with_options(wanted);
            })
       .def("states",
            [](const Model& model) {

@@ -14,6 +14,7 @@ int traverse_bound(PyObject* self, visitproc visit, void* arg) {
 
 void bind_host(nb::module_& module);
 void bind_array(nb::module_& module);
+void bind_devices(nb::module_& module);
 void bind_trace(nb::module_& module);
 void bind_extents(nb::module_& module);
 void bind_ops(nb::module_& module);

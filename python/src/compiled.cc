@@ -53,7 +53,7 @@ std::shared_ptr<const Executable> compile_in_place(const GraphPtr& graph, Compil
   auto executable = std::make_shared<const Executable>(graph, options);
   const auto& steps = executable->plan().steps;
   for (size_t step = executable->plan().first_overwrite; step < steps.size(); ++step) {
-    if (executable->kernel(step) != nullptr) continue;
+    if (is_kernel(steps[step].action)) continue;
     options.in_place.clear();
     return std::make_shared<const Executable>(graph, options);
   }
@@ -79,6 +79,7 @@ void Frame::clear() {
   arguments = {};
   inputs.clear();
   outputs.clear();
+  devices.clear();
   results.clear();
   copies.clear();
 }
@@ -104,6 +105,8 @@ Compiled::Compiled(const Compiled& model, std::shared_ptr<const Executable> exec
       writes_(model.writes_),
       guards_(model.guards_),
       result_(model.result_),
+      defers_checks_(model.defers_checks_),
+      result_device_(model.result_device_),
       on_overlap_(model.on_overlap_),
       captures_are_checked_(model.captures_are_checked_) {
   study_plan();
@@ -148,7 +151,7 @@ void Compiled::study_plan() {
   }
   int64_t traffic = 0;
   for (size_t step = 0; step < plan.steps.size(); ++step) {
-    has_control |= executable_->kernel(step) == nullptr;
+    has_control |= !is_kernel(plan.steps[step].action);
     for (const plan::Argument& argument : plan.arguments_of(plan.steps[step])) {
       const plan::Buffer& buffer = plan.buffers[argument.buffer];
       traffic = std::min(traffic + buffer.bytes, kBytesWorthTheGil);
@@ -161,12 +164,8 @@ void Compiled::study_plan() {
   may_have_aliases_ = std::ranges::any_of(executable_->in_place(), is_only_written);
   for (const plan::InPlace pair : executable_->in_place())
     inputs_[pair.input].is_read = !is_only_written(pair);
+  is_on_gpu_ = executable_->options().device != Device::kCpu;
   releases_gil_ = has_control || traffic >= kBytesWorthTheGil || executable_->thread_count() > 1;
-  if (executable_->device_program() == nullptr) return;
-  device_bytes_ = plan.arena_bytes + executable_->scratch_bytes();
-  for (const auto* types : {&executable_->input_types(), &executable_->output_types()}) {
-    for (const TensorType& type : *types) device_bytes_ += type.byte_count();
-  }
 }
 
 void Compiled::find_view_chain(const GraphPtr& graph) {
@@ -181,9 +180,9 @@ void Compiled::find_view_chain(const GraphPtr& graph) {
 void Compiled::check(std::span<const Leaf> leaves) const {
   const auto check_array = [&](const Source& source, const TensorType& type) {
     MIND_CHECK(source.captured || source.leaf < leaves.size());
-    MIND_CHECK(
-        view_of(source.captured ? source.captured.ptr() : leaves[source.leaf].object).type() ==
-        type);
+    const ArrayView view =
+        view_of(source.captured ? source.captured.ptr() : leaves[source.leaf].object);
+    MIND_CHECK(view.type() == type && (is_on_gpu_ || view.device == Device::kCpu));
   };
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Source& source = inputs_[i].source;
@@ -293,8 +292,10 @@ nb::object Compiled::call_bound(Frame& frame) {
     run_segments(frame);
   } else {
     for (size_t i = 0; i < returned; ++i) {
-      frame.outputs.push_back(bunch_view(frame.results.emplace_back(new_bunch(types[i]))).data);
+      frame.outputs.push_back(
+          bunch_view(frame.results.emplace_back(new_bunch(types[i], result_device_))).data);
     }
+    if (is_on_gpu_) frame.devices.insert(frame.devices.end(), returned, result_device_);
     if (!writes_.empty()) bind_writes(frame);
     run(frame);
   }
@@ -332,12 +333,14 @@ void Compiled::bind_inputs(Frame& frame) const {
     if (source.captured) {
       leaf.dense = bunch_view(source.captured).dense;
       leaf.data = bunch_view(source.captured).data;
+      leaf.device = bunch_view(source.captured).device;
     } else {
       leaf = frame.signature.leaves[source.leaf];
     }
     const void* data = leaf.data;
     if (!inputs_[i].is_read) {
       data = frame.numbers.data();
+      leaf.device = Device::kCpu;
     } else if (leaf.kind != Leaf::Kind::kArray) {
       const DefaultFloatMode float_mode;
       const DType dtype = executable_->input_types()[i].dtype;
@@ -351,6 +354,7 @@ void Compiled::bind_inputs(Frame& frame) const {
       data = bunch_view(frame.copies.emplace_back(copy_to_bunch(strided))).data;
     }
     frame.inputs.push_back(data);
+    if (is_on_gpu_) frame.devices.push_back(leaf.device);
   }
 }
 
@@ -372,11 +376,15 @@ void Compiled::bind_writes(Frame& frame) const {
       direct = !extent.overlaps({frame.outputs[other], types[other].byte_count()});
     }
     const nb::object& copy =
-        frame.results.emplace_back(direct ? nb::object() : new_bunch(types[output]));
+        frame.results.emplace_back(direct ? nb::object() : new_bunch(types[output], target.device));
+    if (is_on_gpu_) frame.devices.push_back(target.device);
     frame.outputs.push_back(direct ? target.data : bunch_view(copy).data);
     if (pair == pairs.end()) continue;
     if (!direct && inputs_[pair->input].is_read) copy_elements(target, bunch_view(copy));
     frame.inputs[pair->input] = frame.outputs.back();
+    if (!is_on_gpu_) continue;
+    frame.devices[pair->input] = target.device;
+    if (!inputs_[pair->input].is_read) frame.inputs[pair->input] = nullptr;
   }
 }
 
@@ -385,20 +393,40 @@ void Compiled::run_segments(Frame& frame) {
   std::vector<Tensor> inputs;
   for (const TensorType& type : executable_->input_types()) {
     auto* const data = static_cast<std::byte*>(const_cast<void*>(frame.inputs[inputs.size()]));
-    inputs.emplace_back(type, std::shared_ptr<std::byte>(std::shared_ptr<void>(), data));
+    // The host decides the shapes, so the tensors between segments pass through it.
+    if (is_on_gpu_ && frame.devices[inputs.size()] != Device::kCpu) {
+      back_end(Device::kCuda).download(inputs.emplace_back(type).data(), data, type.byte_count());
+    } else {
+      inputs.emplace_back(type, std::shared_ptr<std::byte>(std::shared_ptr<void>(), data));
+    }
   }
   std::unique_ptr<Runner> runner = take_runner();
   std::vector<Tensor> outputs;
   without_gil([&] { outputs = runner->run(inputs); });
   keep_runner(std::move(runner));
-  for (const Tensor& output : outputs) frame.results.push_back(from_tensor(output));
+  for (const Tensor& output : outputs)
+    frame.results.push_back(result_device_ == Device::kCpu
+                                ? from_tensor(output)
+                                : copy_to_bunch(tensor_view(output), result_device_));
 }
 
 void Compiled::run(Frame& frame) {
   std::unique_ptr<Runner> runner = take_runner();
   const auto work = [&] { runner->run(frame.inputs, frame.outputs); };
-  releases_gil_ ? without_gil(work) : work();
+  if (is_on_gpu_) [[unlikely]] {
+    run_on_gpu(frame, *runner);
+  } else {
+    releases_gil_ ? without_gil(work) : work();
+  }
   keep_runner(std::move(runner));
+}
+
+[[gnu::noinline]] void Compiled::run_on_gpu(Frame& frame, Runner& runner) const {
+  // A write that goes through a copy would not be stopped by a bad index.
+  const bool defers =
+      defers_checks_ &&
+      std::ranges::none_of(std::span(frame.results).last(writes_.size()), &nb::object::is_valid);
+  without_gil([&] { runner.run_operands({frame.inputs, frame.outputs, frame.devices, defers}); });
 }
 
 nb::object Compiled::build(const Result& result, Frame& frame) const {
@@ -442,6 +470,7 @@ std::unique_ptr<Runner> Compiled::take_runner() {
 void Compiled::keep_runner(std::unique_ptr<Runner> runner) {
   if (idle_runner_ != nullptr) return;
   idle_runner_ = std::move(runner);
+  device_bytes_ = idle_runner_->device_bytes();
   if (device_bytes_ < kLargeRunnerBytes) return;
   large_idlers().push_back(this);
   trim_idle_runners(kMostIdleBytes, this);
@@ -486,6 +515,8 @@ void bind_compiled(nb::module_& module) {
       .def_prop_ro("executable",
                    [](const Compiled& self) { return ExecutableHandle{self.executable()}; })
       .def("view_only_dense", &Compiled::view_only_dense)
+      .def("leave_results_on_gpu", &Compiled::leave_results_on_gpu)
+      .def("defer_checks", &Compiled::defer_checks)
       .def("forbid_overlaps", &Compiled::forbid_overlaps)
       .def("__call__", [](Compiled& self, const nb::args& leaves) {
         Frame frame;

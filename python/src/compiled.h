@@ -19,6 +19,7 @@ struct Frame {
   std::span<PyObject* const> arguments;  // Those with keywords too.
   std::vector<const void*> inputs;
   std::vector<void*> outputs;
+  std::vector<Device> devices;  // Of the inputs and the outputs, unless it runs on the CPU.
   std::vector<uint64_t> numbers;
   std::vector<nb::object> results;
   std::vector<nb::object> copies;
@@ -60,6 +61,11 @@ class Compiled {
 
   // Makes the result a copy where its view would have gaps, as NumPy's ravel does.
   void view_only_dense() { views_only_dense_ = true; }
+
+  // For an executable of the GPU. Otherwise its results come back to the host.
+  void leave_results_on_gpu() { result_device_ = Device::kCuda; }
+  // See `Operands`.
+  void defer_checks() { defers_checks_ = true; }
 
   nb::object call(Frame& frame);
   int traverse(visitproc visit, void* arg) const;
@@ -123,6 +129,7 @@ class Compiled {
   std::vector<plan::InPlace> pairs_with_aliases(const Frame& frame) const;
   nb::object call_bound(Frame& frame);
   void run(Frame& frame);
+  void run_on_gpu(Frame& frame, Runner& runner) const;
   void run_segments(Frame& frame);
   nb::object build(const Result& result, Frame& frame) const;
 
@@ -140,6 +147,9 @@ class Compiled {
   std::shared_ptr<Compiled> with_aliases_;
   bool may_have_aliases_ = false;
   bool releases_gil_ = false;
+  bool is_on_gpu_ = false;
+  bool defers_checks_ = false;
+  Device result_device_ = Device::kCpu;
 
   nb::object on_overlap_;
   bool captures_are_checked_ = false;  // Against each other, which never changes.
@@ -149,7 +159,7 @@ class Compiled {
   bool views_only_dense_ = false;
 
   std::unique_ptr<Runner> idle_runner_;
-  int64_t device_bytes_ = 0;
+  int64_t device_bytes_ = 0;  // Of that runner.
 };
 
 }  // namespace mind::python

@@ -101,7 +101,7 @@ class Extreme {
   // Null unless it is an array that the port takes as it lies.
   const ArrayView* read(PyObject* array, const Port& port) {
     const ArrayView* const view = find_view(array, ndarray_);
-    return view != nullptr && port.takes(*view) ? view : nullptr;
+    return view != nullptr && view->device == Device::kCpu && port.takes(*view) ? view : nullptr;
   }
 
   // The first port that does not take its argument, or null.
@@ -144,7 +144,8 @@ class Extreme {
     for (const Port& port : results_) {
       const ArrayView* const view = read(arrays[port.index], port);
       if (view == nullptr || !view->writable) {
-        fail(Code::kBadInput, "out for ", *port.name, " should be a dense, writable ", port.full);
+        fail(Code::kBadInput, "out for ", *port.name, " should be a dense, writable ", port.full,
+             " on the CPU");
       }
       outputs_[port.index] = view->data;
     }

@@ -85,6 +85,8 @@ bool has_parts(PyObject* container, PyObject* expected, bool keys) {
 bool has_elements(PyObject* array, const ArrayView& expected) {
   ArrayView spare;
   const ArrayView* const view = find_view(array, spare);
+  if (view != nullptr && view->dense && view->device != Device::kCpu)
+    return has_elements(copy_to_bunch(*view, Device::kCpu).ptr(), expected);
   return view != nullptr && view->dense && view->type() == expected.type() &&
          (view->byte_count() == 0 ||
           std::memcmp(view->data, expected.data, view->byte_count()) == 0);

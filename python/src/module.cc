@@ -1,5 +1,5 @@
 #include "bindings.h"
-#include "cuda/back_end.h"
+#include "cuda/install.h"
 
 NB_MODULE(_core, module) {
   using namespace mind::python;
@@ -8,6 +8,7 @@ NB_MODULE(_core, module) {
   mind::cuda::install();
   bind_host(module);
   bind_array(module);
+  bind_devices(module);
   bind_trace(module);
   bind_extents(module);
   bind_ops(module);

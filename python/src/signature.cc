@@ -174,9 +174,11 @@ bool Signature::add_static(PyObject* item, int depth) {
 
 void Signature::add_array(PyObject* array, const ArrayView& view, int64_t tag) {
   const Dims& shape = view.layout.shape;
-  key.push_back(tag | static_cast<int>(view.dtype) << 4 | shape.size() << 12);
+  key.push_back(tag | static_cast<int>(view.dtype) << 4 | shape.size() << 12 |
+                static_cast<int>(view.device) << 16);
   leaves.emplace_back() = {Leaf::Kind::kArray,
                            view.dense,
+                           view.device,
                            static_cast<uint8_t>(shape.size()),
                            static_cast<uint32_t>(key.size()),
                            array,
@@ -188,7 +190,7 @@ void Signature::add_array(PyObject* array, const ArrayView& view, int64_t tag) {
 
 void Signature::add_number(PyObject* number, Leaf::Kind kind, int64_t bits, int64_t tag) {
   key.push_back(tag);
-  leaves.emplace_back() = {kind, true, 0, 0, number, nullptr, bits};
+  leaves.emplace_back() = {kind, true, Device::kCpu, 0, 0, number, nullptr, bits};
   held.push_back(nb::borrow(number));
 }
 

@@ -12,6 +12,7 @@ struct Leaf {
   enum class Kind : uint8_t { kArray, kFloat, kInteger };
   Kind kind;
   bool dense;
+  Device device;
   uint8_t rank;
   uint32_t key_place;  // Where its extents are in the key.
   PyObject* object;

@@ -33,7 +33,8 @@ std::optional<ArrayView> basic_view(const ArrayView& array, PyObject* key, bool&
     fail(Code::kIndexOutOfBounds, named_axes, " indices are too many for ", array.type());
   }
 
-  ArrayView view{.data = array.data, .dtype = array.dtype, .writable = array.writable};
+  ArrayView view{
+      .data = array.data, .dtype = array.dtype, .writable = array.writable, .device = array.device};
   int64_t offset = 0;
   int axis = 0;
   const auto add_axis = [&](int64_t extent, int64_t stride) {

@@ -201,6 +201,18 @@ mind_status mind_model_with_fast_math(const mind_model* model, mind_model** fast
   });
 }
 
+mind_status mind_model_with_target(const mind_model* model, const char* target,
+                                   mind_model** moved) {
+  return create(moved, [&] {
+    CompileOptions options = required(model, "the model")->model.options();
+    const std::optional<Device> device = device_from_name(required(target, "the target"));
+    if (!device)
+      fail(Code::kInvalidArgument, "the target is ", quote(target), ", but must be cpu or cuda");
+    options.device = *device;
+    return std::make_unique<mind_model>(model->model.with_options(options));
+  });
+}
+
 void mind_model_free(mind_model* model) { delete model; }
 
 const mind_tensor* mind_model_input(const mind_model* model, size_t index) {

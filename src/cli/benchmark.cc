@@ -74,7 +74,7 @@ std::string benchmark(Runner& runner, List<Tensor> inputs, List<NamedTensor> res
   const double shown_rate = rate < 100 ? std::round(rate * 100) / 100 : std::round(rate);
   return report + labelled("samples a second", cat(shown_rate, " (", samples, " a run)")) +
          labelled("peak memory", format_bytes(memory)) +
-         (is_on_gpu ? labelled("gpu", cuda_back_end().describe_device())
+         (is_on_gpu ? labelled("gpu", back_end(Device::kCuda).describe())
                     : labelled("instruction set", name_of(target.isa)) +
                           labelled("threads", cat(target.threads))) +
          (target.fast_math ? labelled("fast math", "on") : "") + labelled("sha256", hash);

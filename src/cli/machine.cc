@@ -12,7 +12,7 @@
 #include "io/file.h"
 #include "io/json_text.h"
 #include "mlir/toolchain.h"
-#include "runtime/device.h"
+#include "runtime/back_end.h"
 #include "threads/pool.h"
 
 namespace mind::cli {
@@ -36,7 +36,7 @@ std::string cpu_name() {
 
 std::string gpu_name() {
   try {
-    return cuda_back_end().describe_device();
+    return back_end(Device::kCuda).describe();
   } catch (const Error& error) {
     return cat("none: ", error.what());
   }

@@ -28,11 +28,8 @@ bool names_library(const std::string& path) {
 void write_shared_library(const Model& model, const std::string& path, const std::string& runner) {
   io::check_output(path);
   io::check_extension(path, "a library", {".so"});
-  if (model.options().device != Device::kCpu) {
-    throw_error(Code::kBackendUnavailable, "a built library runs on the CPU only",
-                "build an executable for CUDA");
-  }
-  const std::string prebuilt = io::folder_of(runner) + "library";
+  const std::string prebuilt =
+      cat(io::folder_of(runner), "library", model.options().device == Device::kCuda ? "-cuda" : "");
   if (!io::file_exists(prebuilt)) {
     throw_error(Code::kFileAccess, cat("the prebuilt library ", quote(prebuilt), " is missing"),
                 "mindc needs it to build libraries: install the two together");

@@ -7,6 +7,7 @@
 
 #include "base/dims.h"
 #include "base/units.h"
+#include "cuda/counters.h"
 #include "cuda/driver.h"
 
 namespace mind::cuda {
@@ -29,55 +30,41 @@ class Pool {
     return pool;
   }
 
-  Address take(int64_t bytes, Stream stream) {
+  Address take(int64_t bytes) {
     const std::lock_guard lock(mutex_);
-    for (const Stream owner : {stream, Stream{}}) {
-      const auto found = free_.find({owner, bytes});
-      if (found == free_.end() || found->second.empty()) continue;
-      const Address address = found->second.back();
-      found->second.pop_back();
-      if (owner == nullptr) idle_bytes_ -= bytes;
-      return address;
-    }
-    return 0;
+    const auto found = free_.find(bytes);
+    if (found == free_.end() || found->second.empty()) return 0;
+    const Address address = found->second.back();
+    found->second.pop_back();
+    counters.kept_bytes -= bytes;
+    return address;
   }
 
   // Says whether too much is idle now.
-  bool keep(Address address, int64_t bytes, Stream stream) {
+  bool keep(Address address, int64_t bytes) {
     const std::lock_guard lock(mutex_);
-    free_[{stream, bytes}].push_back(address);
-    if (stream == nullptr) idle_bytes_ += bytes;
-    return idle_bytes_ > kMostIdleBytes;
+    free_[bytes].push_back(address);
+    return (counters.kept_bytes += bytes) > kMostIdleBytes;
   }
 
-  // Each block with its size.
-  std::vector<std::pair<Address, int64_t>> take_all(Stream stream) {
+  std::map<int64_t, std::vector<Address>> take_all() {
     const std::lock_guard lock(mutex_);
-    std::vector<std::pair<Address, int64_t>> blocks;
-    auto entry = free_.lower_bound({stream, 0});
-    for (; entry != free_.end() && entry->first.first == stream; entry = free_.erase(entry)) {
-      for (const Address address : entry->second) blocks.emplace_back(address, entry->first.second);
-    }
-    if (stream == nullptr) idle_bytes_ = 0;
-    return blocks;
+    counters.kept_bytes = 0;
+    return std::exchange(free_, {});
   }
 
  private:
   std::mutex mutex_;
-  std::map<std::pair<Stream, int64_t>, std::vector<Address>> free_;  // Idle ones have no stream.
-  int64_t idle_bytes_ = 0;
+  std::map<int64_t, std::vector<Address>> free_;  // By size.
 };
 
 }  // namespace
 
-DeviceBlock::DeviceBlock(int64_t bytes, Stream stream)
-    : bytes_(rounded_size(bytes)), stream_(stream) {
+DeviceBlock::DeviceBlock(int64_t bytes) : bytes_(rounded_size(bytes)) {
   if (bytes == 0) return;
-  address_ = Pool::shared().take(bytes_, stream);
-  if (address_ != 0) return;
-  int status = driver().allocate.unchecked(&address_, bytes_);
+  address_ = Pool::shared().take(bytes_);
+  int status = address_ != 0 ? 0 : driver().allocate.unchecked(&address_, bytes_);
   if (status == kOutOfMemory) {
-    if (stream != nullptr) share_freed_blocks(stream);
     release_idle_blocks();
     bytes_ = bytes;
     status = driver().allocate.unchecked(&address_, bytes_);
@@ -86,27 +73,22 @@ DeviceBlock::DeviceBlock(int64_t bytes, Stream stream)
     fail(Code::kAllocationFailed, "cannot allocate ", format_bytes(bytes), " on the GPU");
   }
   if (status != 0) Driver::fail(driver().allocate.symbol, status);
+  counters.live_bytes += bytes_;
 }
 
 DeviceBlock::~DeviceBlock() {
-  if (address_ != 0 && Pool::shared().keep(address_, bytes_, stream_)) {
-    try_in_context(release_idle_blocks);
-  }
-}
-
-void share_freed_blocks(Stream stream) {
-  // Taken first, so that a stream that has failed leaves nothing under its name.
-  const auto blocks = Pool::shared().take_all(stream);
-  driver().synchronize(stream);
-  bool is_too_much = false;
-  for (const auto& [address, bytes] : blocks) {
-    is_too_much = Pool::shared().keep(address, bytes, nullptr);
-  }
-  if (is_too_much) release_idle_blocks();
+  if (address_ == 0) return;
+  counters.live_bytes -= bytes_;
+  if (Pool::shared().keep(address_, bytes_)) try_in_context(release_idle_blocks);
 }
 
 void release_idle_blocks() {
-  for (const auto& block : Pool::shared().take_all(nullptr)) driver().deallocate(block.first);
+  const auto blocks = Pool::shared().take_all();
+  // Work that fails is over too.
+  driver().synchronize.unchecked(main_stream());
+  for (const auto& [bytes, addresses] : blocks) {
+    for (const Address address : addresses) driver().deallocate(address);
+  }
 }
 
 }  // namespace mind::cuda

@@ -20,6 +20,9 @@ namespace mind::cuda {
 using Address = unsigned long long;
 using Stream = CUstream_st*;
 
+// CU_STREAM_LEGACY, the default stream of PyTorch and CuPy too.
+inline constexpr uintptr_t kLegacyStream = 1;
+
 // Each row is our name, the exported symbol, and the parameters. Each returns 0 or an error.
 // clang-format off
 #define MIND_DRIVER_FUNCTIONS(F)                                                                  \
@@ -27,17 +30,21 @@ using Stream = CUstream_st*;
   F(version,            cuDriverGetVersion,          int*)                                        \
   F(error_name,         cuGetErrorName,              int, const char**)                           \
   F(error_text,         cuGetErrorString,            int, const char**)                           \
+  F(device_count,       cuDeviceGetCount,            int*)                                        \
   F(get_device,         cuDeviceGet,                 int*, int)                                   \
   F(device_name,        cuDeviceGetName,             char*, int, int)                             \
   F(device_attribute,   cuDeviceGetAttribute,        int*, int, int)                              \
   F(retain_context,     cuDevicePrimaryCtxRetain,    CUctx_st**, int)                             \
   F(push_context,       cuCtxPushCurrent_v2,         CUctx_st*)                                   \
   F(pop_context,        cuCtxPopCurrent_v2,          CUctx_st**)                                  \
+  F(finish_context,     cuCtxSynchronize,            )                                            \
   F(load_module,        cuModuleLoadData,            CUmod_st**, const void*)                     \
   F(unload_module,      cuModuleUnload,              CUmod_st*)                                   \
   F(get_function,       cuModuleGetFunction,         CUfunc_st**, CUmod_st*, const char*)         \
   F(allocate,           cuMemAlloc_v2,               Address*, size_t)                            \
   F(deallocate,         cuMemFree_v2,                Address)                                     \
+  F(allocate_pinned,    cuMemAllocHost_v2,           void**, size_t)                              \
+  F(copy_on_device,     cuMemcpyDtoDAsync_v2,        Address, Address, size_t, Stream)            \
   F(copy_to_device,     cuMemcpyHtoDAsync_v2,        Address, const void*, size_t, Stream)        \
   F(copy_to_host,       cuMemcpyDtoHAsync_v2,        void*, Address, size_t, Stream)              \
   F(fill,               cuMemsetD8Async,             Address, unsigned char, size_t, Stream)      \
@@ -47,6 +54,8 @@ using Stream = CUstream_st*;
   F(create_event,       cuEventCreate,               CUevent_st**, unsigned)                      \
   F(destroy_event,      cuEventDestroy_v2,           CUevent_st*)                                 \
   F(record_event,       cuEventRecord,               CUevent_st*, Stream)                         \
+  F(wait_for_event,     cuEventSynchronize,          CUevent_st*)                                 \
+  F(queue_wait,         cuStreamWaitEvent,           Stream, CUevent_st*, unsigned)               \
   F(elapsed_time,       cuEventElapsedTime,          float*, CUevent_st*, CUevent_st*)            \
   F(begin_capture,      cuStreamBeginCapture_v2,     Stream, int)                                 \
   F(end_capture,        cuStreamEndCapture,          Stream, CUgraph_st**)                        \
@@ -104,6 +113,7 @@ using Stream = CUstream_st*;
   F(kCapabilityMinor,     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)       \
   F(kNonBlockingStream,   CU_STREAM_NON_BLOCKING,                       1)        \
   F(kTimingEvent,         CU_EVENT_DEFAULT,                             0)        \
+  F(kOrderingEvent,       CU_EVENT_DISABLE_TIMING,                      2)        \
   F(kThreadLocalCapture,  CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,          1)        \
   F(kLtF32,               CUDA_R_32F,                                   0)        \
   F(kLtF16,               CUDA_R_16F,                                   2)        \
@@ -117,12 +127,12 @@ using Stream = CUstream_st*;
   F(kLtEpilogue,          CUBLASLT_MATMUL_DESC_EPILOGUE,                7)        \
   F(kLtBiasPointer,       CUBLASLT_MATMUL_DESC_BIAS_POINTER,            8)        \
   F(kLtPlain,             CUBLASLT_EPILOGUE_DEFAULT,                    1)        \
-  F(kLtRelu,              CUBLASLT_EPILOGUE_RELU,                       2)        \
   F(kLtBias,              CUBLASLT_EPILOGUE_BIAS,                       4)        \
-  F(kLtBiasThenRelu,      CUBLASLT_EPILOGUE_RELU_BIAS,                  6)        \
   F(kLtBatchCount,        CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,           5)        \
   F(kLtBatchStride,       CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,  6)        \
   F(kLtMostWorkspace,     CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,     1)        \
+  F(kLtReductionSchemes,  CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,   3)        \
+  F(kLtReduceInF32,       CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE,       2)        \
   F(kLtAlignmentA,        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,   5)        \
   F(kLtAlignmentB,        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,   6)        \
   F(kLtAlignmentC,        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,   7)        \

@@ -1,14 +1,19 @@
 #include "cuda/compiler.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 
 #include "base/float_mode.h"
 #include "cuda/driver.h"
 #include "cuda/generate.h"
+#include "io/file.h"
 #include "io/sha256.h"
 
 namespace mind::cuda {
 namespace {
+
+constexpr char kVariable[] = "MIND_NVRTC";
 
 struct Nvrtc {
   using Api = Nvrtc;
@@ -21,17 +26,21 @@ struct Nvrtc {
 };
 
 struct Compiler {
-  Nvrtc api{NvidiaLibrary(
-      {"NVRTC", "MIND_NVRTC", toolkit_files("libnvrtc", gpu().driver_version),
-       "the CUDA toolkit, version 12 or later and no newer than the driver (see nvidia-smi)"})};
+  Nvrtc api;
   bool gives_cubin = false;
+  std::string version;
   std::string architecture_option;
   std::string fingerprint;
 
-  Compiler() {
+  explicit Compiler(const std::string& file)
+      : api{NvidiaLibrary({"NVRTC",
+                           kVariable,
+                           {file},
+                           "mindc[cuda] with pip, or a CUDA toolkit of version 12 or later"})} {
     int major = 0;
     int minor = 0;
     api.version(&major, &minor);
+    version = cat(major, '.', minor);
     int count = 0;
     api.architecture_count(&count);
     std::vector<int> known(count);
@@ -41,20 +50,45 @@ struct Compiler {
       if (architecture <= gpu().architecture) best = std::max(best, architecture);
     }
     if (best == 0) {
-      throw_error(
-          Code::kBackendUnavailable,
-          cat("NVRTC ", major, '.', minor, " cannot compile for this GPU, sm_", gpu().architecture),
-          "install an older CUDA toolkit, and set MIND_NVRTC to its libnvrtc");
+      throw_error(Code::kBackendUnavailable,
+                  cat("NVRTC ", version, " cannot compile for this GPU, sm_", gpu().architecture),
+                  "install an older one, as with pip install nvidia-cuda-nvrtc-cu12");
     }
     gives_cubin = best == gpu().architecture;
+    // A driver loads the cubins of its whole major version, but no PTX that is newer than itself.
+    if (1000 * major + (gives_cubin ? 0 : 10 * minor) > gpu().driver_version) {
+      throw_error(Code::kBackendUnavailable, cat("NVRTC ", version, " is too new for the driver"),
+                  "update the driver, or install the NVRTC of the version that nvidia-smi shows");
+    }
+    // NVRTC opens this by its name alone, which fails outside the loader's path.
+    if (const std::string folder = io::folder_of(file); !folder.empty())
+      dlopen(cat(folder, "libnvrtc-builtins.so.", version).c_str(), RTLD_NOW | RTLD_LOCAL);
     architecture_option = cat("--gpu-architecture=", gives_cubin ? "sm_" : "compute_", best);
-    fingerprint =
-        io::sha256({cat(major, '.', minor, ' ', architecture_option, '\n'), translation_unit({})});
+    fingerprint = io::sha256({cat(version, ' ', architecture_option, '\n'), translation_unit({})});
   }
 };
 
+// The first that has the GPU's own architecture, or else the first that can give it PTX.
+std::unique_ptr<Compiler> choose_compiler() {
+  std::unique_ptr<Compiler> chosen;
+  std::optional<Error> obstacle;
+  for (const std::string& file :
+       chosen_or(kVariable, toolkit_files("libnvrtc", "cuda_nvrtc", gpu().driver_version))) {
+    try {
+      auto found = std::make_unique<Compiler>(file);
+      if (found->gives_cubin) return found;
+      if (chosen == nullptr) chosen = std::move(found);
+    } catch (const Error& error) {
+      // One that is there but does not suit says more than one that is missing.
+      if (!obstacle || std::string_view(error.what()).starts_with("NVRTC")) obstacle = error;
+    }
+  }
+  if (chosen == nullptr) throw Error(obstacle.value());
+  return chosen;
+}
+
 const Compiler& compiler() {
-  static const Compiler& loaded = *new Compiler;
+  static const Compiler& loaded = *choose_compiler().release();
   return loaded;
 }
 
@@ -76,6 +110,8 @@ std::string text_of(_nvrtcProgram* program, const GetSize& get_size, const Get& 
 }  // namespace
 
 const std::string& compiler_fingerprint() { return compiler().fingerprint; }
+
+const std::string& compiler_version() { return compiler().version; }
 
 std::string compile(const std::string& source) {
   const DefaultFloatMode float_mode;

@@ -1,9 +1,21 @@
 #include "cuda/driver.h"
 
+#include <algorithm>
+#include <cstdlib>
+
 namespace mind::cuda {
 namespace {
 
 constexpr std::string_view kDriverToInstall = "NVIDIA's driver, release 525 or later";
+
+// As the launchers of Open MPI, MPICH and Slurm give it.
+int local_rank() {
+  for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
+    if (const char* text = secure_getenv(name))
+      return static_cast<int>(std::strtoul(text, nullptr, 10) % INT32_MAX);
+  }
+  return 0;
+}
 
 Gpu open_gpu() {
   const Driver& api = driver();
@@ -16,8 +28,11 @@ Gpu open_gpu() {
       fail(Code::kBackendUnavailable, "the driver is for CUDA ", found.driver_version / 1000,
            ", and mindc needs 12 or later");
     }
+    int count = 0;
+    api.device_count(&count);
+    found.ordinal = local_rank() % std::max(count, 1);
     int device = 0;
-    api.get_device(&device, 0);
+    api.get_device(&device, found.ordinal);
     char name[256] = {};
     api.device_name(name, sizeof name - 1, device);
     found.name = name;

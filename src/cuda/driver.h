@@ -15,10 +15,11 @@ struct Driver {
   MIND_DRIVER_FUNCTIONS(MIND_NVIDIA_FUNCTION)
 };
 
-// The first GPU that CUDA_VISIBLE_DEVICES leaves. Its primary context is shared with the other
-// users of CUDA in the process.
+// The first GPU that CUDA_VISIBLE_DEVICES leaves, or for an MPI rank, one by its number on this
+// machine. Its primary context is shared with the other users of CUDA in the process.
 struct Gpu {
   std::string name;
+  int ordinal = 0;
   int architecture = 0;    // 89 for sm_89.
   int driver_version = 0;  // 12040 for CUDA 12.4.
   CUctx_st* context = nullptr;
@@ -27,6 +28,9 @@ struct Gpu {
 // Both fail with E6002, and try again on the next call.
 const Driver& driver();
 const Gpu& gpu();
+
+// All work goes on this one stream, so its order is that of the calls, from any thread.
+inline Stream main_stream() { return reinterpret_cast<Stream>(kLegacyStream); }
 
 // Makes the context current, and then gives the thread its own back.
 class ContextScope {

@@ -1,10 +1,13 @@
 // Turns the steps of a plan into CUDA C++ and launches. It needs no part of CUDA.
 #pragma once
 
+#include <optional>
 #include <string>
+
 #include <string_view>
 #include <vector>
 
+#include "cuda/limits.h"
 #include "plan/plan.h"
 
 namespace mind::cuda {
@@ -21,6 +24,38 @@ struct Tuning {
   // The blocks that keep a whole GPU busy.
   int64_t enough_blocks = 128;
 };
+
+// The step that code is being written for, or several that are fused.
+struct StepView {
+  const plan::Plan& plan;
+  size_t number;
+  const Tuning& tuning;
+  // From this step on, kernels do nothing once an index has been out of range.
+  size_t first_guarded = SIZE_MAX;
+  bool is_fast_math = false;
+  size_t count = 1;
+
+  bool is_guarded() const { return number + count > first_guarded; }
+  std::span<const plan::Argument> arguments() const {
+    const plan::Step& last = plan.steps[number + count - 1];
+    return std::span(plan.arguments)
+        .first(last.first_argument + last.argument_count)
+        .subspan(plan.steps[number].first_argument);
+  }
+  // Every buffer starts on a multiple of 16 bytes.
+  bool is_aligned(size_t argument, int64_t bytes) const {
+    return arguments()[argument].byte_offset % bytes == 0;
+  }
+  // The most bytes in one access that starts at any sum of multiples of `steps`, in elements.
+  int64_t widest_access(size_t argument, DType dtype, List<int64_t> steps) const {
+    int64_t bits = arguments()[argument].byte_offset | kAccessBytes;
+    for (const int64_t each : steps) bits |= each * size_of(dtype);
+    return bits & -bits;
+  }
+};
+
+// A kernel may have 4 KB of parameters.
+inline constexpr size_t kMostWords = 4096 / 8;
 
 // A parameter of a kernel. Each has 8 bytes.
 struct Word {
@@ -50,10 +85,19 @@ struct StepCode {
   std::vector<Launch> launches;
   int64_t scratch_bytes = 0;
   std::string strategy;
+  uint32_t steps = 1;  // Of the plan, that it does.
 };
 
 // A step that is not a kernel has no launches.
-StepCode generate(const plan::Plan& plan, size_t step, const Tuning& tuning);
+StepCode generate(const StepView& step);
+
+// Whether a jump leads to each step.
+std::vector<bool> jump_targets(const plan::Plan& plan);
+// One kernel for this reduction along rows and the steps after it, if they can share one.
+std::optional<StepCode> write_rows(const StepView& step, const std::vector<bool>& are_targets,
+                                   List<plan::InPlace> in_place);
+// For a matmul that cuBLASLt does, whose own relu would turn NaN into 0.
+StepCode write_relu_of_product(const StepView& step);
 
 // What every translation unit starts with: src/math and src/cuda/device.
 std::string_view device_library();

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "io/sha256.h"
-#include "runtime/device.h"
+#include "runtime/back_end.h"
 
 namespace mind::cuda {
 
@@ -13,6 +13,7 @@ KernelWriter::KernelWriter(const StepView& step, std::string_view kind, bool is_
   for (const plan::Argument& used : step.arguments()) {
     note_reach(step.plan.buffers[used.buffer].bytes);
   }
+  if (step.is_guarded()) line("if (", fault(), "->step_after != 0) return;");
 }
 
 std::string KernelWriter::parameter(std::string_view type, std::string_view name, Word word) {
@@ -23,10 +24,9 @@ std::string KernelWriter::parameter(std::string_view type, std::string_view name
   return unique;
 }
 
-// A kernel may have 4 KB of parameters. Numbers can go into the code instead, but pointers cannot.
+// Numbers can go into the code instead, but pointers cannot.
 bool KernelWriter::has_room() const {
-  constexpr size_t kMostWords = 4096 / 8;
-  constexpr size_t kOtherPointers = 2;
+  constexpr size_t kOtherPointers = 6;
   return words_.size() + step_.arguments().size() + kOtherPointers < kMostWords;
 }
 
@@ -97,19 +97,20 @@ std::string_view type_of_size(int64_t bytes) {
   return kTypes[std::countr_zero(static_cast<uint64_t>(bytes))];
 }
 
-StepCode generate(const plan::Plan& plan, size_t step, const Tuning& tuning) {
-  const StepView view{plan, step, tuning};
+StepCode generate(const StepView& step) {
   return std::visit(
       [&]<class Kind>(const Kind& spec) -> StepCode {
         if constexpr (!plan::IsSpec<Kind>) {
           return {};
-        } else if constexpr (IsCpuSpec<Kind>) {
+        } else if constexpr (std::is_same_v<Kind, NarrowMatMulSpec> ||
+                             std::is_same_v<Kind, NarrowConvSpec> ||
+                             std::is_same_v<Kind, ForestSpec>) {
           throw_internal("the primitive has been expanded", __FILE__, __LINE__);
         } else {
-          return write_step(view, spec);
+          return write_step(step, spec);
         }
       },
-      plan.steps[step].action);
+      step.plan.steps[step.number].action);
 }
 
 std::string translation_unit(List<const KernelText*> kernels) {

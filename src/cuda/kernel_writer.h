@@ -5,27 +5,6 @@
 
 namespace mind::cuda {
 
-// The step that code is being written for.
-struct StepView {
-  const plan::Plan& plan;
-  size_t number;
-  const Tuning& tuning;
-
-  std::span<const plan::Argument> arguments() const {
-    return plan.arguments_of(plan.steps[number]);
-  }
-  // Every buffer starts on a multiple of 16 bytes.
-  bool is_aligned(size_t argument, int64_t bytes) const {
-    return arguments()[argument].byte_offset % bytes == 0;
-  }
-  // The most bytes in one access that starts at any sum of multiples of `steps`, in elements.
-  int64_t widest_access(size_t argument, DType dtype, List<int64_t> steps) const {
-    int64_t bits = arguments()[argument].byte_offset | kAccessBytes;
-    for (const int64_t each : steps) bits |= each * size_of(dtype);
-    return bits & -bits;
-  }
-};
-
 // From this many lines side by side, a warp reads across them and not along one.
 inline constexpr int64_t kFewestColumns = kWarpThreads / 4;
 

@@ -7,15 +7,23 @@ inline constexpr int kBlockThreads = 256;
 inline constexpr int kWarpThreads = 32;
 inline constexpr int kAccessBytes = 16;
 
+inline constexpr int kMostSharedBytes = 48 << 10;  // What every GPU gives a block unasked.
+
 // The orders of docs/reference/numerics.md.
 inline constexpr int kSumChunk = 1024;
 inline constexpr int kSumLanes = 64;
 inline constexpr int kProductBlock = 256;
 
-// A block of a tiled product is a square of threads, and takes this many terms at a time.
+// A block of a tiled product is a square of threads.
 inline constexpr int kTileSide = 16;
-inline constexpr int kTileDepth = 16;
 inline constexpr int kTilePadding = 4;  // Spreads a column of a tile over the banks.
+
+// A tile for the tensor cores has this many 32-bit words of each line, and padding for the banks.
+inline constexpr int kLineWords = 16;
+inline constexpr int kLinePitch = kLineWords + 4;
+
+// The start of a row kernel's shared memory has a total for each warp.
+inline constexpr int kRowTotalsBytes = 8 * kBlockThreads / kWarpThreads;
 
 inline constexpr int kSortedRun = 64;  // What the first pass of a sort orders.
 

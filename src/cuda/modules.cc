@@ -5,13 +5,24 @@
 #include <mutex>
 
 #include "cuda/compiler.h"
+#include "cuda/counters.h"
 #include "cuda/driver.h"
 #include "cuda/kernel_cache.h"
+#include "cuda/limits.h"
 
 namespace mind::cuda {
 namespace {
 
 using Module = std::shared_ptr<CUmod_st>;
+
+struct Unload {
+  void operator()(CUmod_st* module) const {
+    try_in_context([&] {
+      driver().synchronize.unchecked(main_stream());
+      driver().unload_module(module);
+    });
+  }
+};
 
 // The modules that programs hold, and the latest of the others.
 class ModuleTable {
@@ -24,8 +35,8 @@ class ModuleTable {
 
   Module load(const Image& image) {
     constexpr size_t kMostIdle = 256;
-    Module module = make_owned<std::unique_ptr<CUmod_st, Destroy<&Driver::unload_module>>>(
-        driver().load_module, image.code.c_str());
+    Module module =
+        make_owned<std::unique_ptr<CUmod_st, Unload>>(driver().load_module, image.code.c_str());
     const std::lock_guard lock(mutex_);
     for (const std::string& name : image.kernel_names) by_kernel_[name] = module;
     latest_.push_back(module);
@@ -75,6 +86,20 @@ std::vector<LoadedKernel> load_kernels(List<const KernelText*> kernels) {
     loaded.emplace_back(module, function);
   }
   return loaded;
+}
+
+void launch_kernel(CUfunc_st* function, const Launch& launch,
+                   FunctionRef<uint64_t(const Word&)> value_of, Stream stream) {
+  uint64_t values[kMostWords];
+  void* parameters[kMostWords];
+  MIND_CHECK(launch.words.size() <= kMostWords);
+  for (size_t i = 0; i < launch.words.size(); ++i) {
+    values[i] = value_of(launch.words[i]);
+    parameters[i] = &values[i];
+  }
+  driver().launch_kernel(function, launch.blocks, 1, 1, kBlockThreads, 1, 1, launch.shared_bytes,
+                         stream, parameters, nullptr);
+  if (stream == main_stream()) ++counters.kernel_launches;
 }
 
 }  // namespace mind::cuda

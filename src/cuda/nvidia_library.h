@@ -12,7 +12,7 @@ class NvidiaLibrary {
  public:
   struct Search {
     std::string_view name;
-    const char* variable;  // If it is set, it is the one file to try.
+    const char* variable;  // If it is set, it names the one file to try.
     std::vector<std::string> files;
     std::string_view what_to_install;
   };
@@ -29,7 +29,12 @@ class NvidiaLibrary {
 };
 
 // Where a library of the toolkit may be, for a driver of this version: the newest first.
-std::vector<std::string> toolkit_files(std::string_view stem, int driver_version);
+// `package` is its folder in NVIDIA's Python packages for CUDA 12.
+std::vector<std::string> toolkit_files(std::string_view stem, std::string_view package,
+                                       int driver_version);
+
+// The file that an environment variable names, or else the others.
+std::vector<std::string> chosen_or(const char* variable, std::vector<std::string> others);
 
 // A function that returns 0 or an error. A call reports an error through `Api::fail`.
 template <class Api, class... Parameters>
@@ -47,6 +52,7 @@ struct Function {
 };
 
 // For the rows of api.h, in a struct that has a `library` and calls itself `Api`.
-#define MIND_NVIDIA_FUNCTION(name, symbol, ...) Function<Api, __VA_ARGS__> name{library, #symbol};
+#define MIND_NVIDIA_FUNCTION(name, symbol, ...) \
+  Function<Api __VA_OPT__(, ) __VA_ARGS__> name{library, #symbol};
 
 }  // namespace mind::cuda

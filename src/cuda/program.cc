@@ -1,84 +1,90 @@
 #include "cuda/program.h"
 
+#include <algorithm>
 #include <set>
 
-#include "cuda/back_end.h"
-#include "cuda/compiler.h"
-#include "cuda/driver.h"
 #include "cuda/limits.h"
 #include "cuda/tensor_cores.h"
+#include "cuda/transfers.h"
+#include "runtime/compiled_graph.h"
 
 namespace mind::cuda {
 namespace {
 
-// The tensor stays alive with its copy, so that no other can take its address.
-struct Upload {
-  Tensor tensor;
-  DeviceBlock block;
-};
-
-std::shared_ptr<const DeviceBlock> upload_once(const Tensor& tensor, Stream stream) {
+std::shared_ptr<const DeviceBlock> upload_once(const Constant& constant) {
   struct Table {
     std::mutex mutex;
-    std::map<std::pair<const void*, int64_t>, std::weak_ptr<Upload>> uploads;
+    std::map<int64_t, std::weak_ptr<const DeviceBlock>> copies;  // By identity.
     size_t next_sweep = 0;
   };
   static Table& table = *new Table;
   const std::lock_guard lock(table.mutex);
-  if (table.uploads.size() >= table.next_sweep) {
-    std::erase_if(table.uploads, [](const auto& entry) { return entry.second.expired(); });
-    table.next_sweep = 2 * table.uploads.size() + 64;
+  if (table.copies.size() >= table.next_sweep) {
+    std::erase_if(table.copies, [](const auto& entry) { return entry.second.expired(); });
+    table.next_sweep = 2 * table.copies.size() + 64;
   }
-  std::weak_ptr<Upload>& known = table.uploads[{tensor.data(), tensor.byte_count()}];
-  std::shared_ptr<Upload> upload = known.lock();
-  if (upload == nullptr) {
-    upload = std::make_shared<Upload>(Upload{tensor, DeviceBlock(tensor.byte_count(), nullptr)});
-    driver().copy_to_device(upload->block.address(), tensor.data(), tensor.byte_count(), stream);
-    // Other streams may read it as soon as it is in the table.
-    driver().synchronize(stream);
-    known = upload;
+  std::weak_ptr<const DeviceBlock>& known = table.copies[constant.identity()];
+  std::shared_ptr<const DeviceBlock> copy = known.lock();
+  if (copy == nullptr) {
+    copy = std::make_shared<DeviceBlock>(constant.byte_count());
+    upload(copy->address(), constant.tensor().data(), constant.byte_count());
+    known = copy;
   }
-  return {upload, &upload->block};
+  return copy;
 }
 
-std::unique_ptr<DeviceProgram> make_program(const plan::Plan& plan, const CompileOptions& options) {
-  return std::make_unique<Program>(plan, options);
-}
-
-std::string describe_gpu() {
-  const Gpu& found = gpu();
-  compiler_fingerprint();  // Fails without NVRTC.
-  return cat(found.name, " (sm_", found.architecture, ", CUDA ", found.driver_version / 1000, '.',
-             found.driver_version % 1000 / 10, ')');
+bool takes_indices(const plan::Step& step) {
+  return std::holds_alternative<GatherSpec>(step.action) ||
+         std::holds_alternative<ScatterSpec>(step.action);
 }
 
 }  // namespace
 
-void install() {
-  static constexpr DeviceBackEnd kBackEnd{make_program, describe_gpu};
-  install_cuda_back_end(kBackEnd);
-}
-
-Program::Program(const plan::Plan& plan, const CompileOptions& options, const Tuning& tuning)
-    : given_plan_(plan), steps_(plan.steps.size()) {
+Program::Program(const plan::Plan& plan, const SiteTable& sites, const CompileOptions& options,
+                 List<plan::InPlace> in_place, const Tuning& tuning)
+    : given_plan_(plan),
+      sites_(sites),
+      in_place_(in_place.begin(), in_place.end()),
+      steps_(plan.steps.size()) {
+  const size_t first_guarded =
+      std::ranges::any_of(plan.steps, takes_indices) ? plan.first_overwrite : SIZE_MAX;
   if (options.fast_math) {
-    TensorCorePlan moved = move_to_tensor_cores(plan);
+    TensorCorePlan moved = move_to_tensor_cores(plan, first_guarded);
     changed_plan_ = std::move(moved.plan);
     products_ = std::move(moved.products);
   }
+  const std::vector<bool> are_targets = jump_targets(plan);
   std::set<std::string_view> defined;
-  for (size_t step = 0; step < steps_.size(); ++step) {
+  for (size_t step = 0; step < steps_.size(); step += steps_[step].steps) {
+    const StepView view{this->plan(), step, tuning, first_guarded, options.fast_math};
     if (const auto product = products_.find(step); product != products_.end()) {
       const DType dtype = product->second.operand_dtype;
+      if (product->second.epilogue.relu) steps_[step] = write_relu_of_product(view);
       steps_[step].scratch_bytes = kWorkspaceBytes;
       steps_[step].strategy = cat("cuBLASLt in ", dtype == DType::kF32 ? "tf32" : name_of(dtype));
-      continue;
+    } else {
+      std::optional<StepCode> rows =
+          fuses(options) ? write_rows(view, are_targets, in_place) : std::nullopt;
+      steps_[step] = rows ? std::move(*rows) : generate(view);
     }
-    steps_[step] = generate(this->plan(), step, tuning);
     for (Launch& launch : steps_[step].launches) {
       if (!defined.insert(launch.kernel.name).second) launch.kernel.definition = std::string();
     }
   }
+}
+
+int64_t Program::scratch_bytes() const {
+  int64_t most = 0;
+  for (const StepCode& step : steps_) most = std::max(most, step.scratch_bytes);
+  return most;
+}
+
+std::map<size_t, Place> Program::places_of_indices() const {
+  std::map<size_t, Place> places;
+  for (size_t step = 0; step < steps_.size(); ++step) {
+    if (takes_indices(plan().steps[step])) places[step] = sites_.place(plan().steps[step].site);
+  }
+  return places;
 }
 
 std::vector<const KernelText*> Program::kernels() const {
@@ -103,7 +109,7 @@ std::string Program::source() const {
   return text;
 }
 
-const Program::Resident& Program::resident(Stream stream) const {
+const Program::Resident& Program::resident() const {
   const std::lock_guard lock(mutex_);
   if (resident_) return *resident_;
   Resident loaded;
@@ -115,7 +121,7 @@ const Program::Resident& Program::resident(Stream stream) const {
     const plan::Buffer& buffer = plan().buffers[argument.buffer];
     if (buffer.kind != plan::Buffer::Kind::kConstant || buffer.bytes == 0) continue;
     std::shared_ptr<const DeviceBlock>& copy = loaded.constants[buffer.index];
-    if (copy == nullptr) copy = upload_once(plan().constants[buffer.index].tensor(), stream);
+    if (copy == nullptr) copy = upload_once(plan().constants[buffer.index]);
   }
   return resident_.emplace(std::move(loaded));
 }

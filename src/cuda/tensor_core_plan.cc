@@ -54,7 +54,8 @@ plan::Plan unshared_copy(const plan::Plan& original) {
                   .buffers = original.buffers,
                   .constants = original.constants,
                   .nodes = original.nodes,
-                  .arena_bytes = original.arena_bytes};
+                  .arena_bytes = original.arena_bytes,
+                  .first_overwrite = original.first_overwrite};
   for (const plan::Step& step : original.steps) {
     const auto& own = copy.actions.emplace_back(std::make_unique<plan::Action>(step.action));
     copy.steps.push_back({*own, static_cast<uint32_t>(copy.steps.size()), step.site,
@@ -146,8 +147,9 @@ class Narrower {
       }
       MapSpec& map = *map_at(*writers[i]);
       const Use source{writers[i]->step, 0};
-      // A temporary might be gone by the time of the product, but an input never changes.
-      if (only_casts(map) && buffer(source).kind == Kind::kInput) {
+      // A temporary might be gone by the time of the product, but not an input.
+      if (only_casts(map) && buffer(source).kind == Kind::kInput &&
+          operands[i].step < plan_.first_overwrite) {
         operand = {argument(source).buffer, argument(source).byte_offset + operand.byte_offset};
         map.count = 0;
       } else if (i == 0 || !are_one) {
@@ -179,7 +181,8 @@ class Narrower {
     load->dtype = map.inputs[reader->position].dtype = dtype;
     argument(*reader).byte_offset /= 2;
     const Use copy{reader->step, 1};
-    if (only_casts(map) && reader->step == result.step + 1 && buffer(copy).kind == Kind::kOutput &&
+    if (only_casts(map) && reader->step == result.step + 1 &&
+        reader->step < plan_.first_overwrite && buffer(copy).kind == Kind::kOutput &&
         uses_[argument(copy).buffer].size() == 1 && map.count * 4 == buffer(result).bytes) {
       argument(result) = argument(copy);
       map.count = 0;
@@ -193,7 +196,7 @@ class Narrower {
 
 }  // namespace
 
-TensorCorePlan move_to_tensor_cores(const plan::Plan& original) {
+TensorCorePlan move_to_tensor_cores(const plan::Plan& original, size_t first_guarded) {
   plan::Plan plan = unshared_copy(original);
   std::map<size_t, TensorCoreProduct> products;
   Narrower narrower(plan);
@@ -201,6 +204,9 @@ TensorCorePlan move_to_tensor_cores(const plan::Plan& original) {
     const auto* spec = std::get_if<MatMulSpec>(&plan.steps[step].action);
     std::optional<TensorCoreProduct> product = spec ? as_tensor_core_product(*spec) : std::nullopt;
     if (!product) continue;
+    // cuBLASLt would write its result whatever came before.
+    const plan::BufferId result = plan.arguments_of(plan.steps[step])[2].buffer;
+    if (step >= first_guarded && plan.buffers[result].kind == Kind::kOutput) continue;
     narrower.narrow(step, *product);
     products[step] = *product;
   }

@@ -34,6 +34,7 @@ struct TensorCorePlan {
   plan::Plan plan;
   std::map<size_t, TensorCoreProduct> products;  // By step.
 };
-TensorCorePlan move_to_tensor_cores(const plan::Plan& original);
+// `first_guarded` is that of `StepView`.
+TensorCorePlan move_to_tensor_cores(const plan::Plan& original, size_t first_guarded);
 
 }  // namespace mind::cuda

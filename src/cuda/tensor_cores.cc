@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cuda/driver.h"
+#include "cuda/limits.h"
 
 namespace mind::cuda {
 namespace {
@@ -28,8 +29,8 @@ struct CublasLt {
 
 const CublasLt& cublas() {
   static const CublasLt& loaded = *new CublasLt{NvidiaLibrary(
-      {"cuBLASLt", "MIND_CUBLASLT", toolkit_files("libcublasLt", gpu().driver_version),
-       "the CUDA toolkit, version 12 or later, whose cuBLASLt fast math needs"})};
+      {"cuBLASLt", "MIND_CUBLASLT", toolkit_files("libcublasLt", "cublas", gpu().driver_version),
+       "mindc[cuda] with pip, or a CUDA toolkit of version 12 or later, for fast math"})};
   return loaded;
 }
 
@@ -63,15 +64,11 @@ MatrixLayout layout_of(DType dtype, int64_t batches, int64_t rows, int64_t colum
   return layout;
 }
 
-// The library assumes 256 bytes unless it is told less.
-uint32_t alignment_of(Address address, DType dtype, const StridedMatrix& matrix) {
-  const Address bits = address | 256 | (matrix.batch_stride | matrix.pitch) * size_of(dtype);
+// The library assumes 256 bytes unless it is told less. A caller's buffer may start on any 16.
+uint32_t alignment_of(const plan::Argument& argument, DType dtype, const StridedMatrix& matrix) {
+  const int64_t bits =
+      argument.byte_offset | kAccessBytes | (matrix.batch_stride | matrix.pitch) * size_of(dtype);
   return static_cast<uint32_t>(bits & -bits);
-}
-
-int epilogue_of(const Epilogue& epilogue) {
-  if (epilogue.add_bias) return epilogue.relu ? kLtBiasThenRelu : kLtBias;
-  return epilogue.relu ? kLtRelu : kLtPlain;
 }
 
 void* as_pointer(Address address) { return reinterpret_cast<void*>(address); }
@@ -79,10 +76,7 @@ void* as_pointer(Address address) { return reinterpret_cast<void*>(address); }
 }  // namespace
 
 struct TensorCoreCall::State {
-  Address a;
-  Address b;
-  Address result;
-  Address workspace;
+  bool adds_bias;
   Operation operation;
   MatrixLayout a_layout;
   MatrixLayout b_layout;
@@ -90,13 +84,12 @@ struct TensorCoreCall::State {
   LtHeuristic best;
 };
 
-TensorCoreCall::TensorCoreCall(const TensorCoreProduct& product, const Address* arguments,
-                               Address workspace) {
+TensorCoreCall::TensorCoreCall(const TensorCoreProduct& product, List<plan::Argument> arguments) {
   const CublasLt& api = cublas();
   const auto& [dtype, result_dtype, batches, m, n, k, a, b, epilogue] = product;
   const StridedMatrix dense{false, n, batches > 1 ? m * n : 0};
   state_ = std::make_unique<State>(
-      State{arguments[0], arguments[1], arguments[2], workspace,
+      State{epilogue.add_bias,
             make_owned<Operation>(api.create_operation,
                                   dtype == DType::kF32 ? kLtComputeTF32 : kLtComputeF32, kLtF32),
             layout_of(dtype, batches, m, k, a), layout_of(dtype, batches, k, n, b),
@@ -107,17 +100,17 @@ TensorCoreCall::TensorCoreCall(const TensorCoreProduct& product, const Address* 
   };
   set<int32_t>(api.set_operation, call.operation, kLtTransposeA, form(b));
   set<int32_t>(api.set_operation, call.operation, kLtTransposeB, form(a));
-  set<uint32_t>(api.set_operation, call.operation, kLtEpilogue, epilogue_of(epilogue));
-  if (epilogue.add_bias) {
-    set(api.set_operation, call.operation, kLtBiasPointer, as_pointer(arguments[3]));
-  }
+  set<uint32_t>(api.set_operation, call.operation, kLtEpilogue,
+                epilogue.add_bias ? kLtBias : kLtPlain);
 
   const auto preference = make_owned<Preference>(api.create_preference);
   set<uint64_t>(api.set_preference, preference, kLtMostWorkspace, kWorkspaceBytes);
-  set(api.set_preference, preference, kLtAlignmentA, alignment_of(call.b, dtype, b));
-  set(api.set_preference, preference, kLtAlignmentB, alignment_of(call.a, dtype, a));
+  // By default the parts of a split sum may be added in the result's 16 bits.
+  set<uint32_t>(api.set_preference, preference, kLtReductionSchemes, kLtReduceInF32);
+  set(api.set_preference, preference, kLtAlignmentA, alignment_of(arguments[1], dtype, b));
+  set(api.set_preference, preference, kLtAlignmentB, alignment_of(arguments[0], dtype, a));
   for (const int attribute : {kLtAlignmentC, kLtAlignmentD}) {
-    set(api.set_preference, preference, attribute, alignment_of(call.result, result_dtype, dense));
+    set(api.set_preference, preference, attribute, alignment_of(arguments[2], result_dtype, dense));
   }
   int found = 0;
   api.find_algorithms(api.handle, call.operation.get(), call.b_layout.get(), call.a_layout.get(),
@@ -132,15 +125,17 @@ TensorCoreCall::TensorCoreCall(const TensorCoreProduct& product, const Address* 
 
 TensorCoreCall::~TensorCoreCall() = default;
 
-void TensorCoreCall::enqueue(Stream stream) const {
+void TensorCoreCall::enqueue(const Address* arguments, Address workspace, Stream stream) const {
   const State& call = *state_;
+  if (call.adds_bias)
+    set(cublas().set_operation, call.operation, kLtBiasPointer, as_pointer(arguments[3]));
   // With a beta of 0 the result's memory, which stands in for C, is not read.
   const float alpha = 1;
   const float beta = 0;
-  cublas().multiply(cublas().handle, call.operation.get(), &alpha, as_pointer(call.b),
-                    call.b_layout.get(), as_pointer(call.a), call.a_layout.get(), &beta,
-                    as_pointer(call.result), call.result_layout.get(), as_pointer(call.result),
-                    call.result_layout.get(), &call.best.algorithm, as_pointer(call.workspace),
+  cublas().multiply(cublas().handle, call.operation.get(), &alpha, as_pointer(arguments[1]),
+                    call.b_layout.get(), as_pointer(arguments[0]), call.a_layout.get(), &beta,
+                    as_pointer(arguments[2]), call.result_layout.get(), as_pointer(arguments[2]),
+                    call.result_layout.get(), &call.best.algorithm, as_pointer(workspace),
                     kWorkspaceBytes, stream);
 }
 

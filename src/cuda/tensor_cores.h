@@ -10,14 +10,14 @@ namespace mind::cuda {
 // The scratch that a call may use: what NVIDIA advises for its newest GPUs.
 inline constexpr int64_t kWorkspaceBytes = 32 << 20;
 
-// A product set up in cuBLASLt for fixed addresses. The context is current in both methods.
+// A product set up in cuBLASLt, without its relu. The context is current in both methods.
 class TensorCoreCall {
  public:
   // Fails with E6002 if cuBLASLt is not installed.
-  TensorCoreCall(const TensorCoreProduct& product, const Address* arguments, Address workspace);
+  TensorCoreCall(const TensorCoreProduct& product, List<plan::Argument> arguments);
   ~TensorCoreCall();
 
-  void enqueue(Stream stream) const;
+  void enqueue(const Address* arguments, Address workspace, Stream stream) const;
 
  private:
   struct State;

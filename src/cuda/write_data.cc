@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/function_ref.h"
 #include "cuda/kernel_writer.h"
 
 namespace mind::cuda {
@@ -39,6 +40,40 @@ std::string axis_arguments(KernelWriter& out, int64_t threads, const AxisSplit& 
 
 int64_t count_of(const AxisSplit& split) { return split.outer * split.extent * split.inner; }
 
+int merges_for(int64_t extent) {
+  return static_cast<int>(std::bit_width(static_cast<uint64_t>(ceil_div(extent, kSortedRun)) - 1));
+}
+
+using Pointer = FunctionRef<std::string(KernelWriter&)>;
+
+// The passes go to and fro between `order` and the scratch that they add, and end in `order`.
+void add_sort(StepCode& code, const StepView& step, const ArgSortSpec& spec, Pointer source,
+              Pointer order) {
+  const int64_t count = count_of(spec.split);
+  const int merges = merges_for(spec.split.extent);
+  for (int pass = 0; pass <= merges; ++pass) {
+    const std::string_view function = pass == 0 ? "sort_runs" : "merge_runs";
+    KernelWriter out(step, function, false);
+    const auto order_after = [&](int which) {
+      return (merges - which) % 2 == 0 ? order(out)
+                                       : out.scratch("i64", "order", code.scratch_bytes);
+    };
+    std::string arguments = axis_arguments(out, count, spec.split);
+    arguments += ", " + source(out);
+    arguments += ", " + order_after(pass);
+    if (pass > 0) {
+      arguments += ", " + out.number("length", int64_t{kSortedRun} << (pass - 1));
+      arguments += ", " + order_after(pass - 1);
+    }
+    out.line(function, '<', as_text(spec.descending), ">(", arguments, ");");
+    code.launches.push_back(out.finish(count));
+  }
+  if (merges > 0) code.scratch_bytes += count * size_of(DType::kI64);
+}
+
+// With fewer indices, it costs less for each thread to read them all.
+constexpr int64_t kFewestSortedIndices = 128;
+
 }  // namespace
 
 template <>
@@ -62,17 +97,42 @@ StepCode write_step(const StepView& step, const ScatterSpec& spec) {
   const std::string_view type = spec.add ? name_of(indexing.dtype) : type_of_size(unit);
   const int64_t inner = indexing.split.inner * size_of(indexing.dtype) / unit;
   const int64_t columns = indexing.batch * indexing.split.outer * inner;
-  const int64_t useful = std::min({ceil_div(step.tuning.enough_blocks * kBlockThreads, columns),
-                                   indexing.split.extent, indexing.index_count});
-  const auto owners = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(useful)));
+  const bool sorts = indexing.index_count >= kFewestSortedIndices;
+  const int64_t total = indexing.batch * indexing.index_count;
+  const int64_t order_offset = total * size_of(DType::kI64);
+  const auto rows = [](KernelWriter& out) { return out.scratch("i64", "rows"); };
+  const auto order = [&](KernelWriter& out) { return out.scratch("i64", "order", order_offset); };
+  StepCode code;
+  // An update in place must know that all its indices are good before it starts.
+  if (sorts || step.is_guarded()) {
+    KernelWriter first(step, "resolve", false);
+    write_indices(first, step, indexing, 0, inner);
+    first.line("resolve_indices(indices, ", rows(first), ");");
+    code = {{first.finish(total)}, 2 * order_offset};
+  }
   KernelWriter out(step, "scatter", false);
   write_indices(out, step, indexing, 0, inner);
-  const std::string updates = out.argument(cat("const ", type), "updates", 1);
-  const std::string table = out.argument(type, "table", 2);
-  const std::string count = out.number("count", columns * owners);
-  out.line("scatter<", as_text(spec.add), ">(", count, ", ", out.number("owners", owners),
-           ", indices, ", updates, ", ", table, ");");
-  return {{out.finish(columns * owners)}};
+  std::string tensors = out.argument(cat("const ", type), "updates", 1);
+  tensors += ", " + out.argument(type, "table", 2);
+  int64_t threads = columns * indexing.index_count;
+  if (sorts) {
+    add_sort(code, step, {DType::kI64, {indexing.batch, indexing.index_count, 1}}, rows, order);
+    const std::string count = out.number("count", threads);
+    const std::string keys = rows(out);
+    out.line("scatter_sorted<", as_text(spec.add), ">(", count, ", indices, ", keys, ", ",
+             order(out), ", ", tensors, ");");
+    code.strategy = "sorted by row";
+  } else {
+    const int64_t useful = std::min({ceil_div(step.tuning.enough_blocks * kBlockThreads, columns),
+                                     indexing.split.extent, indexing.index_count});
+    const auto owners = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(useful)));
+    threads = columns * owners;
+    const std::string count = out.number("count", threads);
+    out.line("scatter<", as_text(spec.add), ">(", count, ", ", out.number("owners", owners),
+             ", indices, ", tensors, ");");
+  }
+  code.launches.push_back(out.finish(threads));
+  return code;
 }
 
 template <>
@@ -88,30 +148,13 @@ StepCode write_step(const StepView& step, const CumSumSpec& spec) {
   return {{out.finish(threads)}, 0, shares ? "a warp a line" : "a thread a line"};
 }
 
-// The passes go to and fro between the result and the scratch, and end in the result.
 template <>
 StepCode write_step(const StepView& step, const ArgSortSpec& spec) {
-  const int64_t count = count_of(spec.split);
-  const auto runs = static_cast<uint64_t>(ceil_div(spec.split.extent, kSortedRun));
-  const auto merges = static_cast<int>(std::bit_width(runs - 1));
-  StepCode code{.scratch_bytes = merges > 0 ? count * size_of(DType::kI64) : 0};
-  for (int pass = 0; pass <= merges; ++pass) {
-    const std::string_view function = pass == 0 ? "sort_runs" : "merge_runs";
-    KernelWriter out(step, function, false);
-    const auto order_after = [&](int which) {
-      return (merges - which) % 2 == 0 ? out.argument("i64", "order", 1)
-                                       : out.scratch("i64", "order");
-    };
-    std::string arguments = axis_arguments(out, count, spec.split);
-    arguments += ", " + out.argument(cat("const ", spec.dtype), "source", 0);
-    arguments += ", " + order_after(pass);
-    if (pass > 0) {
-      arguments += ", " + out.number("length", int64_t{kSortedRun} << (pass - 1));
-      arguments += ", " + order_after(pass - 1);
-    }
-    out.line(function, '<', as_text(spec.descending), ">(", arguments, ");");
-    code.launches.push_back(out.finish(count));
-  }
+  StepCode code;
+  add_sort(
+      code, step, spec,
+      [&](KernelWriter& out) { return out.argument(cat("const ", spec.dtype), "source", 0); },
+      [](KernelWriter& out) { return out.argument("i64", "order", 1); });
   return code;
 }
 

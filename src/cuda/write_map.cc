@@ -2,47 +2,10 @@
 #include <algorithm>
 #include <bit>
 
-#include "cuda/kernel_writer.h"
-#include "math/functions.h"
+#include "cuda/element_code.h"
 
 namespace mind::cuda {
 namespace {
-
-bool is_in_math(const Instruction& instruction) {
-#define MIND_LISTED(op, ...) ScalarOp::op,
-  constexpr ScalarOp kInMath[] = {MIND_UNARY_FUNCTIONS(MIND_LISTED)
-                                      MIND_BINARY_FUNCTIONS(MIND_LISTED)};
-#undef MIND_LISTED
-  return is_float(instruction.dtype) && std::ranges::count(kInMath, instruction.op) != 0;
-}
-
-std::string application(const Instruction& instruction) {
-  const ScalarOpInfo& op = info(instruction.op);
-  std::string operands;
-  for (int i = 0; i < op.arity; ++i) operands += cat(i > 0 ? ", v" : "v", instruction.operands[i]);
-  if (instruction.op == ScalarOp::kCast) {
-    return cat("cast<", instruction.dtype, ">(", operands, ')');
-  }
-  if (!is_in_math(instruction)) return cat("op_", op.name, '(', operands, ')');
-  return cat("math::", op.name, "(math::ScalarLanes<", instruction.dtype, ">(), ", operands, ')');
-}
-
-// Defines v0, v1 and so on at the position `at`, given the C++ for each input's element.
-void write_values(KernelWriter& out, const MapSpec& spec, const std::vector<std::string>& inputs,
-                  std::string_view indent) {
-  for (size_t i = 0; i < spec.code.size(); ++i) {
-    const Instruction& instruction = spec.code[i];
-    std::string value;
-    switch (instruction.kind) {
-      using enum Instruction::Kind;
-      case kLoad: value = inputs[instruction.immediate]; break;
-      case kLiteral: value = out.literal(instruction.dtype, instruction.immediate); break;
-      case kIndex: value = "at"; break;
-      case kApply: value = application(instruction); break;
-    }
-    out.line(indent, "const ", instruction.dtype, " v", i, " = ", value, ';');
-  }
-}
 
 std::string input_pointer(KernelWriter& out, const MapSpec& spec, size_t input) {
   return out.argument(cat("const ", spec.inputs[input].dtype), "in", input);
@@ -53,14 +16,18 @@ std::string output_pointer(KernelWriter& out, const MapSpec& spec, size_t output
   return out.argument(name_of(dtype), "out", spec.inputs.size() + output);
 }
 
-// Everything at the one position `at`. The outputs are dense, unless there is a `destination`.
+std::string input_element(KernelWriter& out, const MapSpec& spec, size_t input) {
+  const std::string pointer = input_pointer(out, spec, input);
+  return cat(pointer, '[', out.offset(spec.inputs[input].layout, "at"), ']');
+}
+
+// Everything at the one position `at`. The outputs are dense, unless there is a `destination`. The
+// input `turned` has been read already.
 void write_element(KernelWriter& out, const MapSpec& spec, const Layout* destination,
-                   std::string_view indent) {
+                   std::string_view indent, size_t turned = SIZE_MAX) {
   std::vector<std::string> inputs;
-  for (size_t i = 0; i < spec.inputs.size(); ++i) {
-    const std::string pointer = input_pointer(out, spec, i);
-    inputs.push_back(cat(pointer, '[', out.offset(spec.inputs[i].layout, "at"), ']'));
-  }
+  while (inputs.size() < spec.inputs.size())
+    inputs.push_back(inputs.size() == turned ? "turned" : input_element(out, spec, inputs.size()));
   write_values(out, spec, inputs, indent);
   if (!spec.outputs.empty()) out.line(indent, "finish_loads();");
   for (size_t i = 0; i < spec.outputs.size(); ++i) {
@@ -68,21 +35,6 @@ void write_element(KernelWriter& out, const MapSpec& spec, const Layout* destina
     out.line(indent, pointer, '[', destination ? out.offset(*destination, "at") : "at", "] = v",
              spec.outputs[i], ';');
   }
-}
-
-// How the `width` positions of a thread lie in a tensor.
-enum class Spread : uint8_t { kOnePlace, kPack, kApart };
-
-Spread spread_of(const StepView& step, size_t argument, DType dtype, const Layout& layout,
-                 int64_t width) {
-  const int rank = layout.shape.size();
-  if (rank == 0) return Spread::kOnePlace;
-  if (rank > 1 && layout.shape.back() % width != 0) return Spread::kApart;
-  if (layout.strides.back() == 0) return Spread::kOnePlace;
-  const bool is_aligned = step.is_aligned(argument, width * size_of(dtype)) &&
-                          std::all_of(layout.strides.begin(), layout.strides.end() - 1,
-                                      [&](int64_t stride) { return stride % width == 0; });
-  return layout.strides.back() == 1 && is_aligned ? Spread::kPack : Spread::kApart;
 }
 
 // Everything at `width` positions from `first`. Lanes past the end repeat the last position.
@@ -97,13 +49,13 @@ void write_packs(KernelWriter& out, const StepView& step, const MapSpec& spec,
   for (size_t i = 0; i < spec.inputs.size(); ++i) {
     const auto& [dtype, layout] = spec.inputs[i];
     const std::string pointer = input_pointer(out, spec, i);
-    const Spread spread = spread_of(step, i, dtype, layout, width);
-    const std::string offset = out.offset(layout, spread == Spread::kApart ? "at" : "first");
-    if (spread == Spread::kPack) {
+    const Spacing spacing = spacing_of(step, i, dtype, layout, width);
+    const std::string offset = out.offset(layout, spacing == Spacing::kApart ? "at" : "first");
+    if (spacing == Spacing::kPack) {
       out.line("const auto x", i, " = load_pack<", width, ">(", pointer, " + ", offset, ", left);");
     }
-    inputs.push_back(spread == Spread::kPack ? cat('x', i, ".lane[lane]")
-                                             : cat(pointer, '[', offset, ']'));
+    inputs.push_back(spacing == Spacing::kPack ? cat('x', i, ".lane[lane]")
+                                               : cat(pointer, '[', offset, ']'));
   }
   for (size_t i = 0; i < spec.outputs.size(); ++i) {
     out.line("Pack<", spec.code[spec.outputs[i]].dtype, ", ", width, "> y", i, ';');
@@ -118,7 +70,7 @@ void write_packs(KernelWriter& out, const StepView& step, const MapSpec& spec,
   for (size_t i = 0; i < spec.outputs.size(); ++i) {
     const std::string pointer = output_pointer(out, spec, i);
     const DType dtype = spec.code[spec.outputs[i]].dtype;
-    if (spread_of(step, spec.inputs.size() + i, dtype, destination, width) == Spread::kPack) {
+    if (spacing_of(step, spec.inputs.size() + i, dtype, destination, width) == Spacing::kPack) {
       out.line("store_pack(", pointer, " + ", out.offset(destination, "first"), ", left, y", i,
                ");");
     } else {
@@ -130,11 +82,44 @@ void write_packs(KernelWriter& out, const StepView& step, const MapSpec& spec,
   }
 }
 
+// Where an input's neighbours in memory lie along another axis than the last, a block turns a
+// square of it in shared memory, so that its reads and its writes are both coalesced.
+std::optional<StepCode> write_transposing(KernelWriter& out, const MapSpec& spec,
+                                          const Layout* destination) {
+  constexpr int64_t kShortestSide = kWarpThreads / 2;
+  for (size_t i = 0; i < spec.inputs.size(); ++i) {
+    const auto& [dtype, layout] = spec.inputs[i];
+    const int last = layout.shape.size() - 1;
+    const auto axis =
+        static_cast<int>(std::ranges::find(layout.strides, 1) - layout.strides.begin());
+    if (axis >= last || std::abs(layout.strides[last]) < kShortestSide ||
+        std::min(layout.shape[axis], layout.shape[last]) < kShortestSide)
+      continue;
+    const int64_t height = layout.shape[axis];
+    const int64_t width = layout.shape[last];
+    out.line("const auto read = [=](I at) { return ", input_element(out, spec, i), "; };");
+    out.line("const auto write = [=](I at, ", dtype, " turned) {");
+    write_element(out, spec, destination, "  ", i);
+    out.line("};");
+    out.line("turn_square<", dtype, ">(", out.size("height", height), ", ",
+             out.size("between", layout.shape.product(axis + 1, last)), ", ",
+             out.size("width", width), ", read, write);");
+    const int64_t squares = spec.count / (height * width) * ceil_div(height, kWarpThreads) *
+                            ceil_div(width, kWarpThreads);
+    out.note_reach(spec.count);
+    const int shared_bytes = kWarpThreads * (kWarpThreads + 1) * std::max(size_of(dtype), 4);
+    return StepCode{{out.finish(squares * kBlockThreads, shared_bytes)}, 0, "transposed in tiles"};
+  }
+  return std::nullopt;
+}
+
 StepCode write_map(const StepView& step, std::string_view kind, const MapSpec& spec,
                    const Layout* destination) {
   if (spec.count == 0) return {};
   const bool is_large = spec.count >= step.tuning.large_count;
   KernelWriter out(step, kind, is_large);
+  if (auto code = is_large ? write_transposing(out, spec, destination) : std::nullopt)
+    return std::move(*code);
   out.line("const I count = ", out.number("count", spec.count), ';');
   if (!is_large) {
     out.line("const I at = thread_number<I>();");

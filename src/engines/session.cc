@@ -29,15 +29,27 @@ size_t axis_named(const OpenAxes& axes, std::string_view name) {
 
 }  // namespace
 
-void Session::Store::resize(const TensorType& type) {
+void Session::Store::resize(const TensorType& type, Device device) {
   const int64_t bytes = element_count(type.shape) * size_of(type.dtype);
-  if (memory.data() == nullptr || bytes > memory.byte_count()) {
+  if (memory.data() == nullptr || bytes > memory.bytes) {
     // What has grown once will grow again.
     const int64_t room = memory.data() == nullptr ? bytes : bytes + bytes / 4;
-    value = memory = Tensor();
-    memory = Tensor({DType::kU8, {room}});
+    value = {};
+    memory = {};
+    memory = back_end(device).allocate(room);
   }
-  value = {type, memory.storage()};
+  value = {type, device == Device::kCpu ? memory.memory : nullptr};
+}
+
+void Session::Store::assign(const Tensor& tensor, Device device) {
+  resize(tensor.type(), device);
+  back_end(device).upload(memory.data(), tensor.data(), tensor.byte_count());
+}
+
+Tensor Session::Store::copy() const {
+  const Tensor tensor(value.type());
+  back_end(memory.device).download(tensor.data(), memory.data(), tensor.byte_count());
+  return tensor;
 }
 
 Session::Session(const Model& model, int threads, Poll poll)
@@ -49,12 +61,14 @@ Session::Session(const Model& model, int threads, Poll poll)
 }
 
 void Session::restart(State& state) {
-  state.now.resize(state.initial_type);
-  const Tensor& value = state.now.value;
+  const TensorType& type = state.initial_type;
   if (state.initial) {
-    std::copy_n(state.initial->data(), value.byte_count(), value.data());
+    state.now.assign({type, state.initial->storage()}, device());
+  } else if (device() != Device::kCpu) {
+    state.now.assign(Tensor::filled(type.shape, Scalar::of(type.dtype, 0)), device());
   } else {
-    std::fill_n(value.data(), value.byte_count(), std::byte{0});
+    state.now.resize(type, device());
+    std::fill_n(state.now.memory.data(), type.byte_count(), std::byte{0});
   }
   state.is_initial = true;
 }
@@ -208,14 +222,18 @@ void Session::run_with_state(List<const void*> inputs, List<void*> outputs) {
   for (size_t i = 0; i < states_.size(); ++i) {
     State& state = states_[i];
     MIND_CHECK(is_identical(state.now.value.type(), executable.input_types()[inputs_.size()]));
-    if (!is_in_place(i)) state.next.resize(executable.output_types()[i]);
-    inputs_.push_back(state.now.value.data());
-    outputs_.push_back((is_in_place(i) ? state.now : state.next).value.data());
+    if (!is_in_place(i)) state.next.resize(executable.output_types()[i], device());
+    inputs_.push_back(state.now.memory.data());
+    outputs_.push_back((is_in_place(i) ? state.now : state.next).memory.data());
   }
   outputs_.insert(outputs_.end(), outputs.begin(), outputs.end());
+  if (device() != Device::kCpu) {
+    devices_.assign(inputs_.size() + outputs_.size(), Device::kCpu);
+    std::fill_n(&devices_[inputs.size()], 2 * states_.size(), device());
+  }
   const int64_t unfinished = runner.unfinished_updates();
   try {
-    runner.run(inputs_, outputs_);
+    runner.run_operands({inputs_, outputs_, devices_});
   } catch (const Error&) {
     is_damaged_ = runner.unfinished_updates() != unfinished;
     throw;
@@ -226,12 +244,24 @@ void Session::run_with_state(List<const void*> inputs, List<void*> outputs) {
   }
 }
 
+bool Session::depends_on_data(List<Tensor> all) const {
+  try {
+    return exposed_.specialize(all)->executable->segments() != nullptr;
+  } catch (const Error& error) {
+    // Staging asked for the elements of state that is on a device.
+    if (error.code != Code::kNotConstant || device() == Device::kCpu) throw;
+    return true;
+  }
+}
+
 std::vector<NamedTensor> Session::run(List<Tensor> arguments) {
   expect_whole();
   std::vector<NamedTensor> results;
   if (find_prepared(arguments) == nullptr) {
-    const std::vector<Tensor> all = with_states(arguments);
-    if (exposed_.specialize(all)->executable->segments() != nullptr) {
+    std::vector<Tensor> all = with_states(arguments);
+    if (depends_on_data(all)) {
+      for (size_t i = 0; i < states_.size() && device() != Device::kCpu; ++i)
+        all[arguments.size() + i] = states_[i].now.copy();
       results = exposed_.run(all, {on_print, poll_});
       for (size_t i = 0; i < states_.size(); ++i)
         set_state(model_.states()[i].input.name, results[i].tensor);
@@ -257,11 +287,8 @@ void Session::reset() {
 std::vector<NamedTensor> Session::state() const {
   expect_whole();
   std::vector<NamedTensor> copies;
-  for (const State& state : states_) {
-    const Tensor copy(state.now.value.type());
-    std::copy_n(state.now.value.data(), copy.byte_count(), copy.data());
-    copies.push_back({model_.states()[copies.size()].input.name, copy});
-  }
+  for (const State& state : states_)
+    copies.push_back({model_.states()[copies.size()].input.name, state.now.copy()});
   return copies;
 }
 
@@ -272,8 +299,7 @@ void Session::set_state(std::string_view name, const Tensor& value) {
   if (spec == specs.end()) fail(Code::kBadInput, "the model has no state named ", quote(name));
   check_arguments({spec->input}, {value});
   State& state = states_[spec - specs.begin()];
-  state.now.resize(value.type());
-  std::copy_n(value.data(), value.byte_count(), state.now.value.data());
+  state.now.assign(value, device());
   state.is_initial = false;
 }
 

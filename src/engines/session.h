@@ -53,12 +53,14 @@ class Session {
     std::shared_ptr<const Specialization> specialization;
     Runner runner;
   };
-  // Memory that is kept as the value grows and shrinks.
+  // Memory on the model's device, which is kept as the value grows and shrinks.
   struct Store {
-    Tensor value;
-    Tensor memory;
+    Tensor value;  // It has elements only on the CPU.
+    Buffer memory;
 
-    void resize(const TensorType& type);
+    void resize(const TensorType& type, Device device);
+    void assign(const Tensor& tensor, Device device);
+    Tensor copy() const;
   };
   struct State {
     Store now;
@@ -74,6 +76,8 @@ class Session {
   Shapes* find_prepared(List<Tensor> arguments);
   void restart(State& state);
   void expect_whole() const;
+  bool depends_on_data(List<Tensor> all) const;
+  Device device() const { return model_.options().device; }
   void run_with_state(List<const void*> inputs, List<void*> outputs);
 
   Model model_;
@@ -88,6 +92,7 @@ class Session {
   Shapes* selected_ = nullptr;
   std::vector<const void*> inputs_;
   std::vector<void*> outputs_;
+  std::vector<Device> devices_;
 };
 
 }  // namespace mind::engines

@@ -1,4 +1,4 @@
-// The products of integers, and of floats with narrow weights. Only the CPU has kernels for them.
+// The products of integers, and of floats with narrow weights.
 // Strides are in elements.
 #pragma once
 

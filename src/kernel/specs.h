@@ -193,7 +193,7 @@ using SpecOr = std::variant<MapSpec, ReduceSpec, CopySpec, MatMulSpec, ConvSpec,
                             IntegerMatMulSpec, IntegerConvSpec, NarrowMatMulSpec, NarrowConvSpec,
                             ForestSpec, Others...>;
 
-// That of a primitive with an expansion, which the other back ends run in its place.
+// That of a primitive with an expansion, whose constant operands the CPU packs together.
 template <class Spec>
 concept IsCpuSpec = std::is_same_v<Spec, IntegerMatMulSpec> ||
     std::is_same_v<Spec, IntegerConvSpec> || std::is_same_v<Spec, NarrowMatMulSpec> ||

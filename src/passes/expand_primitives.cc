@@ -6,7 +6,8 @@ namespace mind::passes {
 namespace {
 
 bool must_expand(const Node& node, const Context& context) {
-  if (!context.is_for_cpu) return has_expansion(node.op);
+  const bool is_integer = node.op == Op::kIntegerMatMul || node.op == Op::kIntegerConv;
+  if (!context.is_for_cpu) return has_expansion(node.op) && !is_integer;
   return node.op == Op::kNarrowConv && node.as<attrs::NarrowConv>().rounds_activations;
 }
 

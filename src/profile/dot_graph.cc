@@ -26,7 +26,7 @@ class DotWriter {
     const plan::Plan& plan = executable.plan();
     const KernelTable& kernels = executable.kernels();
     for (size_t step = 0; step < plan.steps.size(); step += kernels[step].steps) {
-      if (kernels[step].kernel == nullptr) continue;
+      if (!is_kernel(plan.steps[step].action)) continue;
       for (const plan::Step& part : std::span(plan.steps).subspan(step, kernels[step].steps)) {
         // A copy may be for an operand or a result. The step that computes the nodes comes after.
         const bool copies = std::holds_alternative<CopySpec>(part.action);

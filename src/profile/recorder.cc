@@ -197,7 +197,7 @@ Recorder::RowOfEachStep Recorder::rows_for(const std::shared_ptr<const Executabl
   if (rows->empty()) return rows;
   for (size_t step = 0; step < plan.steps.size(); step += kernels[step].steps) {
     const bool prints = std::holds_alternative<plan::Print>(plan.steps[step].action);
-    if (kernels[step].kernel == nullptr && !prints) continue;
+    if (!is_kernel(plan.steps[step].action) && !prints) continue;
     (*rows)[step] = static_cast<uint32_t>(all.size());
     all.push_back(
         describe_kernel(plan, *executable->graph().sites(), kernels, executable->target(), step));

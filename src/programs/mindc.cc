@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "cuda/back_end.h"
+#include "cuda/install.h"
 
 int main(int argc, char** argv) {
   mind::cuda::install();

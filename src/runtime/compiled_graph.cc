@@ -37,10 +37,7 @@ CompiledGraph::CompiledGraph(GraphPtr staged, const CompileOptions& given, PassL
         surely_equal(before.shape, after.shape))
       in_place.push_back({input, output});
   }
-  // A device has copies of its own, so the caller's memory may be shared anyway.
-  const plan::PlanOptions planning{
-      fuses(options),
-      std::span(in_place).first(options.device == Device::kCpu ? in_place.size() : 0)};
+  const plan::PlanOptions planning{fuses(options), in_place};
   fixed_plan_ = timed(log, "fuse and plan", [&] { return plan::make_plan(*graph, planning); });
   if (graph->symbols() != nullptr) open_plan_.emplace(std::move(fixed_plan_));
   note_counts(*graph);

@@ -70,32 +70,6 @@ int tier_after(int calls, int final_tier) {
   return due;
 }
 
-// A step of a device's program. The scratch of a call to it is the `DeviceRunner`.
-class DeviceKernel final : public cpu::Kernel {
- public:
-  DeviceKernel(const DeviceProgram& program, size_t step) : program_(program), step_(step) {}
-
-  void run(const cpu::KernelCall& call) const override {
-    reinterpret_cast<DeviceRunner*>(call.scratch)->launch(step_);
-  }
-  int64_t scratch_bytes() const override { return program_.scratch_bytes(step_); }
-  std::string strategy() const override { return program_.strategy(step_); }
-
- private:
-  const DeviceProgram& program_;
-  size_t step_;
-};
-
-std::vector<std::unique_ptr<cpu::Kernel>> device_kernels(const plan::Plan& plan,
-                                                         const DeviceProgram& program) {
-  std::vector<std::unique_ptr<cpu::Kernel>> kernels(plan.steps.size());
-  for (size_t step = 0; step < kernels.size(); ++step) {
-    if (!is_kernel(plan.steps[step].action)) continue;
-    kernels[step] = std::make_unique<DeviceKernel>(program, step);
-  }
-  return kernels;
-}
-
 }  // namespace
 
 Executable::Executable(GraphPtr graph, const CompileOptions& options, PassLog* log)
@@ -154,14 +128,16 @@ void Executable::prepare(PassLog* log) {
     for (TensorType& type : input_types_)
       std::ranges::transform(type.shape, type.shape.begin(), hint_of);
     final_tier_ = kTopTier;
-    current_ = &first_.emplace(std::vector<std::unique_ptr<cpu::Kernel>>());
+    current_ = &first_.emplace();
     return;
   }
   has_large_steps_ = compiled_->has_large_steps(extents_ ? &*extents_ : nullptr);
-  if (const CompileOptions& options = compiled_->options; options.device != Device::kCpu) {
-    device_program_ =
-        timed(log, "generate CUDA", [&] { return cuda_back_end().compile(plan_, options); });
-    current_ = &first_.emplace(device_kernels(plan_, *device_program_));
+  const CompileOptions& options = compiled_->options;
+  device_program_ = timed(options.device != Device::kCpu ? log : nullptr, "generate CUDA", [&] {
+    return back_end(options.device).compile(plan_, *graph_->sites(), options, in_place());
+  });
+  if (device_program_ != nullptr) {
+    current_ = &first_.emplace(plan_, *device_program_);
     return;
   }
   if (runs_long(plan_)) target_.tier = final_tier_;
@@ -258,9 +234,8 @@ int64_t Executable::memory_bytes() const {
 }
 
 int64_t Executable::kernel_count() const {
-  int64_t count = 0;
-  for (size_t step = 0; step < plan_.steps.size(); ++step) count += kernel(step) != nullptr;
-  return count;
+  return std::ranges::count_if(plan_.steps,
+                               [](const plan::Step& step) { return is_kernel(step.action); });
 }
 
 std::string Executable::describe() const {
@@ -273,6 +248,7 @@ std::string Executable::describe() const {
              return cat("fused into step ", fused_first);
            }
            fused_first = step;
+           if (device_program_ != nullptr) return device_program_->strategy(step);
            const cpu::Kernel* kernel = table[step].kernel;
            if (kernel == nullptr) return {};
            std::string words = kernel->strategy();

@@ -9,8 +9,8 @@
 #include "ir/graph.h"
 #include "passes/pass_log.h"
 #include "plan/plan.h"
+#include "runtime/back_end.h"
 #include "runtime/compiled_graph.h"
-#include "runtime/device.h"
 #include "runtime/kernel_table.h"
 #include "runtime/options.h"
 #include "runtime/tiers.h"
@@ -69,7 +69,7 @@ class Executable {
 
   // These describe the present tier.
   const KernelTable& kernels() const { return *current_.load(std::memory_order_acquire); }
-  const cpu::Kernel* kernel(size_t step) const { return kernels()[step].kernel; }
+
   int64_t scratch_bytes() const { return kernels().scratch_bytes(); }
   int thread_count() const { return kernels().thread_count(); }
 
@@ -122,10 +122,15 @@ class Runner {
 
   // On the CPU it allocates nothing, unless the program prints or fails, or this call enters a new
   // tier. Every tensor is dense, is in host memory and has the executable's type. No output
-  // overlaps
-  // another tensor, but that each of `in_place` is its input. In a bool input, any byte but 0 is
-  // true.
+  // overlaps another tensor, but that each of `in_place` is its input. In a bool input, any byte
+  // but 0 is true.
   void run(List<const void*> inputs, List<void*> outputs);
+
+  // The same, with tensors that may be on the executable's device. It waits for the device only if
+  // an output is in host memory, or if the plan branches or checks indices.
+  void run_operands(const Operands& operands);
+  // What it holds of a device's memory.
+  int64_t device_bytes() const { return device_ != nullptr ? device_->memory_bytes() : 0; }
 
   // Checks the inputs' types, and allocates the outputs. It may throw `UnmetGuard`.
   std::vector<Tensor> run(List<Tensor> inputs);
@@ -145,13 +150,13 @@ class Runner {
   void bind_memory(WorkingMemory::Size size);
   void bind_constants();
   void list_calls();
-  List<const void*> with_canonical_bools(List<const void*> inputs);
+  List<const void*> with_canonical_bools(const Operands& operands);
   void run_in_shared_memory(List<const void*> inputs, List<void*> outputs);
   void run_in_bound_memory(List<const void*> inputs, List<void*> outputs);
   void run_on_host(size_t& step);
   bool has_overwritten(size_t step) const;
   void run_observed(size_t& step);
-  void run_on_device(List<const void*> inputs, List<void*> outputs);
+  void run_on_device(const Operands& operands);
   template <class Machine>
   void run_steps(size_t& step, const Machine& machine);
   void print(const plan::Print& action, FunctionRef<Tensor(size_t)> value_at) const;

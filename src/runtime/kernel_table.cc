@@ -4,7 +4,7 @@
 #include <map>
 
 #include "cpu/tiled_kernel.h"
-#include "runtime/device.h"
+#include "runtime/back_end.h"
 #include "runtime/tiers.h"
 
 namespace mind {
@@ -121,11 +121,11 @@ void KernelTable::hold_constants(const plan::Plan& plan, size_t first_step) {
   }
 }
 
-KernelTable::KernelTable(std::vector<std::unique_ptr<cpu::Kernel>> kernels)
-    : owned_(std::move(kernels)), tier_(kTopTier) {
-  for (const auto& kernel : owned_) {
-    entries_.push_back({kernel.get()});
-    if (kernel != nullptr) scratch_bytes_ = std::max(scratch_bytes_, kernel->scratch_bytes());
+KernelTable::KernelTable(const plan::Plan& plan, const DeviceProgram& program)
+    : entries_(plan.steps.size()), scratch_bytes_(program.scratch_bytes()) {
+  for (size_t step = 0; step < entries_.size(); step += entries_[step].steps) {
+    const uint32_t count = program.fused_steps(step);
+    std::fill_n(&entries_[step], count, Entry{nullptr, count});
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include "cpu/kernel.h"
 #include "plan/tiling.h"
+#include "runtime/back_end.h"
+#include "runtime/tiers.h"
 
 namespace mind {
 
@@ -9,7 +11,7 @@ namespace mind {
 class KernelTable {
  public:
   struct Entry {
-    const cpu::Kernel* kernel = nullptr;  // Null for a step that is not a kernel.
+    const cpu::Kernel* kernel = nullptr;  // Null for a step that is not a kernel of the CPU.
     uint32_t steps = 1;  // A fused kernel does several, and takes all their arguments in order.
   };
 
@@ -17,8 +19,9 @@ class KernelTable {
   // tier are borrowed from `first`, if there is one.
   KernelTable(const plan::Plan& plan, const cpu::Target& target, int64_t cache_bytes,
               const KernelTable* first);
-  // Kernels made elsewhere, one for each step, that no tier improves on.
-  explicit KernelTable(std::vector<std::unique_ptr<cpu::Kernel>> kernels);
+  // It has no kernels, and only says which steps a device's program fuses.
+  KernelTable(const plan::Plan& plan, const DeviceProgram& program);
+  KernelTable() = default;
 
   const Entry& operator[](size_t step) const { return entries_[step]; }
   // The elements of one of the plan's constants. Null if these kernels read only packed copies.
@@ -33,7 +36,7 @@ class KernelTable {
   std::vector<Entry> entries_;
   std::vector<std::shared_ptr<std::byte>> constants_;
   std::vector<std::unique_ptr<cpu::Kernel>> owned_;
-  int tier_;
+  int tier_ = kTopTier;
   int thread_count_ = 1;
   int64_t scratch_bytes_ = 0;
 };

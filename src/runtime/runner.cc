@@ -31,9 +31,12 @@ struct Host {
   void begin(size_t step) const {
     if (kMayBeObserved && observer != nullptr) observer->begin_step(step);
   }
-  void run(size_t step, const cpu::Kernel& kernel, size_t first_argument) const {
+  static bool has_kernel(const plan::Action& /*action*/, const cpu::Kernel* kernel) {
+    return kernel != nullptr;
+  }
+  void run(size_t step, const cpu::Kernel* kernel, size_t first_argument) const {
     begin(step);
-    kernel.run({arguments + first_argument, scratch});
+    kernel->run({arguments + first_argument, scratch});
   }
   bool flag(size_t argument) const { return *arguments[argument] != std::byte{0}; }
   int64_t& number(size_t argument) const {
@@ -52,8 +55,11 @@ struct OnDevice {
   void begin(size_t step) const {
     if (observer != nullptr) observer->begin_step(step);
   }
-  void run(size_t step, const cpu::Kernel& kernel, size_t /*first_argument*/) const {
-    if (observer == nullptr) return kernel.run({nullptr, reinterpret_cast<std::byte*>(&device)});
+  static bool has_kernel(const plan::Action& action, const cpu::Kernel* /*kernel*/) {
+    return is_kernel(action);
+  }
+  void run(size_t step, const cpu::Kernel* /*kernel*/, size_t /*first_argument*/) const {
+    if (observer == nullptr) return device.launch(step);
     begin(step);
     observer->set_device_time(device.launch_and_time(step));
   }
@@ -208,9 +214,11 @@ void Runner::promote() {
   adopt(executable_->kernels());
 }
 
-[[gnu::noinline]] List<const void*> Runner::with_canonical_bools(List<const void*> inputs) {
+[[gnu::noinline]] List<const void*> Runner::with_canonical_bools(const Operands& operands) {
+  const List<const void*> inputs = operands.inputs;
   std::ranges::copy(inputs, checked_inputs_.begin());
   for (const auto& [index, count, copy] : bool_inputs_) {
+    if (operands.device_at(index) != Device::kCpu || inputs[index] == nullptr) continue;
     const std::span bools(static_cast<const std::byte*>(inputs[index]), count);
     if (are_canonical_bools(bools)) continue;
     write_canonical_bools(bools, copy.get());
@@ -252,11 +260,11 @@ void Runner::promote() {
 
 void Runner::run(List<const void*> inputs, List<void*> outputs) {
   MIND_CHECK(inputs.size() == input_count_ && outputs.size() == output_count_);
-  if (has_bool_inputs_) [[unlikely]] {
-    inputs = with_canonical_bools(inputs);
-  }
   if (device_ != nullptr) [[unlikely]] {
-    return run_on_device(inputs, outputs);
+    return run_operands({inputs, outputs});
+  }
+  if (has_bool_inputs_) [[unlikely]] {
+    inputs = with_canonical_bools({inputs, outputs});
   }
   if (!is_in_final_tier_) {
     MIND_CHECK(executable_->segments() == nullptr);
@@ -292,22 +300,36 @@ void Runner::run(List<const void*> inputs, List<void*> outputs) {
   });
 }
 
-[[gnu::noinline]] void Runner::run_on_device(List<const void*> inputs, List<void*> outputs) {
+[[gnu::noinline]] void Runner::run_operands(const Operands& operands) {
+  if (device_ == nullptr) {
+    MIND_CHECK(std::ranges::count(operands.devices, Device::kCuda) == 0);
+    return run(operands.inputs, operands.outputs);
+  }
+  MIND_CHECK(operands.inputs.size() == input_count_ && operands.outputs.size() == output_count_);
+  Operands checked = operands;
+  if (has_bool_inputs_) checked.inputs = with_canonical_bools(operands);
+  run_on_device(checked);
+}
+
+void Runner::run_on_device(const Operands& operands) {
   const plan::Plan& plan = executable_->plan();
   size_t step = plan.steps.size();
   try {
-    device_->upload(inputs);
     observe_run(executable_, *kernels_, [&](RunObserver* observer) {
-      if (observer == nullptr && device_->replay()) return;
+      if (device_->begin(operands, observer == nullptr)) return;
       step = 0;
       const auto run = [&] { run_steps(step, OnDevice{*device_, observer}); };
-      on_poll ? threads::run_interruptibly(on_poll, run) : run();
+      const auto poll = [&] {
+        if (!has_overwritten(step)) on_poll();
+      };
+      on_poll ? threads::run_interruptibly(poll, run) : run();
     });
-    device_->download(outputs);
+    device_->finish(operands);
   } catch (Error& error) {
     step = device_->failed_step().value_or(step);
     if (step < plan.steps.size()) {
       error.place = executable_->graph().sites()->place(plan.steps[step].site);
+      if (has_overwritten(step)) ++unfinished_updates_;
     }
     throw;
   }
@@ -327,8 +349,8 @@ void Runner::run_steps(size_t& step, const Machine& machine) {
     const plan::Action* action = &plan.steps[step].action;
     const auto [kernel, steps_done] = (*kernels_)[step];
     size_t next = step + steps_done;
-    if (kernel != nullptr) {
-      machine.run(step, *kernel, first);
+    if (machine.has_kernel(*action, kernel)) {
+      machine.run(step, kernel, first);
     } else if (const auto* test = std::get_if<plan::LoopTest>(action)) {
       const bool goes_on =
           machine.number(first) < machine.number(first + 1) && machine.flag(first + 2);

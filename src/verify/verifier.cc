@@ -93,7 +93,7 @@ Verifier::Verifier(Model model, std::vector<Tensor> inputs, Backend backend)
                 "verify its source, or build it without --fast-math");
   }
   // A missing GPU is an error of its own, and no difference.
-  if (model_.options().device == Device::kCuda) cuda_back_end().describe_device();
+  if (model_.options().device == Device::kCuda) back_end(Device::kCuda).describe();
   expected_ = reference_.run(graph_, inputs_);
   hash_ = hash_of(expected_.outputs);
 }

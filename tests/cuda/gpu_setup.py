@@ -21,6 +21,21 @@ def gpu_environment(mindc, cache):
     return {"MIND_CUDA_CACHE": str(cache), **dict.fromkeys(libraries, stand_in_for(mindc))}
 
 
+class Controls(ctypes.Structure):
+    """The start of the struct in stand_in.h."""
+
+    _NAMES = """memory_limit calls_until_failure live_bytes live_objects allocations uploaded_bytes
+        downloaded_bytes waits waits_for_all last_waiting_stream ordinal compilations
+        kernel_launches graph_launches"""
+    _fields_ = tuple((name, ctypes.c_int64) for name in _NAMES.split())
+
+
+def stand_in_controls(mindc):
+    function = ctypes.CDLL(stand_in_for(mindc)).stand_in_controls
+    function.restype = ctypes.POINTER(Controls)
+    return function().contents
+
+
 @functools.cache
 def nvrtc_file():
     """From the toolkit or from NVIDIA's Python package, or None."""

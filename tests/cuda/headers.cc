@@ -47,6 +47,10 @@ MIND_CUBLASLT_FUNCTIONS(CHECK_FUNCTION)
 #define CHECK_CONSTANT(name, theirs, value) static_assert((name) == (theirs));
 MIND_NVIDIA_CONSTANTS(CHECK_CONSTANT)
 
+#define TEXT_OF(macro) EXPANDED(macro)
+static_assert(std::string_view(TEXT_OF(CU_STREAM_LEGACY)) == "((CUstream)0x1)" &&
+              kLegacyStream == 1);
+
 using Heuristic = cublasLtMatmulHeuristicResult_t;
 static_assert(sizeof(LtAlgorithm) == sizeof(cublasLtMatmulAlgo_t));
 static_assert(sizeof(LtHeuristic) == sizeof(Heuristic));

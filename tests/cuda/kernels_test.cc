@@ -134,6 +134,7 @@ TEST_F(Kernels, ProductsKeepTheChains) {
     return prim::transpose(input(dtype, shape), {1, 0});
   };
   multiply(input(kF32, {131, 270}), input(kF32, {270, 35}));
+  multiply(input(kF32, {70, 530}), input(kF32, {530, 256}));
   multiply(transposed(kF64, {20, 70}), transposed(kF64, {67, 20}));
   // Operands that are read 16 bytes at a time, along k and across it, and views that cannot be.
   multiply(input(kF32, {132, 260}), input(kF32, {260, 68}));
@@ -157,8 +158,9 @@ TEST_F(Kernels, ProductsKeepTheChains) {
         ScalarOp::kRelu, {prim::elementwise(ScalarOp::kAdd, {product, input(kF32, {6})})}));
   }
   check({kAsIfLarge, Tuning{.wide_index = 0, .enough_blocks = 3}},
-        {"128x128 tiles", "128x64 tiles", "64x64 tiles", "32x32 tiles", "64x16 tiles",
-         "16x16 tiles, k in 5 parts", "a thread an output, k in 4 parts", "+bias +relu"});
+        {"128x256 tiles", "128x128 tiles", "128x64 tiles", "64x64 tiles", "32x32 tiles",
+         "64x16 tiles", "16x16 tiles, k in 5 parts", "a thread an output, k in 4 parts",
+         "+bias +relu"});
 }
 
 // The stand-in stops at a pack that is misaligned, and one that straddles an end changes the bits.
@@ -226,7 +228,74 @@ TEST_F(Kernels, SortsScansAndIndexing) {
     }
   }
   outputs.push_back(prim::overlap_add(input(kF32, {2, 9, 4, 3}), 1, 26, 2, 3));
-  check({Tuning{.enough_blocks = 1}}, {"a warp a line", "a thread a line"});
+  const Value few = prim::cast(prim::cast(input(kI32, {300}), kU8), kI64);
+  for (const int64_t count : {40, 300}) {
+    const Value rows = prim::elementwise(
+        ScalarOp::kRem,
+        {prim::slice(few, {0}, {count}, {1}), prim::literal(builder, Scalar::of(kI64, 7))});
+    for (const bool adds : {false, true})
+      outputs.push_back(
+          prim::scatter(input(kF32, {9, 5}), rows, input(kF32, {count, 5}), 0, 0, adds));
+  }
+  check({Tuning{.enough_blocks = 1}}, {"sorted by row", "a warp a line", "a thread a line"});
+}
+
+TEST_F(Kernels, TransposesGoThroughTiles) {
+  for (const DType dtype : {kU8, kF32, kF64}) {
+    const Value x = input(dtype, {2, 35, 3, 70});
+    const Value turned = prim::transpose(x, {0, 3, 2, 1});
+    outputs.push_back(turned);
+    outputs.push_back(prim::elementwise(ScalarOp::kAdd, {input(dtype, turned.shape()), turned}));
+    outputs.push_back(prim::concat(
+        {turned, prim::slice(turned, {0, 0, 0, 34}, {2, 70, 3, 33}, {1, 1, 1, -1})}, 3));
+  }
+  check({kAsIfLarge}, {"transposed in tiles"});
+}
+
+TEST_F(Kernels, RowsAreReadOnceAndKeepTheTree) {
+  const Model model = Model::from_text(
+      R"(fn main(x: Tensor<f32, [n, w]>, g: Tensor<f32, [w]>, labels: Tensor<i32, [n]>) {
+      let h = layer_norm(x @ (expand_dims(g, 1) * linspace(0.0, 1.0, 24)));
+      (softmax(x), layer_norm(x * 2.0, g, g), rms_norm(x[:, 1:] as f64), value_and_grad(|t| cross_entropy(t, labels))(x + 1.0),
+       grad(|t| sum(sin(layer_norm(t, g, g))))(x - 1.0), softmax(h as f16))
+  })");
+  for (const int64_t width : {20, 131, 384, 1025, 3000, 8192}) {
+    tuning = width % 3 == 0 ? kAsIfLarge : Tuning();
+    inputs = {random_tensor(kF32, {3, width}), random_tensor(kF32, {width}),
+              Tensor::of<int32_t>({3}, {3, 19, 0})};
+    const std::string plan =
+        expect_cpu_bits(model.stage(inputs).graph, inputs, CompileOptions::release(), 1);
+    EXPECT_PRED_FORMAT2(::testing::IsSubstring, "threads a row", plan);
+  }
+}
+
+TEST_F(Kernels, ProductsOfBytesAreExact) {
+  for (const DType left : {kU8, kI8}) {
+    const DType right = left == kU8 ? kI8 : kU8;
+    const auto multiply = [&](Value a, Value b, const Shape& zeros) {
+      outputs.push_back(prim::emit(attrs::IntegerMatMul{},
+                                   {a, b, input(a.dtype(), {}), input(b.dtype(), zeros)}));
+    };
+    multiply(input(left, {70, 68}), prim::transpose(input(right, {67, 68}), {1, 0}), {67});
+    multiply(input(left, {2, 5, 33}), input(left, {2, 33, 9}), {});
+    multiply(input(left, {9, 70}), input(right, {70, 3}), {3});
+    for (const int64_t groups : {1, 8}) {
+      const attrs::Conv conv{{{1, 1, 1, 1}, {2, 1, 1, 0}, groups}};
+      const Value sums =
+          prim::emit(attrs::IntegerConv{conv},
+                     {input(left, {1, 5, 6, 8}), input(right, {3, 3, 8 / groups, 16}),
+                      input(left, {}), input(right, {16})});
+      Value y = prim::cast(prim::elementwise(ScalarOp::kAdd, {sums, input(kI32, {16})}), kF32);
+      y = prim::elementwise(ScalarOp::kMul, {y, prim::literal(builder, Scalar::of(kF32, 0.003))});
+      y = prim::elementwise(ScalarOp::kRelu,
+                            {prim::elementwise(ScalarOp::kAdd, {y, input(kF32, {16})})});
+      y = prim::elementwise(ScalarOp::kAdd,
+                            {prim::elementwise(ScalarOp::kRound, {y}), input(kF32, {})});
+      outputs.push_back(prim::cast(y, left));
+    }
+  }
+  check({Tuning{}, kAsIfLarge}, {"128x128 tiles on tensor cores", "32x64 tiles on tensor cores",
+                                 "+offset *scale +bias +relu to u8"});
 }
 
 // MIND_RANDOM_GRAPHS asks for another number.

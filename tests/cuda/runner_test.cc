@@ -78,7 +78,7 @@ TEST_F(OnStandIn, LaterRunsAreOneGraphLaunchAndMoveOnlyTheInputs) {
   EXPECT_EQ(controls().graph_launches, before.graph_launches + 1);
   EXPECT_EQ(controls().kernel_launches, before.kernel_launches);
   EXPECT_EQ(controls().allocations, before.allocations);
-  EXPECT_EQ(controls().uploaded_bytes, before.uploaded_bytes + 8 + 12);
+  EXPECT_EQ(controls().uploaded_bytes, before.uploaded_bytes + 8);  // The indices are as before.
 
   // Another length needs no new code and no new memory, and shares the weights.
   model.run({floats({5, 7, 9}), inputs[1]});
@@ -101,6 +101,8 @@ TEST_F(OnStandIn, AFailureOfAnyCallIsAnErrorAndLeaksNothing) {
     const ContextScope context;
     release_idle_blocks();
   };
+  // The pinned memory stays, once it has been made.
+  Model::from_text(kPicks, {on_gpu()}).run(inputs);
   release();
   const stand_in::Controls before = controls();
   int failures = 0;
@@ -115,7 +117,6 @@ TEST_F(OnStandIn, AFailureOfAnyCallIsAnErrorAndLeaksNothing) {
     failures += error.find("E6008") != error.npos;
     release();
     ASSERT_EQ(controls().live_objects, before.live_objects) << call;
-    // Only a stream that cannot be waited for keeps its memory.
     if (error != "no error") {
       ASSERT_EQ(controls().live_bytes, before.live_bytes) << call;
     }
@@ -124,22 +125,57 @@ TEST_F(OnStandIn, AFailureOfAnyCallIsAnErrorAndLeaksNothing) {
   EXPECT_GE(failures, 20);
 }
 
-TEST_F(OnStandIn, FreedBlocksFollowTheOrderOfStreams) {
+TEST_F(Running, TransfersGoRoundThePinnedRing) {
+  std::vector<uint64_t> words(5'000'001);
+  for (uint64_t& word : words) word = random();
+  const int64_t bytes = std::ssize(words) * 8 - 3;
+  const Buffer buffer = cuda.allocate(bytes);
+  std::vector<uint64_t> sent = words;
+  cuda.upload(buffer.data(), sent.data(), bytes);
+  std::ranges::fill(sent, words.back());
+  cuda.download(sent.data(), buffer.data(), bytes);
+  EXPECT_TRUE(sent == words);
+}
+
+TEST_F(OnStandIn, AddressesAreBoundOnEachCallAndNothingWaits) {
+  const Model model =
+      Model::from_text("fn main(x: Tensor<f32, [4, 4]>) { x @ x @ x @ x @ x @ x @ x }");
+  const GraphPtr graph = model.stage(model.placeholders()).graph;
+  Runner runner(std::make_shared<Executable>(graph, on_gpu()));
+  const Tensor source = random_tensor(DType::kF32, {96});
+  const Buffer inputs = cuda.allocate(source.byte_count());
+  const Buffer outputs = cuda.allocate(8 * 68);
+  cuda.upload(inputs.data(), source.data(), source.byte_count());
+  const stand_in::Controls before = controls();
+  // The third and the fifth are not aligned as kernels want them.
+  const int64_t starts[] = {0, 0, 1, 16, 35, 48, 0, 80};
+  for (int i = 0; i < 8; ++i) {
+    runner.run_operands({{inputs.data() + 4 * starts[i]},
+                         {outputs.data() + 68 * i},
+                         {Device::kCuda, Device::kCuda}});
+  }
+  EXPECT_EQ(controls().waits, before.waits);
+  EXPECT_EQ(controls().uploaded_bytes + controls().downloaded_bytes,
+            before.uploaded_bytes + before.downloaded_bytes);
+  EXPECT_EQ(controls().graph_launches, before.graph_launches + 7);
+  for (int i = 0; i < 8; ++i) {
+    const Tensor y({DType::kF32, {4, 4}});
+    cuda.download(y.data(), outputs.data() + 68 * i, 64);
+    const Tensor x(y.type(), {source.storage(), source.data() + 4 * starts[i]});
+    EXPECT_EQ(difference({y}, run_graph(graph, {x})), "") << i;
+  }
+}
+
+TEST_F(OnStandIn, FreedBlocksServeAgain) {
   const ContextScope context;
   release_idle_blocks();
-  const auto one = make_owned<OwnedStream>(driver().create_stream, kNonBlockingStream);
-  const auto other = make_owned<OwnedStream>(driver().create_stream, kNonBlockingStream);
-  const Address first = DeviceBlock(100'000, one.get()).address();
-  EXPECT_EQ(DeviceBlock(100'001, one.get()).address(), first);
-  const DeviceBlock held(100'000, other.get());
-  EXPECT_NE(held.address(), first);
-  share_freed_blocks(one.get());
-  EXPECT_EQ(DeviceBlock(100'000, nullptr).address(), first);
+  const Address first = DeviceBlock(100'000).address();
+  EXPECT_EQ(DeviceBlock(100'001).address(), first);
 
   // The cached block has to go before this fits.
   const int64_t limit = std::exchange(controls().memory_limit, controls().live_bytes + 100'000);
-  EXPECT_NE(DeviceBlock(200'000, nullptr).address(), 0U);
-  EXPECT_ERROR(DeviceBlock(1 << 20, nullptr), "E6004]: cannot allocate 1.00 MiB on the GPU");
+  EXPECT_NE(DeviceBlock(200'000).address(), 0U);
+  EXPECT_ERROR(DeviceBlock(1 << 20), "E6004]: cannot allocate 1.00 MiB on the GPU");
   controls().memory_limit = limit;
 }
 
@@ -213,6 +249,33 @@ TEST_F(Running, FastMathMultipliesOnTensorCores) {
   }
 }
 
+TEST_F(Running, FastMathConvolvesOnTensorCoresAndItsReluKeepsNan) {
+  const Model exact = Model::from_text(
+      R"(fn main(x: Tensor<f32, [3, 15, 14, 16]>, w: Tensor<f32, [3, 3, 16, 24]>, a: Tensor<f32, [16, 16]>) {
+      (relu(conv2d(x, w, padding=Same) + w[0, 0, 0]), grad(|f| sum(sin(conv2d(x * 0.1, f, padding=Same))))(w), relu(a @ a))
+  })");
+  const std::vector<Tensor> inputs = {random_tensor(DType::kF32, {3, 15, 14, 16}),
+                                      random_tensor(DType::kF32, {3, 3, 16, 24}),
+                                      random_tensor(DType::kF32, {16, 16})};
+  inputs[2].set(5, Scalar::of(DType::kF32, NAN));
+  const Model fast = exact.with_options(on_gpu({.fast_math = true}));
+  EXPECT_PRED_FORMAT2(::testing::IsSubstring, "tensor cores in tf32, k in 3 parts",
+                      fast.specialize(inputs)->executable->describe());
+  const std::vector<NamedTensor> expected = exact.run(inputs);
+  const std::vector<NamedTensor> actual = fast.run(inputs);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const std::span<const float> wanted = expected[i].tensor.elements<float>();
+    float largest = 0;
+    for (const float x : wanted) largest = std::fmax(largest, std::abs(x));
+    for (size_t at = 0; at < wanted.size(); ++at) {
+      const float got = actual[i].tensor.elements<float>()[at];
+      ASSERT_TRUE(std::isnan(wanted[at]) ? std::isnan(got)
+                                         : std::abs(got - wanted[at]) < 1e-2 * largest)
+          << i << ' ' << at << ' ' << got;
+    }
+  }
+}
+
 TEST_F(OnStandIn, ItCatchesKernelsThatBreakTheRules) {
   const std::pair<const char*, const char*> mistakes[] = {
       {"x[64] = 1;", "outside device memory"},
@@ -220,6 +283,7 @@ TEST_F(OnStandIn, ItCatchesKernelsThatBreakTheRules) {
       {"block_memory[0] = threadIdx.x;", "a race"},
       {"x[0] = block_memory[0];", "nothing wrote"},
       {"block_memory[16] = 1;", "past the block's shared memory"},
+      {"if (threadIdx.x == 0) copy_async<4>(block_memory, x);", "a copy under way"},
       {"if (threadIdx.x < 32) __syncthreads();", "miss a barrier"},
       {"if (threadIdx.x < 7) from_ahead(1, 1);", "threads part"}};
   std::vector<KernelText> texts;
@@ -234,7 +298,7 @@ TEST_F(OnStandIn, ItCatchesKernelsThatBreakTheRules) {
   const ContextScope context;
   const std::vector<LoadedKernel> loaded = load_kernels(kernels);
   const auto stream = make_owned<OwnedStream>(driver().create_stream, kNonBlockingStream);
-  const DeviceBlock block(256, nullptr);
+  const DeviceBlock block(256);
   Address address = block.address();
   void* parameter = &address;
   const auto run = [&](size_t i) {

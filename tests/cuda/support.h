@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <random>
 
+#include "cuda/cuda_back_end.h"
 #include "cuda/program.h"
 #include "cuda/stand_in/stand_in.h"
 #include "io/file.h"
@@ -24,14 +25,11 @@ inline constexpr Tuning kAsIfHuge{.large_count = 0, .wide_index = 0, .enough_blo
 
 class CudaTest : public ::testing::Test {
  protected:
-  static inline Tuning tuning;
+  static inline CudaBackEnd cuda;
+  static inline Tuning& tuning = cuda.tuning;
 
   void SetUp() override {
-    static constexpr DeviceBackEnd kBackEnd{
-        [](const plan::Plan& plan, const CompileOptions& options) {
-          return std::unique_ptr<DeviceProgram>(new Program(plan, options, tuning));
-        }};
-    install_cuda_back_end(kBackEnd);
+    install_cuda_back_end(cuda);
     tuning = {};
     setenv("MIND_CUDA_CACHE", "", 1);
     if (kIsRealGpu) return;

@@ -17,6 +17,36 @@ MODEL = """fn main(x: Tensor<f32, [n, 3]>) {
 }"""
 INPUT = "--input=x=[[0.1,0.2,0.3],[-1,0.5,0.01]]"
 
+C_PROGRAM = r"""
+#include <mind/mind.h>
+#include <stdio.h>
+#include "net.h"
+
+int main(int argc, char** argv) {
+  float x[] = {0.1f, 0.2f, 0.3f}, y[2];
+  const void* inputs[] = {x};
+  void* outputs[] = {y};
+  const char* targets[] = {"cpu", "cuda"};
+  mind_model *model, *moved;
+  mind_extreme* engine;
+  if (argc != 2 || mind_model_load(argv[1], NULL, &model)) return 2;
+  for (int i = 0; i < 2; ++i) {
+    if (mind_model_with_target(model, targets[i], &moved) ||
+        mind_extreme_create(moved, NULL, 0, 1, &engine) ||
+        mind_extreme_run(engine, inputs, outputs)) {
+      puts(mind_last_error());
+      return 1;
+    }
+    printf("%a %a\n", y[0], y[1]);
+    y[0] = y[1] = 0;
+  }
+  net_engine* built;
+  if (net_engine_create(1, 1, &built) || net_engine_run(built, inputs, outputs)) return 3;
+  printf("%a %a\n", y[0], y[1]);
+  return 0;
+}
+"""
+
 on_stand_in = pytest.mark.skipif(IS_REAL_GPU, reason="it needs the stand-in")
 
 
@@ -73,8 +103,49 @@ def test_info_names_the_gpu_or_the_obstacle(gpu):
 
 def test_options_that_do_not_fit(model):
     assert "--target=cpu" in mindc(model, "--emit=cuda", "--target=cpu", status=2).stderr
-    library = mindc(model, "--emit=shared", "--target=cuda", cwd=model.parent, status=1)
-    assert "CPU only" in library.stderr
+
+
+def test_the_c_interface_and_built_libraries_take_a_target(model, gpu, tmp_path):
+    mindc("--release", model, "--target=cuda", "-o", tmp_path / "libnet.so")
+    (tmp_path / "main.c").write_text(C_PROGRAM)
+    folders = [ROOT / "build/lib", tmp_path]
+    links = [flag for x in folders for flag in (f"-L{x}", f"-Wl,-rpath,{x}")]
+    sources = tmp_path / "main.c", f"-I{ROOT / 'include'}"
+    execute("gcc", *sources, *links, "-lmind", "-lnet", "-o", tmp_path / "main")
+    lines = execute(tmp_path / "main", model, env=gpu).stdout.splitlines()
+    assert len(lines) == 3 and len(set(lines)) == 1
+    absent = {"MIND_CUDA_DRIVER": "/absent"}
+    assert "E6002" in execute(tmp_path / "main", model, env=absent, status=1).stdout
+
+
+@on_stand_in
+@pytest.mark.parametrize("variable", ["OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"])
+def test_each_rank_takes_its_own_gpu(gpu, variable):
+    script = "from mindc import flow; print(flow.Bunch([1], device='cuda').__dlpack_device__())"
+    for rank, ordinal in (1, 1), (2, 0):
+        env = gpu | {variable: str(rank), "PYTHONPATH": str(ROOT / "build/python")}
+        assert execute(sys.executable, "-c", script, env=env).stdout == f"(2, {ordinal})\n"
+
+
+RANKS = """
+import sys
+import numpy as np
+from mindc import flow, nn
+
+model = nn.Sequential(nn.Linear(6, 3), nn.BatchNorm(3)).to(sys.argv[1])
+step = nn.TrainStep(model, nn.cross_entropy, nn.Adam(model), shards=2)
+for seed in range(3):
+    step(flow.random_normal((8, 6), seed=seed), np.arange(8) % 3)
+print(model.digest())
+"""
+
+
+@slow
+def test_ranks_on_gpus_have_the_bits_of_one_cpu(gpu):
+    env = gpu | {"PYTHONPATH": str(ROOT / "build/python")}
+    expected = execute(sys.executable, "-c", RANKS, "cpu", env=env).stdout
+    mpirun = "mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2"
+    assert execute(*mpirun, sys.executable, "-c", RANKS, "cuda", env=env).stdout == expected * 2
 
 
 @on_stand_in

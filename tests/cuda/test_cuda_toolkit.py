@@ -2,11 +2,14 @@
 
 import os
 import re
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
-from conftest import FULL, MINDC, ROOT, execute, mind_error, mind_output, slow
+from conftest import FULL, MINDC, ROOT, execute, mind_error, mind_output, mindc, slow
 from gpu_setup import compile_for, nvrtc_file, stand_in_for
+from onnx_building import model, node
 
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 ARCHITECTURES = ["sm_80", "sm_89", "sm_90"]
@@ -29,8 +32,37 @@ OTHER_PRODUCTS = """fn main(a: Tensor<f32, [2048, 2048]>, d: Tensor<f64, [2048, 
 }"""
 
 
-def emitted(source):
-    return mind_output(source, None, "--emit=cuda").stdout
+ROWS_AND_BYTES = """fn main(
+    a: Tensor<f32, [2048, 4096]>, long: Tensor<f32, [512, 8192]>, x: Tensor<f32, [8192, 384]>,
+    w: Tensor<f32, [384, 1536]>, i: Tensor<i32, [8192]>,
+) {
+    (softmax(a), layer_norm(a, a[0], a[1]), softmax(long), layer_norm(long), transpose(a) + 1.0,
+     value_and_grad(|t| cross_entropy(layer_norm(t, x[0], x[1]), i))(x), x @ w, transpose(x) @ x,
+     x @ w[:, :384], x @ transpose(x[:384]),
+     grad(|t| sum(sin(t[i])))(w))
+}"""
+FAST_CONVOLUTIONS = """
+fn main(x: Tensor<f32, [32, 28, 28, 128]>, w: Tensor<f32, [3, 3, 128, 128]>) {
+    value_and_grad(|f| sum(sin(conv2d(conv2d(x, f, padding=Same), f[:, :, :, :32]))))(w)
+}"""
+OLDEST_NVRTC = "nvidia-cuda-nvrtc-cu12==12.0.76"
+
+
+def emitted(source, *flags):
+    return mind_output(source, None, "--emit=cuda", *flags).stdout
+
+
+def emitted_integer_products(folder):
+    inputs = {"a": ("u1", [2048, 768]), "b": ("i1", [768, 768]), "x": ("i1", [8, 64, 28, 28])}
+    nodes = [
+        node("MatMulInteger", "a b", "y"),
+        node("MatMulInteger", "b w", "z"),
+        node("ConvInteger", "x f", "c", pads=[1] * 4),
+    ]
+    weights = {"w": np.ones((768, 48), "u1"), "f": np.ones((64, 64, 3, 3), "i1")}
+    path = folder / "integers.onnx"
+    path.write_bytes(model(nodes, inputs, "y z c", weights).SerializeToString())
+    return mindc("--release", path, "--emit=cuda").stdout
 
 
 def expect_no_spills(log, source):
@@ -94,6 +126,75 @@ def test_the_main_kernels_spill_nothing_and_round_as_written(architecture):
 def test_the_other_products_spill_nothing(architecture):
     source = emitted(OTHER_PRODUCTS)
     expect_no_spills(compile_for(source, architecture)[1], source)
+
+
+@needs_nvrtc
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"] if FULL else ["sm_90"])
+def test_rows_transposes_and_tensor_cores_spill_nothing(architecture, tmp_path):
+    sources = {
+        "cp.async.wait_group": emitted(ROWS_AND_BYTES),
+        "mma.sync.aligned.m16n8k8.row.col.f32.tf32": emitted(FAST_CONVOLUTIONS, "--fast-math"),
+        "mma.sync.aligned.m16n8k32.row.col.s32.u8.s8": emitted_integer_products(tmp_path),
+    }
+    for instruction, source in sources.items():
+        ptx, log = compile_for(source, architecture)
+        expect_no_spills(log, source)
+        assert instruction in ptx
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "softmax(x)",
+        "layer_norm(x, g, g)",
+        "rms_norm(x, g)",
+        "log_softmax(x)",
+        "cross_entropy(x, i)",
+    ],
+)
+def test_one_kernel_reads_the_rows(call):
+    inputs = "x: Tensor<f32, [64, 4096]>, g: Tensor<f32, [4096]>, i: Tensor<i32, [64]>"
+    plan = mind_output(
+        f"fn main({inputs}) {{ {call} }}", None, "--emit=plan", "--target=cuda"
+    ).stdout
+    whole = [
+        line for line in plan.splitlines() if re.search(r"reduce \w+ \[64, 4096|map 262144", line)
+    ]
+    assert len(whole) > 1 and "threads a row" in whole[0]
+    assert all("fused into" in line for line in whole[1:]), plan
+
+
+@slow
+def test_the_oldest_nvrtc_is_found_in_its_package_and_compiles_the_kernels(tmp_path):
+    execute(sys.executable, "-m", "pip", "install", "--quiet", "--target", tmp_path, OLDEST_NVRTC)
+    env = {
+        "MIND_CUDA_DRIVER": stand_in_for(MINDC),
+        "MIND_CUDA_PACKAGES": f"/absent:{tmp_path}",
+        "MIND_CUDA_CACHE": "",
+        "STAND_IN_ARCHITECTURE": "61",  # NVRTC 13 has dropped it.
+    }
+    assert "NVRTC 12." in mindc("info", env=env).stdout
+    env["MIND_NVRTC"] = str(tmp_path / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12")
+    for architecture in "75", "80":
+        env["STAND_IN_ARCHITECTURE"] = architecture
+        for source in MAIN_KERNELS, ROWS_AND_BYTES, FAST_CONVOLUTIONS:
+            flags = [
+                "--target=cuda",
+                *["--fast-math"] * (source is FAST_CONVOLUTIONS),
+                "--benchmark",
+            ]
+            assert "NO_BINARY_FOR_GPU" in mind_error(source, None, *flags, env=env)
+
+
+@needs_nvrtc
+def test_an_nvrtc_that_is_too_new_for_the_driver_is_passed_over():
+    env = {
+        "MIND_CUDA_DRIVER": stand_in_for(MINDC),
+        "MIND_NVRTC": nvrtc_file(),
+        "STAND_IN_ARCHITECTURE": "999",
+        "STAND_IN_DRIVER_VERSION": "12000",
+    }
+    assert "too new for the driver" in mindc("info", env=env).stdout
 
 
 @pytest.fixture(scope="module")

@@ -6,20 +6,18 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mindc import _core
+from mindc.flow import _dlpack
+from mindc.flow._devices import CPU, to_device
 from mindc.flow._dtypes import DType, bfloat16, float32, to_dtype, uint16
 
 # An Array, a NumPy array, a number, a nested list, or another library's array.
 ArrayLike: TypeAlias = Any
-
-_DLPACK_UNSIGNED = 1
-_DLPACK_BFLOAT = 4
-_DLPACK_CPU = (1, 0)
 
 
 class Size(int):
@@ -47,6 +45,9 @@ class Array:
         def shape(self) -> tuple[int, ...]: ...
         @property
         def dtype(self) -> DType: ...
+        @property
+        def device(self) -> str: ...
+        def to(self, device: Any) -> Self: ...
         def __getattr__(self, name: str) -> Any: ...
         def __getitem__(self, key: Any) -> Array: ...
         def __setitem__(self, key: Any, value: ArrayLike) -> None: ...
@@ -85,7 +86,10 @@ class Array:
         raise NotImplementedError
 
     def to_numpy(self) -> NDArray[Any]:
-        """A NumPy array over the same memory. bfloat16 gives a read-only float32 copy."""
+        """A NumPy array over the same memory.
+
+        An array on the GPU gives a read-only copy, and bfloat16 a read-only float32 copy.
+        """
         return _numpy_of(self._values("converted to a NumPy array"))
 
     def tolist(self) -> Any:
@@ -135,14 +139,14 @@ class Bunch(_core.Storage, Array):
     """An n-dimensional array whose ops run at once.
 
     `Bunch(data)` copies into 64-byte aligned memory. Lists and numbers give float32, and an array
-    keeps its dtype.
+    keeps its dtype and its device, unless `device` is "cpu" or "cuda".
     """
 
     __slots__ = ()
     __module__ = "mindc.flow"
 
     # Inside a trace, a new Bunch would be shared by all calls, so this stages a value instead.
-    _stage_new: ClassVar[Callable[[Any, Any], Any]]
+    _stage_new: ClassVar[Callable[[Any, Any, Any], Any]]
 
     # Notes that such a value was meant to share an array's memory.
     _borrow: ClassVar[Callable[[Any, Any], None]]
@@ -150,9 +154,12 @@ class Bunch(_core.Storage, Array):
     # The extension module calls it when traced code takes the buffer, and so can read the elements.
     _expose: ClassVar[Callable[[Any], None]]
 
-    def __new__(cls, data: ArrayLike, dtype: Any = None) -> Bunch:
-        staged: Bunch | None = Bunch._stage_new(data, dtype)
-        return _core.copy(to_bunch(data, dtype)) if staged is None else staged
+    def __new__(cls, data: ArrayLike, dtype: Any = None, device: Any = None) -> Bunch:
+        staged: Bunch | None = Bunch._stage_new(data, dtype, device)
+        if staged is not None:
+            return staged
+        source = to_bunch(data, dtype)
+        return _core.copy_to(source, source.device if device is None else to_device(device))
 
     def __init_subclass__(cls) -> None:
         raise TypeError("Bunch cannot be subclassed")
@@ -179,17 +186,13 @@ class Bunch(_core.Storage, Array):
         return bits.to_numpy().tobytes()
 
     def __dlpack__(self, **options: Any) -> Any:
-        if self.dtype is not bfloat16:
-            return self.to_numpy().__dlpack__(**options)
-        capsule = _core.reinterpret(self, uint16).__dlpack__(**options)
-        _core.retag_dlpack(capsule, _DLPACK_UNSIGNED, _DLPACK_BFLOAT)
-        return capsule
+        return _dlpack.capsule_of(self, options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+        return _dlpack.device_of(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Bunch, (self.to_numpy(), self.dtype.name)
+        return Bunch, (self.to_numpy(), self.dtype.name, self.device)
 
     def __str__(self) -> str:
         return str(self.to_numpy())
@@ -200,14 +203,21 @@ class Bunch(_core.Storage, Array):
     def __repr__(self) -> str:
         text = np.array2string(self.to_numpy(), separator=", ", prefix="Bunch(")
         shape = f", shape={self.shape}" if self.size == 0 or "..." in text else ""
-        return f"Bunch({text}{shape}, dtype={self.dtype})"
+        device = "" if self.device == CPU else f", device={self.device!r}"
+        return f"Bunch({text}{shape}, dtype={self.dtype}{device})"
 
 
-def shared(data: ArrayLike, dtype: Any) -> Bunch:
+def moved(bunch: Bunch, device: str) -> Bunch:
+    """The same array, or a copy on another device. It stages nothing."""
+    return bunch if bunch.device == device else _core.copy_to(bunch, device)
+
+
+def shared(data: ArrayLike, dtype: Any, device: Any = None) -> Bunch:
     """`to_bunch`, or inside a trace a staged value."""
-    staged: Bunch | None = Bunch._stage_new(data, dtype)
+    staged: Bunch | None = Bunch._stage_new(data, dtype, device)
     if staged is None:
-        return to_bunch(data, dtype)
+        bunch = to_bunch(data, dtype)
+        return bunch if device is None else moved(bunch, to_device(device))
     Bunch._borrow(data, staged)
     return staged
 
@@ -222,6 +232,10 @@ def have_one_type(a: Any, b: Any) -> bool:
 
 
 def _numpy_of(bunch: Bunch) -> NDArray[Any]:
+    if bunch.device != CPU:
+        copy = _numpy_of(_core.download(bunch))
+        copy.flags.writeable = False
+        return copy
     if bunch.dtype is bfloat16:
         bits = _numpy_of(_core.reinterpret(bunch, uint16)).astype(np.uint32)
         bits <<= 16
@@ -231,27 +245,12 @@ def _numpy_of(bunch: Bunch) -> NDArray[Any]:
     return np.asarray(memoryview(bunch))
 
 
-class _Exporter:
-    """Passes a DLPack capsule on to NumPy, with bfloat16 disguised as uint16."""
-
-    def __init__(self, source: Any) -> None:
-        self.source = source
-        self.was_bfloat16 = False
-
-    def __dlpack__(self, **options: Any) -> Any:
-        capsule = self.source.__dlpack__(**options)
-        self.was_bfloat16 = _core.retag_dlpack(capsule, _DLPACK_BFLOAT, _DLPACK_UNSIGNED)
-        return capsule
-
-    def __dlpack_device__(self) -> Any:
-        return self.source.__dlpack_device__()
-
-
 def from_dlpack(source: Any) -> Bunch:
-    """A Bunch over the memory of a PyTorch tensor, a JAX array or any other DLPack source."""
-    exporter = _Exporter(source)
-    bunch = to_bunch(np.from_dlpack(exporter))
-    return _core.reinterpret(bunch, bfloat16) if exporter.was_bfloat16 else bunch
+    """A Bunch over the memory of a PyTorch, JAX, CuPy or other DLPack array, on its device."""
+    given = _dlpack.Import(source)
+    array = np.from_dlpack(given)
+    bunch = _dlpack.share_on_gpu(array) if given.is_on_gpu else to_bunch(array)
+    return _core.reinterpret(bunch, bfloat16) if given.was_bfloat16 else bunch
 
 
 def _from_ndarray(array: NDArray[Any]) -> Bunch:

@@ -56,6 +56,8 @@ class FollowedRecording(Recording):
     by_value: the outside arrays and numbers that get no stand-in.
     """
 
+    _is_one_op = False
+
     def __init__(
         self, leaf_count: int, history: History, is_kept: bool, by_value: set[Record]
     ) -> None:

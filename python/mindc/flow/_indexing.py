@@ -5,7 +5,8 @@ from typing import Any, cast
 import numpy as np
 
 from mindc import _core
-from mindc.flow._array import Array, ArrayLike, Bunch, describe, to_bunch
+from mindc.flow._array import Array, ArrayLike, Bunch, describe, moved, to_bunch
+from mindc.flow._devices import CPU
 from mindc.flow._dtypes import bool_, int64
 from mindc.flow._op import Op, op, view_op
 from mindc.flow._operands import indices, is_number, tensor
@@ -80,6 +81,16 @@ def _expand(shape: tuple[int, ...], key: Any, keep_lone_mask: bool = False) -> t
     return tuple(expanded)
 
 
+def _beside(x: Array, item: Any) -> Any:
+    """Indices and assigned values go to the device of the array that they are for."""
+    if type(x) is not Bunch or is_tracing():
+        return item
+    if type(item) is tuple:
+        return tuple(_beside(x, each) if _is_array(each) else each for each in item)
+    is_elsewhere = _is_array(item) and getattr(item, "device", CPU) != x.device
+    return moved(to_bunch(item), x.device) if is_elsewhere else item
+
+
 def _is_run_time(item: Any) -> bool:
     return _is_array(item) or (type(item) is TracedNumber and not is_open_extent(item))
 
@@ -118,7 +129,7 @@ def get_item(x: Array, key: Any) -> Array:
     items = _expand(x.shape, key)
     is_element = len(items) == x.ndim and all(map(_is_position, items))
     if is_element or any(_is_array(item) and not _is_position(item) for item in items):
-        return _gather(x, items)
+        return _gather(x, _beside(x, items))
     if not any(_is_run_time(x) and not isinstance(x, np.ndarray) for x in items):
         return _view(x, items)
     if not is_tracing():
@@ -142,12 +153,13 @@ _assign = Op(_scatter, writes=True)
 def set_item(x: Array, key: Any, value: ArrayLike) -> None:
     if _is_one_bool(key):
         x, key = x[None], tensor(key).reshape(1) if type(key) is TracedNumber else _as_mask(key)
+    value = _beside(x, value)
     view = _core.basic_view(x, key) if type(x) is Bunch and not is_tracing() else None
     if view is not None:
         _assign(view, (), value)
     else:
         is_one_value = is_number(value) or getattr(value, "shape", None) == ()
-        _assign(x, _expand(x.shape, key, keep_lone_mask=is_one_value), value)
+        _assign(x, _beside(x, _expand(x.shape, key, keep_lone_mask=is_one_value)), value)
 
 
 @op
@@ -158,4 +170,4 @@ def _added(x: ArrayLike, items: tuple[Any, ...], values: ArrayLike) -> Array:
 
 def index_add(x: Array, key: Any, values: ArrayLike) -> Array:
     """A copy of x with the values added to x[key]. A repeated index adds each time."""
-    return _added(x, _expand(x.shape, key), values)
+    return _added(x, _beside(x, _expand(x.shape, key)), values)

@@ -60,6 +60,8 @@ class Kernel(Staged):
     """A function that is traced once for each signature, and then runs as compiled code."""
 
     _follows_outside = True
+    # On the GPU, whether a call may return before its indices have been checked.
+    _defers_checks = False
     _static_lists = _numpy_promotes = False
 
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
@@ -134,6 +136,8 @@ class Kernel(Staged):
                 self._history.is_outdated = False
                 self._clear_entries()
         compiled = recording.compile(self._options)
+        if self._defers_checks:
+            compiled.defer_checks()
         guards = recording.guards
         return compiled if guards is None else (compiled, guards, recording.outside_leaves)
 
@@ -177,7 +181,7 @@ def kernel(function: Any = None, /, **options: Unpack[OptionArguments]) -> Any:
     opt_level: 0 for nothing, 1 for folding and dead code, 2 for fusion too, 3 for unrolling too.
     enable_fusion: whether neighbouring ops become one loop.
     num_threads: the most threads to use, in place of `flow.get_num_threads()`.
-    target: "cpu", or "cuda" for an NVIDIA GPU.
+    target: "cuda" runs it on the GPU even if its arrays are on the CPU.
     fast_math: whether to give up the same bits on every machine for speed.
     """
     chosen = Options(**options)

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mindc import _core
+from mindc.flow._devices import CPU, addresses_of
 
 Line: TypeAlias = tuple[str, int] | None
 
@@ -56,10 +57,15 @@ def may_exceed(count: int, other: int) -> bool:
 
 
 def as_numpy(array: Any) -> np.ndarray[Any, Any]:
-    """A NumPy array over the same memory, whatever the dtype."""
+    """A NumPy array with the same addresses, whatever the dtype and the device. Do not read it."""
     if isinstance(array, np.ndarray):
         return array
-    return _core.reinterpret(array, np.dtype(f"u{array.itemsize}")).to_numpy()
+    bits = np.dtype(f"u{array.itemsize}")
+    return (
+        addresses_of(array, bits)
+        if array.device != CPU
+        else _core.reinterpret(array, bits).to_numpy()
+    )
 
 
 def is_dense(array: Any) -> bool:

@@ -56,12 +56,13 @@ def _captured(array: ArrayLike) -> Traced:
 class LazyTensor(Array):
     """An expression that has not been computed. Its arrays are read when it is."""
 
-    __slots__ = ("_call", "_dtype", "_shape")
+    __slots__ = ("_call", "_device", "_dtype", "_shape")
 
     def __init__(self, call: _Call, like: Array) -> None:
         self._call = call
         self._shape = like.shape
         self._dtype = like.dtype
+        self._device = like.device
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -70,6 +71,10 @@ class LazyTensor(Array):
     @property
     def dtype(self) -> DType:
         return self._dtype
+
+    @property
+    def device(self) -> str:
+        return self._device
 
     def __repr__(self) -> str:
         return f"LazyTensor({describe(self)})"

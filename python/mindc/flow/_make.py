@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mindc.flow._array import Array, ArrayLike, Bunch, shared
+from mindc.flow._array import Array, ArrayLike, Bunch, moved, shared, to_bunch
+from mindc.flow._devices import to_device
 from mindc.flow._dtypes import DType, float32, to_dtype
 from mindc.flow._op import op
 from mindc.flow._operands import integers, is_number, tensor
-from mindc.flow._trace import Traced, emit, is_tracing
+from mindc.flow._trace import Traced, current_trace, emit, is_tracing, tracing_error
 
 Shape = int | Sequence[int]
 
 
-def _stage_new(data: ArrayLike, dtype: Any) -> Traced | None:
+def _stage_new(data: ArrayLike, dtype: Any, device: Any) -> Traced | None:
     if not is_tracing():
         return None
+    if device is not None:
+        current_trace().ask_for(to_device(device))
     if dtype is None and isinstance(data, int) and not isinstance(data, bool):
         dtype = float32
     x = tensor(data, None if dtype is None else to_dtype(dtype))
@@ -24,16 +27,34 @@ def _stage_new(data: ArrayLike, dtype: Any) -> Traced | None:
 Bunch._stage_new = staticmethod(_stage_new)
 
 
-def flow(data: ArrayLike, dtype: Any = None) -> Bunch:
+def flow(data: ArrayLike, dtype: Any = None, device: Any = None) -> Bunch:
     """A copy of the data as a Bunch. Lists and numbers give float32."""
-    return Bunch(data, dtype)
+    return Bunch(data, dtype, device)
 
 
-def asarray(data: ArrayLike, dtype: Any = None) -> Array:
+def asarray(data: ArrayLike, dtype: Any = None, device: Any = None) -> Array:
     """The data as an array, with no copy where none is needed."""
-    if isinstance(data, Array):
-        return data if dtype is None or to_dtype(dtype) is data.dtype else data.astype(dtype)
-    return shared(data, dtype)
+    if not isinstance(data, Array):
+        return shared(data, dtype, device)
+    array = data if dtype is None or to_dtype(dtype) is data.dtype else data.astype(dtype)
+    return array if device is None else to(array, device)
+
+
+def to(x: Array, device: Any) -> Array:
+    """The array on "cpu" or "cuda": itself if it is there already, and else a copy.
+
+    A kernel runs on one device, so in one, `.to("cuda")` sends all of it to the GPU.
+    """
+    device = to_device(device)
+    if not is_tracing():
+        return x if x.device == device else moved(to_bunch(x), device)
+    result = tensor(x)
+    current_trace().ask_for(device)
+    if result.device != device:
+        raise tracing_error(
+            "a kernel on the GPU cannot move an array to the CPU", "move its result instead"
+        )
+    return result
 
 
 def dtype_or(dtype: Any, default: DType) -> DType:

@@ -10,6 +10,7 @@ from mindc.flow._array import Array, Bunch
 from mindc.flow._dtypes import bool_
 from mindc.flow._functions import FUNCTIONS
 from mindc.flow._indexing import get_item, set_item
+from mindc.flow._make import to
 from mindc.flow._numpy import array_function, array_ufunc
 from mindc.flow._op import Op, named
 from mindc.flow._operands import is_operand, store
@@ -102,6 +103,7 @@ def install() -> None:
         **{name: FUNCTIONS[name] for name, schema in SCHEMAS.items() if schema.starts_with_operand},
         **{name: FUNCTIONS[name] for name in _MORE_METHODS.split()},
         "copy": shapes.copy,
+        "to": to,
         **{f"__{name}__": _operator(name, getattr(elementwise, name)) for name in _COMPARISONS},
         "__neg__": FUNCTIONS["neg"],
         "__pos__": elementwise.positive,

@@ -7,12 +7,13 @@ from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
 from mindc.flow import _tree
 from mindc.flow._array import ArrayLike
+from mindc.flow._devices import to_device
 from mindc.flow._lazy import LazyTensor, defer
 from mindc.flow._operands import store, tensor
 from mindc.flow._precision import stage_with_twin
 from mindc.flow._schema import SCHEMAS
 from mindc.flow._staged import Staged
-from mindc.flow._trace import Traced, emit, is_tracing
+from mindc.flow._trace import Traced, current_trace, emit, is_tracing
 
 Parameters = ParamSpec("Parameters")
 Result_co = TypeVar("Result_co", covariant=True)
@@ -27,12 +28,14 @@ _KEEPS_KIND = frozenset(["astype", "copy", "squeeze", "transpose"])
 
 
 class Function(Protocol[Parameters, Result_co]):
-    """A function of `flow`. Each also takes `out=`."""
+    """A function of `flow`. Each also takes `out=`, and `device=` for where its result goes."""
 
     @overload
     def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result_co: ...
     @overload
     def __call__(self, *args: Any, out: ArrayLike, **kwargs: Any) -> Result_co: ...
+    @overload
+    def __call__(self, *args: Any, device: Any, **kwargs: Any) -> Result_co: ...
 
 
 class Op(Staged):
@@ -46,7 +49,9 @@ class Op(Staged):
         only_dense: bool = False,
         writes: bool = False,
     ) -> None:
-        def staged(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        def staged(*args: Any, out: Any = None, device: Any = None, **kwargs: Any) -> Any:
+            if device is not None:
+                current_trace().ask_for(to_device(device))
             token = _is_inside_op.set(True)
             try:
                 if gives_view and args:

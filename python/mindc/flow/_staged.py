@@ -1,5 +1,6 @@
 """Functions that are traced once for each signature and then run as compiled code."""
 
+import dataclasses
 import enum
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +11,8 @@ import numpy as np
 from mindc import _core
 from mindc._errors import make_error
 from mindc.flow import _dtypes, _tree
-from mindc.flow._array import Array, Bunch, to_bunch
+from mindc.flow._array import Array, Bunch, describe, to_bunch
+from mindc.flow._devices import GPU, mixed_devices
 from mindc.flow._operands import is_number, tensor
 from mindc.flow._options import Options
 from mindc.flow._precision import settled
@@ -88,6 +90,8 @@ CLOSED = Opening({})
 class Recording:
     """One traced call of a function that depends on its arguments and on Bunches alone."""
 
+    _is_one_op = True
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -105,6 +109,7 @@ class Recording:
         self._outputs: dict[int, tuple[int, Traced]] = {}
         with Trace() as trace:
             trace.unrevealed = [] if opening.is_given else None
+            trace.is_one_op = self._is_one_op
             stand_ins = [
                 leaf
                 if is_number(leaf) and not trace_numbers
@@ -156,6 +161,13 @@ class Recording:
         self.writes = [source for source, _ in changed]
         self.outputs = [x for _, x in [*self._outputs.values(), *changed]]
         self.graph = trace.close(self.outputs)[0]
+        self._result_device, self._has_asked, self._on_gpu = (
+            trace.device,
+            trace.asked_device is not None,
+            trace.on_gpu,
+        )
+        self._on_cpu = next((describe(x) for x in trace.on_cpu if x._last_use), None)
+        trace.on_cpu.clear()
 
     def _deliver(self, value: Any, source: int | Bunch | None) -> Template:
         if source is not None:
@@ -190,20 +202,27 @@ class Recording:
         return [(guard.leaf, guard.low, guard.high) for guard in guards if not guard.is_open]
 
     def executable(self, options: Options) -> _core.Executable:
+        if self._on_gpu and self._on_cpu and not self._has_asked and options.target != GPU:
+            raise mixed_devices(self._on_gpu, self._on_cpu)
+        if self._on_gpu or self._result_device == GPU:
+            options = dataclasses.replace(options, target=GPU)
         positions = {source_key(source): i for i, source in enumerate(self.inputs)}
         return _core.Executable(
             self.graph, options, [positions[source_key(x)] for x in self.writes]
         )
 
     def compile(self, options: Options, gives_view: bool = False) -> _core.Compiled:
-        return _core.Compiled(
+        compiled = _core.Compiled(
             self.executable(options),
             self.inputs,
             self.writes,
             self._leaf_guards(),
             self.template,
-            self.graph if gives_view else None,
+            self.graph if gives_view and not self._has_asked else None,
         )
+        if self._result_device == GPU:
+            compiled.leave_results_on_gpu()
+        return compiled
 
 
 class Staged(_core.Function):

@@ -21,6 +21,7 @@ from mindc._errors import TracingError, make_error
 from mindc._paths import PACKAGE
 from mindc.flow import _layout
 from mindc.flow._array import Array, Bunch, describe, to_bunch
+from mindc.flow._devices import CPU, GPU
 from mindc.flow._dtypes import DType, int64
 from mindc.flow._schema import SCHEMAS
 
@@ -147,6 +148,12 @@ class Trace:
         # The parameters whose arrays the builder has not been given. None if it is to have none.
         self.unrevealed: list[tuple[_core.Node, Any]] | None = []
         self._symbols: dict[str, int] = {}
+        # The first array that it was given on the GPU, and those with axes that are on the CPU.
+        self.on_gpu: str | None = None
+        self.on_cpu: list[Traced] = []
+        # Where the code asked for its results, if it did.
+        self.asked_device: str | None = None
+        self.is_one_op = False
         # The row's number, and how many nodes were lifted before it.
         self._row: tuple[Traced, int] | None = None
 
@@ -194,7 +201,22 @@ class Trace:
         self._params.append(self.builder.param(dtype, shape))
         if argument is not None and self.unrevealed is not None:
             self.unrevealed.append((self._params[-1], argument))
-        return Traced(self, self._params[-1])
+        traced = Traced(self, self._params[-1])
+        if isinstance(argument, Array) and argument.device == GPU:
+            self.on_gpu = self.on_gpu or describe(argument)
+        elif shape and argument is not None:
+            self.on_cpu.append(traced)
+        return traced
+
+    @property
+    def device(self) -> str:
+        """Where the results will be, as far as the code has come."""
+        return self.root.asked_device or (GPU if self.root.on_gpu else CPU)
+
+    def ask_for(self, device: str) -> None:
+        """Within a kernel, an array that is made for the CPU follows the others."""
+        if device == GPU or self.root.is_one_op:
+            self.root.asked_device = device
 
     def open_shape(self, example: Sequence[int], axes: OpenShape, is_given: bool) -> list[int]:
         """The example's shape, with a symbol for each axis that has a name."""
@@ -411,7 +433,7 @@ class Traced(Array):
         "_trace",
         "_wide",
     )
-    device = "cpu"
+
     _apparent_class: ClassVar[Callable[[Traced], type]]
 
     def __init__(self, trace: Trace, node: _core.Node) -> None:
@@ -459,6 +481,10 @@ class Traced(Array):
     @property
     def dtype(self) -> DType:
         return self._node.dtype
+
+    @property
+    def device(self) -> str:
+        return self._trace.device
 
     @property
     def ndim(self) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 from mindc import flow
 from mindc._errors import ShapeError
 from mindc.flow._array import Array, Bunch, describe, to_bunch
+from mindc.flow._layout import is_dense
 from mindc.flow._random import drawing_from
 from mindc.nn._files import read_array
 from mindc.nn._state import State, lasting, positive
@@ -39,7 +40,7 @@ class DataLoader:
             found = ", ".join(map(describe, arrays)) or "nothing"
             raise ShapeError(f"a loader takes arrays with equally many rows, not {found}")
         # A strided array would be copied whole for every batch.
-        self._arrays = [x if x.to_numpy().flags.c_contiguous else x.copy() for x in arrays]
+        self._arrays = [x if is_dense(x) else x.copy() for x in arrays]
         self._rows = len(arrays[0])
         self._batch_size = positive("batch_size", batch_size)
         self._shuffles = bool(shuffle)
@@ -105,6 +106,7 @@ class DataLoader:
         rows, size = self._rows, self._batch_size
         key = flow.fold_in(self._state["seed"], epoch)
         order = flow.random_permutation(rows, seed=key) if self._shuffles else flow.arange(rows)
+        order = order.to(self._arrays[0].device)
         for number in range(first, len(self)):
             yield self._gather(order[number * size : (number + 1) * size], key, number)
 

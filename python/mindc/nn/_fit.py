@@ -108,7 +108,7 @@ def fit(
             with tqdm(None, label, len(loader), False, initial=loader.batch, disable=hidden) as bar:
                 for batch in loader:
                     run.enter_training_mode()
-                    value = step(*batch)
+                    value = float(step(*batch))
                     if not math.isfinite(value):
                         raise run.stopped(f"the loss is {value}")
                     run.history.add_step(len(batch[-1]), step.results)

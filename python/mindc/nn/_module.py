@@ -15,7 +15,8 @@ import numpy as np
 
 from mindc import flow
 from mindc._model import Model
-from mindc.flow._array import Array, Bunch, describe
+from mindc.flow._array import Array, Bunch, describe, moved
+from mindc.flow._devices import CPU, GPU, mixed_devices, to_device
 from mindc.flow._dtypes import to_dtype
 from mindc.flow._export import Shapes, export
 from mindc.flow._trace import Traced, current_trace, is_tracing
@@ -23,7 +24,7 @@ from mindc.flow._tree import is_number_list
 from mindc.nn._files import note_source, read_arrays, write_weights
 from mindc.nn._members import Place, Weight, items_of, with_items
 from mindc.nn._state import PathLike, State, assigner, digest, is_foreign_array, own_copy
-from mindc.nn._ties import Tie, find_ties
+from mindc.nn._ties import Tie, find_ties, views_of
 
 # In a checkpoint, the start of every name that is not the model's.
 RESERVED_PREFIX = "mindc."
@@ -31,11 +32,12 @@ RESERVED_PREFIX = "mindc."
 _WEIGHT_NAMES = ("weight", "bias")
 
 
-class FreezeListener(Protocol):
+class Listener(Protocol):
     def _note_freezing(self, modules: list[Module]) -> None: ...
+    def _follow_model(self) -> None: ...
 
 
-freeze_listeners: weakref.WeakSet[FreezeListener] = weakref.WeakSet()
+optimizers: weakref.WeakSet[Listener] = weakref.WeakSet()
 
 
 class Module:
@@ -279,7 +281,7 @@ class Module:
         modules = list(self.modules())
         for module in modules:
             module._set_frozen(bool(frozen))
-        for listener in list(freeze_listeners):
+        for listener in list(optimizers):
             # Another optimiser's model may be broken, which its own next step reports.
             with contextlib.suppress(TypeError):
                 listener._note_freezing(modules)
@@ -301,6 +303,38 @@ class Module:
             converted[id(tie.array)] = tie.view.of(converted[id(tie.base)])
         self._replace_arrays(converted)
         return self
+
+    def to(self, device: Any) -> Self:
+        """Moves its arrays, those of its layers, and its optimisers' slots to "cpu" or "cuda"."""
+        device, weights = to_device(device), self._weights()
+        ties = [tie for weight in weights for tie in weight.ties]
+        known = {id(place.array) for weight in weights for place in weight.places}
+        private = [
+            item
+            for module in self.modules()
+            for name, value in vars(module).items()
+            for _, item in items_of(name, value)
+            if type(item) is Bunch and id(item) not in known
+        ]
+        ties += views_of([x.array for x in weights], private)
+        arrays = [x for x in (*(x.array for x in weights), *private) if x.device != device]
+        copies = {id(x): moved(x, device) for x in arrays}
+        copies |= {id(x.array): x.view.of(copies[id(x.base)]) for x in ties if id(x.base) in copies}
+        self._replace_arrays(copies)
+        for optimizer in list(optimizers):
+            with contextlib.suppress(TypeError):
+                optimizer._follow_model()
+        return self
+
+    def _stage_on_own_device(self) -> None:
+        """In a trace, lets arrays on the CPU, such as a batch, go to the GPU if it is there."""
+        places = {
+            place.array.device: place.name for place in self._places() if type(place.array) is Bunch
+        }
+        if len(places) > 1:
+            raise mixed_devices(repr(places[GPU]), repr(places[CPU]))
+        if GPU in places:
+            current_trace().ask_for(GPU)
 
     def compile(self) -> flow.Kernel:
         """The module as one compiled function, which follows its weights and its modes."""

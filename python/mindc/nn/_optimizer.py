@@ -1,5 +1,6 @@
 """The base of optimisers: the update in place, and the state that lets a run go on."""
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -7,12 +8,12 @@ import numpy as np
 
 from mindc import flow
 from mindc._errors import ShapeError
-from mindc.flow._array import Array, Bunch, describe
+from mindc.flow._array import Array, Bunch, describe, moved
 from mindc.flow._trace import Traced, is_tracing
 from mindc.nn._assignments import Assignments, is_setting, values_at
 from mindc.nn._gradients import clip_grad_norm, widened
 from mindc.nn._members import Weight, assigned_parameter
-from mindc.nn._module import Module, freeze_listeners
+from mindc.nn._module import Module, optimizers
 from mindc.nn._restore import FROZEN, SCHEDULE, restore_optimizer
 from mindc.nn._schedules import Schedule
 from mindc.nn._slots import MASTER, STEP, Slots, SlotTable
@@ -64,10 +65,10 @@ class Optimizer:
         self._table = SlotTable()
         self._compiled_update = flow.kernel(self._update)
         self.lr = lr
-        self._slots()
+        self._follow_model()
         model._keep_identity()
         self._note_freezing(list(model.modules()))
-        freeze_listeners.add(self)
+        optimizers.add(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: x for name, x in vars(self).items() if name != "_compiled_update"}
@@ -77,7 +78,7 @@ class Optimizer:
             self._set_first_state(state)
             return
         vars(self).update(state, _compiled_update=flow.kernel(self._update))
-        freeze_listeners.add(self)
+        optimizers.add(self)
 
     def _set_first_state(self, state: dict[str, Any]) -> None:
         """From a pickle of the release with version 1 checkpoints, which kept the slots by name."""
@@ -127,6 +128,18 @@ class Optimizer:
         own = [(name, x) for name, x in self.model._named_modules() if id(x) in changed]
         for name, module in sorted(own, key=lambda pair: pair[1]._freeze_time):
             self._assignments.note(FROZEN + name, module._is_frozen, self.steps)
+
+    def _follow_model(self) -> None:
+        """Moves its arrays to where the parameters are."""
+        pairs = self._slots()
+        if pairs:
+            self._steps = moved(self._steps, pairs[0][0].array.device)
+        for weight, slots in pairs:
+            for slot in [
+                name for name, x in slots.arrays.items() if x.device != weight.array.device
+            ]:
+                slots.get(slot)
+                self._table = copy.copy(self._table)
 
     def _restore_settings(self, values: Mapping[str, Any]) -> None:
         """With no entry in the log. A schedule cannot be stored, so the present rate then stays."""

@@ -41,6 +41,7 @@ def measure(model: Module, measures: Mapping[str, Measure], batch: Any) -> Part:
     """In a trace, each measure of the model on a batch, whose last array is the target."""
     if len(batch) < 2:
         raise TypeError("a batch is one or more inputs and then the target")
+    model._stage_on_own_device()
     with recording_reductions() as record:
         prediction = model(*batch[:-1])
         results = {name: f(prediction, batch[-1]) for name, f in measures.items()}

@@ -6,12 +6,12 @@ import copy
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from mindc import flow
+from mindc import _core, flow
 from mindc.flow._array import Bunch
 from mindc.nn._assignments import AT_CONSTRUCTION, Log, values_at
 from mindc.nn._members import Weight
 from mindc.nn._slots import MASTER, STEP
-from mindc.nn._state import CheckpointError, State, expect_fit, lasting, own_copy, readable
+from mindc.nn._state import CheckpointError, State, expect_fit, lasting, readable
 
 if TYPE_CHECKING:
     from mindc.nn._optimizer import Optimizer
@@ -101,5 +101,5 @@ def restore_optimizer(
             if slot in slots.arrays and slots.arrays[slot].dtype == array.dtype:
                 slots.arrays[slot][...] = array
             else:
-                slots.arrays[slot] = own_copy(array)
+                slots.arrays[slot] = _core.copy_to(array, slots.place.array.device)
                 optimizer._table = copy.copy(optimizer._table)

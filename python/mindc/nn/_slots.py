@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from mindc import _core, flow
-from mindc.flow._array import Bunch
+from mindc.flow._array import Bunch, moved
 from mindc.flow._dtypes import DType
 from mindc.flow._outside import Unwatched
 from mindc.nn._members import Place, Weight
@@ -33,7 +33,9 @@ class Slots:
             shape, dtype = (
                 ((), flow.int64) if slot == STEP else (parameter.shape, working_dtype(parameter))
             )
-            self.arrays[slot] = lasting(np.zeros(shape, bool), dtype)
+            self.arrays[slot] = lasting(np.zeros(shape, bool), dtype, parameter.device)
+        # Another array may have been assigned over the parameter.
+        self.arrays[slot] = moved(self.arrays[slot], parameter.device)
         return self.arrays[slot]
 
     def working(self, slot: str) -> Bunch:

@@ -21,9 +21,9 @@ class CheckpointError(Error, ValueError):
     """Stored tensors do not fit what they are loaded into."""
 
 
-def lasting(value: Any, dtype: Any) -> Bunch:
+def lasting(value: Any, dtype: Any, device: str = "cpu") -> Bunch:
     """A new Bunch, even while a function is traced, where `flow` would stage a value."""
-    return _core.copy(to_bunch(np.asarray(value), dtype))
+    return _core.copy_to(to_bunch(np.asarray(value), dtype), device)
 
 
 def is_foreign_array(value: Any) -> bool:
@@ -39,10 +39,11 @@ def readable(value: Any) -> Bunch:
 
 
 def own_copy(value: Any, like: Bunch | None = None) -> Bunch:
-    """A new Bunch. It takes the dtype of `like`, unless floats would become integers."""
+    """A new Bunch. It takes the device of `like`, and its dtype unless floats would be cut."""
     array = readable(value)
     is_converted = like is not None and like.dtype.kind in ("f", array.dtype.kind)
-    return _core.copy(to_bunch(array, like.dtype if like is not None and is_converted else None))
+    array = to_bunch(array, like.dtype if like is not None and is_converted else None)
+    return _core.copy_to(array, (array if like is None else like).device)
 
 
 def prefixed(prefix: str, state: Mapping[str, Bunch]) -> State:

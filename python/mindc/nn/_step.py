@@ -4,9 +4,10 @@ import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from mindc import flow
+from mindc import _core, flow
 from mindc._errors import DTypeError, ShapeError
-from mindc.flow._array import Array, ArrayLike, describe
+from mindc.flow._array import Array, ArrayLike, describe, moved
+from mindc.flow._devices import CPU
 from mindc.flow._operands import tensor
 from mindc.flow._outside import Unwatched
 from mindc.flow._random import drawing_from, sequence_state
@@ -54,6 +55,9 @@ class _Exchanges(Unwatched):
 class TrainStep:
     """`step(*inputs, target)` trains on `loss(model(*inputs), target)`, and returns that loss.
 
+    With a model on the GPU, the loss is an array there, and the call does not wait for it.
+
+
     shards: how many parts the batch is cut into. Their gradients are added in a fixed tree, so the
         result depends on this number, and not on how many MPI ranks share the parts.
     metrics: more functions like the loss. `results` has their values after each call.
@@ -81,14 +85,19 @@ class TrainStep:
         self._shards = shards
         self._measures = named_measures(loss, metrics)
         self._results = {name: lasting(0, flow.float64) for name in self._measures}
+        self._device = CPU
         self._exchanges = _Exchanges(shards)
         self._bytes_sent = 0
-        self._loss = self._results["loss"].to_numpy()
+
         self._compute = flow.kernel(self._whole if ranks == 1 else self._local, fast_math=fast_math)
+        self._compute._defers_checks = True
         self._finish = flow.kernel(self._apply, fast_math=fast_math)
         self._is_first_shared = ranks > 1
 
-    def __call__(self, *batch: ArrayLike) -> float:
+    def __call__(self, *batch: ArrayLike) -> Any:
+        if (device := self._optimizer._steps.device) != self._device:
+            self._results = {name: moved(x, device) for name, x in self._results.items()}
+            self._device = device
         if self._is_first_shared:
             self._expect_same_start(batch)
             self._is_first_shared = False
@@ -97,8 +106,8 @@ class TrainStep:
             self._bytes_sent = exchange.bytes_sent
             exchange.run()
             self._finish(exchange.sums, names)
-        loss: float = self._loss.item()
-        return loss
+        loss = self._results["loss"]
+        return memoryview(loss).tolist() if device == CPU else _core.copy(loss)
 
     @property
     def results(self) -> dict[str, float]:
@@ -226,6 +235,7 @@ class TrainStep:
         return _Shard(share, measures, changed)
 
     def _apply(self, terms: Terms, names: _Names) -> None:
+        self._model._stage_on_own_device()
         values, buffers = iter(terms), self._model.buffers()
         for array in [*self._results.values(), *(buffers[name] for name in names.buffers)]:
             flow.astype(next(values), array.dtype, out=array)

@@ -97,6 +97,14 @@ __forceinline__ void store_pack(T* first, I left, const Pack<T, kCount>& pack) {
   }
 }
 
+// The same number. A compiler cannot work out what depends on it ahead of a loop, where it would
+// take up registers.
+template <class I>
+__forceinline__ I opaque(I number) {
+  if constexpr (sizeof(I) == 4) asm volatile("" : "+r"(number));
+  return number;
+}
+
 // An output may lie over an input of another type, which a compiler assumes it cannot.
 __forceinline__ void finish_loads() { asm volatile("" ::: "memory"); }
 

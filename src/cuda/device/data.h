@@ -1,9 +1,38 @@
-// The kernels that index, scan and sort. kernel/specs.h defines each. `count` threads have work.
+// The kernels that transpose, index, scan and sort. kernel/specs.h defines each. `count` threads
+// have work.
 #pragma once
 
 #include "cuda/device/access.h"
 
 namespace mind {
+
+// A block takes 32 by 32 positions of [outer, height, between, width]. It reads them with its
+// threads down the height, and writes them with its threads across the width.
+template <class T, class I, class Read, class Write>
+__forceinline__ void turn_square(I height, I between, I width, const Read& read,
+                                 const Write& write) {
+  constexpr int kWarps = kBlockThreads / kWarpThreads;
+  struct alignas(sizeof(T) < 4 ? 4 : sizeof(T)) Slot {
+    T value;
+  };
+  I outer = blockIdx.x;
+  const I left = take_axis(outer, quotient_up(width, I(kWarpThreads))) * kWarpThreads;
+  const I top = take_axis(outer, quotient_up(height, I(kWarpThreads))) * kWarpThreads;
+  const I middle = take_axis(outer, between);
+  const auto visit = [&](int row, int column, const auto& action) {
+    if (top + row >= height || left + column >= width) return;
+    action(((outer * height + top + row) * between + middle) * width + left + column,
+           shared<Slot>()[row * (kWarpThreads + 1) + column].value);
+  };
+  const int lane = threadIdx.x % kWarpThreads;
+  const int warp = threadIdx.x / kWarpThreads;
+#pragma unroll
+  for (int i = 0; i < kWarpThreads; i += kWarps)
+    visit(lane, warp + i, [&](I at, T& slot) { slot = read(at); });
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < kWarpThreads; i += kWarps) visit(warp + i, lane, write);
+}
 
 // [batch, length] indices into the middle of a [batch, outer, extent, inner] table.
 template <class Index, class I>
@@ -67,6 +96,51 @@ __forceinline__ void scatter(I count, I owners, Indices<Index, I> indices, const
     } else {
       element = update;
     }
+  }
+}
+
+template <class Index, class I>
+__forceinline__ void resolve_indices(Indices<Index, I> indices, i64* rows) {
+  I batch = thread_number<I>();
+  if (batch >= indices.total) return;
+  const I place = take_axis(batch, indices.length);
+  rows[thread_number<I>()] = indices.row(batch * indices.outer, place);
+}
+
+// `order` sorts `rows` stably, so the updates of a row are one run of it. The thread at the start
+// of each run makes them in order, for one column.
+template <bool kAdds, class T, class Index, class I>
+__forceinline__ void scatter_sorted(I count, Indices<Index, I> indices, const i64* rows,
+                                    const i64* order, const T* updates, T* table) {
+  I slab = thread_number<I>();
+  if (slab >= count) return;
+  const I column = take_axis(slab, indices.inner);
+  const I first = take_axis(slab, indices.length);
+  const I start = quotient(slab, indices.outer) * indices.length;
+  const auto row_at = [&](I rank) { return I(rows[start + order[start + rank]]); };
+  const auto update_at = [&](I rank) {
+    return updates[(slab * indices.length + I(order[start + rank])) * indices.inner + column];
+  };
+  const I row = row_at(first);
+  if (first > 0 && row_at(first - 1) == row) return;
+  I end = first + 1;
+  I past = indices.length;
+  for (I reach = 1; end < past; reach = lesser(2 * reach, indices.length)) {
+    const I middle = end + lesser(reach - 1, (past - end) / 2);
+    if (row_at(middle) == row) {
+      end = middle + 1;
+    } else {
+      past = middle;
+    }
+  }
+  T& element = table[(slab * indices.extent + row) * indices.inner + column];
+  if constexpr (kAdds) {
+    T total = element;
+#pragma unroll 8
+    for (I rank = first; rank < end; ++rank) total = op_add(total, update_at(rank));
+    element = total;
+  } else {
+    element = update_at(end - 1);
   }
 }
 

@@ -49,8 +49,44 @@ __forceinline__ f64 fma(f64 a, f64 b, f64 c) { return ::fma(a, b, c); }
 
 // A host compiler that runs these kernels brings its own.
 #ifdef __CUDACC__
-#define __builtin_inff() __builtin_bit_cast(float, 0x7f800000)
-#define __builtin_nanf(payload) __builtin_bit_cast(float, 0x7fc00000)
+// Before 12.3, NVRTC has no way to write an infinity or a NaN in a constant expression.
+template <int kBits>
+struct FloatWithBits {
+  __forceinline__ operator f32() const { return __int_as_float(kBits); }
+};
+#define __builtin_inff() FloatWithBits<0x7f800000>()
+#define __builtin_nanf(payload) FloatWithBits<0x7fc00000>()
+
+// From global to shared memory. It is sure to be done only when its group has been waited for.
+template <int kBytes>
+__forceinline__ void copy_async(void* to, const void* from) {
+#if __CUDA_ARCH__ >= 800
+  const auto place = u32(__cvta_generic_to_shared(to));
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place), "l"(from) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(place), "l"(from), "n"(kBytes)
+                 : "memory");
+  }
+#else
+  struct alignas(kBytes) Words {
+    u32 word[kBytes / 4];
+  };
+  *static_cast<Words*>(to) = *static_cast<const Words*>(from);
+#endif
+}
+__forceinline__ void end_copy_group() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+// For all but this thread's latest `kPending` groups.
+template <int kPending>
+__forceinline__ void wait_for_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
+}
 
 __forceinline__ f32 widen_half(u16 bits) {
   f32 wide;

@@ -1,6 +1,7 @@
 // Matrix products and convolutions in the order of docs/reference/numerics.md. The operands are
 // functions that give an element's `Place`: `left(batch, row, k)` and `right(batch, column, k)`. A
-// pack of neighbouring results goes to `store(batch, row, column, pack)`.
+// pack of neighbouring results goes to `store(batch, row, column, pack)`, which puts it at
+// `result(batch, row, column)`.
 #pragma once
 
 #include "cuda/device/access.h"
@@ -84,49 +85,40 @@ __forceinline__ void chained_product(GemmShape<I> p, const Left& left, const Rig
   store(part * p.batches + batch, row, column, Pack<T, 1>{total});
 }
 
-// One operand's part of a tile, on its way from global to shared memory. Each thread multiplies
-// `kShare` of its lines.
-template <class T, int kShare, class How>
+// One operand's part of a tile in shared memory: `kDepth` terms of its lines. Each thread
+// multiplies `kShare` of the lines.
+template <class T, int kShare, int kDepth, class How>
 struct Panel {
   static constexpr int kSpan = kShare * kTileSide;
   static constexpr int kPitch = kSpan + kTilePadding;
-  static constexpr int kSize = kPitch * kTileDepth;
-  static_assert(kSpan * kTileDepth == kShare * kBlockThreads);
-  static constexpr int kRun = How::kRun < kShare ? How::kRun : kShare;
-  static constexpr int kRuns = kShare / kRun;
+  static constexpr int kSize = kPitch * kDepth;
+  static constexpr int kCopied = kSpan * kDepth / kBlockThreads;  // By each thread.
+  static constexpr int kRun = How::kRun < kCopied ? How::kRun : kCopied;
   // A thread's lines lie in groups of one access, so that its neighbours' cover all the banks.
   static constexpr int kGroup = alignof(Pack<T, kShare>) / sizeof(T);
 
-  Pack<T, kRun> held[kRuns];
-
-  static __forceinline__ int line(int i) {
-    const int first = (threadIdx.x + i * kBlockThreads) * kRun;
-    return How::kAlongK ? first / kTileDepth : first % kSpan;
-  }
-  static __forceinline__ int depth(int i) {
-    const int first = (threadIdx.x + i * kBlockThreads) * kRun;
-    return How::kAlongK ? first % kTileDepth : first / kSpan;
-  }
-
   template <class I, class Operand>
-  __forceinline__ void fetch(const Operand& operand, I batch, I first, I extent, I k, I end,
-                             T outside) {
+  static __forceinline__ void fetch(T* tile, const Operand& operand, I batch, I first, I extent,
+                                    I k, I end, T outside) {
+    // A run along k is turned, so it goes an element at a time.
+    constexpr int kTogether = How::kAlongK ? 1 : kRun;
 #pragma unroll
-    for (int i = 0; i < kRuns; ++i) {
-      const bool is_inside = first + line(i) < extent && k + depth(i) < end;
-      held[i] = is_inside ? operand(batch, first + line(i), k + depth(i)).template load<kRun>()
-                          : filled<kRun>(outside);
-    }
-  }
-  __forceinline__ void stash(T* tile) const {
+    for (int i = 0; i < kCopied / kRun; ++i) {
+      const int number = (threadIdx.x + i * kBlockThreads) * kRun;
+      const int line = How::kAlongK ? number / kDepth : number % kSpan;
+      const int depth = How::kAlongK ? number % kDepth : number / kSpan;
+      const bool is_inside = first + line < extent && k + depth < end;
+      const Place<T> from =
+          is_inside ? operand(batch, first + line, k + depth) : Place<T>{nullptr, false};
 #pragma unroll
-    for (int i = 0; i < kRuns; ++i) {
-      T* const first = tile + depth(i) * kPitch + line(i);
-      if constexpr (How::kAlongK) {
-#pragma unroll
-        for (int j = 0; j < kRun; ++j) first[j * kPitch] = held[i].lane[j];
-      } else {
-        *reinterpret_cast<Pack<T, kRun>*>(first) = held[i];
+      for (int j = 0; j < kRun; j += kTogether) {
+        T* const to = tile + (depth + j) * kPitch + line;
+        if (from.is_in_memory) {
+          copy_async<kTogether * sizeof(T)>(to, from.first + j);
+        } else {
+          *reinterpret_cast<Pack<T, kTogether>*>(to) =
+              filled<kTogether>(is_inside ? T(0) : outside);
+        }
       }
     }
   }
@@ -146,77 +138,87 @@ struct Panel {
   }
 };
 
+// Where the sum of the earlier blocks of k waits. With none, a part is one block.
+enum class Totals { kNone, kInRegisters, kInResult };
+
 // Each thread keeps kRows by kColumns outputs in registers, and stores them `kRun` at a time.
-// Shared memory holds two tiles of each operand, so that the next is fetched while one is
-// multiplied. Without `kHasChains` a part is one block of k, which saves half the registers.
-template <class T, int kRows, int kColumns, class LeftReading, class RightReading, int kRun,
-          bool kHasChains, class I, class Left, class Right, class Store>
+// Shared memory holds `kStages` tiles of each operand: one is multiplied while the others are on
+// their way.
+template <class T, int kRows, int kColumns, int kDepth, int kStages, class LeftReading,
+          class RightReading, int kRun, Totals kTotals, class I, class Left, class Right,
+          class Result, class Store>
 __forceinline__ void tiled_product(GemmShape<I> p, const Left& left, const Right& right,
-                                   const Store& store) {
-  using LeftPanel = Panel<T, kRows, LeftReading>;
-  using RightPanel = Panel<T, kColumns, RightReading>;
+                                   const Result& result, const Store& store) {
+  using LeftPanel = Panel<T, kRows, kDepth, LeftReading>;
+  using RightPanel = Panel<T, kColumns, kDepth, RightReading>;
+  constexpr int kStageSize = LeftPanel::kSize + RightPanel::kSize;
   I part = blockIdx.x;
   const I first_column =
       take_axis(part, quotient_up(p.n, I(RightPanel::kSpan))) * RightPanel::kSpan;
   const I first_row = take_axis(part, quotient_up(p.m, I(LeftPanel::kSpan))) * LeftPanel::kSpan;
   const I batch = take_axis(part, p.batches);
+  if (p.parts == 1) part = 0;
+  const I start = part * kProductBlock;
   const I end = p.end_of(part);
+
+  // Past the end the terms are -0 times +0, which leave a sum as it is, even one of -0.
+  const auto fetch = [&](I k, int stage) {
+    T* const tile = shared<T>() + stage * kStageSize;
+    if (k < end) {
+      LeftPanel::fetch(tile, left, batch, first_row, p.m, k, end, T(-0.0));
+      RightPanel::fetch(tile + LeftPanel::kSize, right, batch, first_column, p.n, k, end, T(0));
+    }
+    end_copy_group();
+  };
+#pragma unroll 1
+  for (int stage = 0; stage < kStages - 1; ++stage) fetch(start + stage * kDepth, stage);
+
   // A warp is 4 threads down by 8 across, which reads the least from shared memory.
   const int across = threadIdx.x % 8 + threadIdx.x / 32 % 2 * 8;
   const int down = threadIdx.x / 8 % 4 + threadIdx.x / 64 * 4;
-
-  T sums[kRows * kColumns];
-  T totals[kRows * kColumns];
-#pragma unroll
-  for (int i = 0; i < kRows * kColumns; ++i) {
-    sums[i] = 0;
-    totals[i] = T(-0.0);
-  }
-  LeftPanel lefts;
-  RightPanel rights;
-  // Past the end the terms are -0 times +0, which leave a sum as it is, even one of -0.
-  const auto fetch = [&](I k) {
-    lefts.fetch(left, batch, first_row, p.m, k, end, T(-0.0));
-    rights.fetch(right, batch, first_column, p.n, k, end, T(0));
-  };
-  fetch(part * kProductBlock);
-  int side = 0;
+  Pack<T, kRun> totals[kTotals == Totals::kInRegisters ? kRows * kColumns / kRun : 1] = {};
+  int stage = 0;
 #pragma unroll 1
-  for (I k = part * kProductBlock; k < end; side ^= 1) {
-    T* const left_tile = shared<T>() + side * (LeftPanel::kSize + RightPanel::kSize);
-    T* const right_tile = left_tile + LeftPanel::kSize;
-    lefts.stash(left_tile);
-    rights.stash(right_tile);
-    __syncthreads();
-    k += kTileDepth;
-    if (k < end) fetch(k);
+  for (I first = start; first < end; first += kProductBlock) {
+    T sums[kRows * kColumns] = {};
+    const I last = lesser(first + kProductBlock, end);
+#pragma unroll 1
+    for (I k = first; k < last; k += kDepth, stage = stage + 1 == kStages ? 0 : stage + 1) {
+      wait_for_copies<kStages - 2>();
+      __syncthreads();
+      fetch(k + (kStages - 1) * kDepth, stage == 0 ? kStages - 1 : stage - 1);
+      const T* const tile = shared<T>() + stage * kStageSize;
 #pragma unroll
-    for (int term = 0; term < kTileDepth; ++term) {
-      const auto a = LeftPanel::share(left_tile, term, down);
-      const auto b = RightPanel::share(right_tile, term, across);
+      for (int term = 0; term < kDepth; ++term) {
+        const auto a = LeftPanel::share(tile, term, down);
+        const auto b = RightPanel::share(tile + LeftPanel::kSize, term, across);
 #pragma unroll
-      for (int i = 0; i < kRows * kColumns; ++i) {
-        sums[i] = op_fma(a.lane[i / kColumns], b.lane[i % kColumns], sums[i]);
+        for (int i = 0; i < kRows * kColumns; ++i)
+          sums[i] = op_fma(a.lane[i / kColumns], b.lane[i % kColumns], sums[i]);
       }
     }
-    if (kHasChains && k < end && k % kProductBlock == 0) {
+    const I top = opaque(first_row + LeftPanel::line_of(down, 0));
+    const I side = opaque(first_column + RightPanel::line_of(across, 0));
 #pragma unroll
-      for (int i = 0; i < kRows * kColumns; ++i) {
-        totals[i] = op_add(totals[i], sums[i]);
-        sums[i] = 0;
+    for (int i = 0; i < kRows * kColumns; i += kRun) {
+      const I row = top + LeftPanel::line_of(0, i / kColumns);
+      const I column = side + RightPanel::line_of(0, i % kColumns);
+      if (row >= p.m || column >= p.n) continue;
+      Pack<T, kRun>& total = kTotals == Totals::kInResult
+                                 ? *reinterpret_cast<Pack<T, kRun>*>(result(batch, row, column))
+                                 : totals[kTotals == Totals::kInRegisters ? i / kRun : 0];
+      const Pack<T, kRun> before =
+          kTotals != Totals::kNone && first > start ? total : filled<kRun>(T(-0.0));
+      Pack<T, kRun> now;
+#pragma unroll
+      for (int j = 0; j < kRun; ++j) now.lane[j] = op_add(before.lane[j], sums[i + j]);
+      if (kTotals == Totals::kNone || last == end) {
+        store(part * p.batches + batch, row, column, now);
+      } else {
+        total = now;
       }
     }
-  }
-#pragma unroll
-  for (int i = 0; i < kRows * kColumns; i += kRun) {
-    const I row = first_row + LeftPanel::line_of(down, i / kColumns);
-    const I column = first_column + RightPanel::line_of(across, i % kColumns);
-    Pack<T, kRun> results;
-#pragma unroll
-    for (int j = 0; j < kRun; ++j) {
-      results.lane[j] = kHasChains ? op_add(totals[i + j], sums[i + j]) : sums[i + j];
-    }
-    if (row < p.m && column < p.n) store(part * p.batches + batch, row, column, results);
+    if (kTotals == Totals::kNone) break;
   }
 }
 

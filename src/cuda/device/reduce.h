@@ -88,13 +88,9 @@ __forceinline__ typename R::State combine_halves(typename R::State (&lanes)[kCou
   return lanes[0];
 }
 
-// A warp takes a chunk, and each of its threads two of the lanes.
-template <class R, class I, class Result, class Element>
-__forceinline__ void reduce_by_warps(Result* totals, I count, I extent, I inner,
-                                     const Element& element) {
-  const I number = quotient(thread_number<I>(), I(kWarpThreads));
-  if (number >= count) return;
-  const Piece<I> chunk(number, extent, inner, kSumChunk);
+// A warp takes a chunk, and each of its threads two of the lanes. Its first thread has the total.
+template <class R, class I, class Element>
+__forceinline__ typename R::State total_of_warp(const Piece<I>& chunk, const Element& element) {
   const I lane = threadIdx.x % kWarpThreads;
   auto total = R::identity();
   auto upper = R::identity();
@@ -110,7 +106,16 @@ __forceinline__ void reduce_by_warps(Result* totals, I count, I extent, I inner,
   for (int half = kWarpThreads / 2; half > 0; half /= 2) {
     total = R::combine(total, from_ahead(total, half));
   }
-  if (lane == 0) R::store(totals + number, total);
+  return total;
+}
+
+template <class R, class I, class Result, class Element>
+__forceinline__ void reduce_by_warps(Result* totals, I count, I extent, I inner,
+                                     const Element& element) {
+  const I number = quotient(thread_number<I>(), I(kWarpThreads));
+  if (number >= count) return;
+  const auto total = total_of_warp<R>(Piece<I>(number, extent, inner, kSumChunk), element);
+  if (threadIdx.x % kWarpThreads == 0) R::store(totals + number, total);
 }
 
 // A block takes 32 neighbouring chunks. Each warp keeps every eighth lane of them, so the first

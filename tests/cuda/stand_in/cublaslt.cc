@@ -108,7 +108,7 @@ void multiply(const LtOperation& operation, const Matrix& a, const Matrix& b, co
         device_range(reinterpret_cast<uintptr_t>(bias + row), sizeof(float));
         sum += bias[row];
       }
-      if ((operation[kLtEpilogue] & kLtRelu) != 0) sum = std::max(sum, 0.0F);
+
       d.put(batch, row, i / d.rows(), sum);
     }
   }
@@ -157,6 +157,7 @@ int cublasLtMatrixLayoutSetAttribute(LtLayout* layout, int attribute, const void
 
 int cublasLtMatmulPreferenceCreate(LtPreference** preference) {
   return create(preference, {{{{kLtMostWorkspace, {0, 8}},
+                               {kLtReductionSchemes, {7, 4}},
                                {kLtAlignmentA, {256, 4}},
                                {kLtAlignmentB, {256, 4}},
                                {kLtAlignmentC, {256, 4}},
@@ -175,6 +176,7 @@ int cublasLtMatmulAlgoGetHeuristic(cublasLtContext*, LtOperation*, LtLayout*, Lt
   const Call call;
   require(wanted > 0, "no algorithm is wanted");
   const LtPreference& p = *allowed;
+  require(p[kLtReductionSchemes] == kLtReduceInF32, "a split sum may be added in 16 bits");
   results[0] = {{{p[kLtAlignmentA], p[kLtAlignmentB], p[kLtAlignmentC], p[kLtAlignmentD],
                   p[kLtMostWorkspace]}},
                 p[kLtMostWorkspace]};

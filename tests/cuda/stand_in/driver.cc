@@ -1,6 +1,7 @@
 // The driver's interface. STAND_IN_ARCHITECTURE gives the GPU's, and 0 takes the GPU away.
 #include <dlfcn.h>
 #include <link.h>
+#include <sys/mman.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -30,6 +31,7 @@ struct CUstream_st {
 };
 struct CUevent_st {
   int64_t nanoseconds = -1;
+  bool keeps_time = true;
 };
 struct CUgraph_st {
   Work work;
@@ -41,6 +43,7 @@ struct CUgraphExec_st {
 namespace mind::stand_in {
 namespace {
 
+constexpr int kDeviceCount = 2;
 constexpr int kNoDevice = 100;
 constexpr int kNoBinaryForGpu = 209;
 constexpr int kNotFound = 500;
@@ -52,14 +55,17 @@ CUctx_st primary_context;
 int64_t clock_nanoseconds = 0;
 // They outlive the statics of the program under test.
 auto& allocations = *new std::map<uintptr_t, size_t>;
+auto& pinned = *new std::map<uintptr_t, size_t>;
+auto& legacy_stream = *new CUstream_st;
 auto& objects = *new std::set<const void*>;
 thread_local int context_depth = 0;
 thread_local bool is_capturing = false;
 
-int architecture() {
-  const char* const text = std::getenv("STAND_IN_ARCHITECTURE");
-  return text != nullptr ? static_cast<int>(std::strtol(text, nullptr, 10)) : 89;
+int setting(const char* name, int otherwise) {
+  const char* const text = std::getenv(name);
+  return text != nullptr ? static_cast<int>(std::strtol(text, nullptr, 10)) : otherwise;
 }
+int architecture() { return setting("STAND_IN_ARCHITECTURE", 89); }
 
 template <class Object>
 int create(Object** result, Object object = {}) {
@@ -82,6 +88,54 @@ int destroy(Object* object) {
   return 0;
 }
 
+// No address is given out twice.
+class DeviceMemory {
+ public:
+  std::byte* take(size_t bytes) {
+    std::byte* const block = first_ + used_;
+    used_ += (bytes / kPageBytes + 1) * kPageBytes;
+    require(used_ <= kRoom, "the stand-in has run out of addresses");
+    mprotect(block, bytes, PROT_READ | PROT_WRITE);
+    std::memset(block, 0xcd, bytes);
+    mprotect(block, bytes, PROT_NONE);
+    return block;
+  }
+  void let_in(bool may_touch) {
+    mprotect(first_, used_, may_touch ? PROT_READ | PROT_WRITE : PROT_NONE);
+  }
+
+ private:
+  static constexpr size_t kRoom = size_t{64} << 30;
+  static constexpr size_t kPageBytes = 4096;
+  std::byte* first_ = static_cast<std::byte*>(
+      mmap(nullptr, kRoom, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  size_t used_ = 0;
+} device_memory;
+
+CUstream_st& stream_of(Stream stream) {
+  return reinterpret_cast<uintptr_t>(stream) == kLegacyStream ? legacy_stream : live(stream);
+}
+
+// Until it is done, or else all of it.
+void run_queued(
+    CUstream_st& stream, const std::function<bool()>& is_done = [] { return false; }) {
+  require(!stream.captured, "a wait for a stream that is capturing");
+  if (stream.queued.empty()) return;
+  device_memory.let_in(true);
+  auto next = stream.queued.begin();
+  while (next != stream.queued.end() && !is_done()) (*next++)();
+  stream.queued.erase(stream.queued.begin(), next);
+  device_memory.let_in(false);
+}
+
+void require_pinned(const void* first, size_t bytes) {
+  const auto address = reinterpret_cast<uintptr_t>(first);
+  auto block = pinned.upper_bound(address);
+  require(block != pinned.begin() &&
+              address + bytes <= std::prev(block)->first + std::prev(block)->second,
+          "a transfer of pageable memory");
+}
+
 void* device_bytes(Address address, size_t bytes) {
   device_range(address, bytes);
   return reinterpret_cast<void*>(address);
@@ -99,7 +153,8 @@ void broken(std::string_view rule) {
 Call::Call() : lock_(mutex) { require(context_depth > 0, "a call with no current context"); }
 
 void enqueue(Stream stream, std::function<void()> work) {
-  (live(stream).captured ? *stream->captured : stream->queued).push_back(std::move(work));
+  CUstream_st& own = stream_of(stream);
+  (own.captured ? *own.captured : own.queued).push_back(std::move(work));
 }
 
 void count_kernel_time() { clock_nanoseconds += kKernelNanoseconds; }
@@ -127,7 +182,7 @@ int cuInit(unsigned flags) {
   return is_initialized ? 0 : kNoDevice;
 }
 int cuDriverGetVersion(int* version) {
-  *version = 13000;
+  *version = setting("STAND_IN_DRIVER_VERSION", 13000);
   return 0;
 }
 int cuGetErrorName(int error, const char** name) {
@@ -140,9 +195,13 @@ int cuGetErrorString(int, const char** text) {
   *text = "from the stand-in";
   return 0;
 }
+int cuDeviceGetCount(int* count) {
+  *count = kDeviceCount;
+  return 0;
+}
 int cuDeviceGet(int* device, int ordinal) {
-  require(is_initialized && ordinal == 0, "no such device, or no cuInit");
-  *device = 0;
+  require(is_initialized && ordinal >= 0 && ordinal < kDeviceCount, "no such device, or no cuInit");
+  controls.ordinal = *device = ordinal;
   return 0;
 }
 int cuDeviceGetName(char* name, int room, int) {
@@ -166,6 +225,13 @@ int cuCtxPushCurrent_v2(CUctx_st* context) {
 int cuCtxPopCurrent_v2(CUctx_st** context) {
   require(context_depth-- > 0, "a pop with no context");
   *context = &primary_context;
+  return 0;
+}
+
+int cuCtxSynchronize() {
+  const Call call;
+  run_queued(legacy_stream);
+  ++controls.waits_for_all;
   return 0;
 }
 
@@ -210,8 +276,7 @@ int cuMemAlloc_v2(Address* address, size_t bytes) {
   FALLIBLE_CALL;
   require(bytes > 0 && !is_capturing, "an allocation of no bytes, or during a capture");
   if (bytes > static_cast<size_t>(controls.memory_limit - controls.live_bytes)) return kOutOfMemory;
-  void* const block = std::memset(std::aligned_alloc(256, (bytes / 256 + 2) * 256), 0xcd, bytes);
-  *address = reinterpret_cast<Address>(block);
+  *address = reinterpret_cast<Address>(device_memory.take(bytes));
   allocations[*address] = bytes;
   controls.live_bytes += static_cast<int64_t>(bytes);
   ++controls.allocations;
@@ -220,21 +285,35 @@ int cuMemAlloc_v2(Address* address, size_t bytes) {
 int cuMemFree_v2(Address address) {
   const Call call;
   require(allocations.contains(address) && !is_capturing, "a bad free, or one during a capture");
-  controls.live_bytes -= static_cast<int64_t>(allocations.extract(address).mapped());
-  std::free(reinterpret_cast<void*>(address));
+  const size_t bytes = allocations.extract(address).mapped();
+  controls.live_bytes -= static_cast<int64_t>(bytes);
+  madvise(reinterpret_cast<void*>(address), bytes, MADV_DONTNEED);
+  return 0;
+}
+int cuMemAllocHost_v2(void** block, size_t bytes) {
+  FALLIBLE_CALL;
+  *block = std::malloc(bytes);
+  pinned[reinterpret_cast<uintptr_t>(*block)] = bytes;
   return 0;
 }
 int cuMemcpyHtoDAsync_v2(Address to, const void* from, size_t bytes, Stream stream) {
   FALLIBLE_CALL;
-  require(!live(stream).captured, "a captured copy of pageable memory");
+  require_pinned(from, bytes);
   controls.uploaded_bytes += static_cast<int64_t>(bytes);
   enqueue(stream, [=] { std::memcpy(device_bytes(to, bytes), from, bytes); });
   return 0;
 }
 int cuMemcpyDtoHAsync_v2(void* to, Address from, size_t bytes, Stream stream) {
   FALLIBLE_CALL;
-  require(!live(stream).captured, "a captured copy of pageable memory");
+  require_pinned(to, bytes);
+  controls.downloaded_bytes += static_cast<int64_t>(bytes);
   enqueue(stream, [=] { std::memcpy(to, device_bytes(from, bytes), bytes); });
+  return 0;
+}
+int cuMemcpyDtoDAsync_v2(Address to, Address from, size_t bytes, Stream stream) {
+  FALLIBLE_CALL;
+  require(to + bytes <= from || from + bytes <= to, "a copy onto itself");
+  enqueue(stream, [=] { std::memcpy(device_bytes(to, bytes), device_bytes(from, bytes), bytes); });
   return 0;
 }
 int cuMemsetD8Async(Address to, unsigned char value, size_t bytes, Stream stream) {
@@ -256,15 +335,25 @@ int cuStreamDestroy_v2(Stream stream) {
 // When it fails, the work is over too.
 int cuStreamSynchronize(Stream stream) {
   const Call call;
-  require(!live(stream).captured, "a wait for a stream that is capturing");
-  for (const auto& work : std::exchange(stream->queued, {})) work();
+  run_queued(stream_of(stream));
+  ++controls.waits;
   return call.fails() ? kUnknownError : 0;
+}
+int cuStreamWaitEvent(Stream stream, CUevent_st* event, unsigned /*flags*/) {
+  FALLIBLE_CALL;
+  live(event);
+  controls.last_waiting_stream = reinterpret_cast<int64_t>(stream);
+  return 0;
 }
 
 int cuEventCreate(CUevent_st** event, unsigned flags) {
   FALLIBLE_CALL;
-  require(flags == kTimingEvent, "the stand-in has only events that keep time");
-  return create(event);
+  return create(event, {.keeps_time = flags == kTimingEvent});
+}
+int cuEventSynchronize(CUevent_st* event) {
+  FALLIBLE_CALL;
+  run_queued(legacy_stream, [&] { return live(event).nanoseconds >= 0; });
+  return 0;
 }
 int cuEventDestroy_v2(CUevent_st* event) {
   const Call call;
@@ -280,6 +369,7 @@ int cuEventRecord(CUevent_st* event, Stream stream) {
 }
 int cuEventElapsedTime(float* milliseconds, CUevent_st* start, CUevent_st* end) {
   FALLIBLE_CALL;
+  require(live(start).keeps_time && live(end).keeps_time, "an event keeps no time");
   require(live(start).nanoseconds >= 0 && live(end).nanoseconds >= 0, "an event is not complete");
   *milliseconds = static_cast<float>(end->nanoseconds - start->nanoseconds) / 1e6F;
   return 0;
@@ -328,7 +418,7 @@ int cuLaunchKernel(CUfunc_st* function, unsigned blocks, unsigned grid_y, unsign
   require(blocks >= 1 && blocks <= INT32_MAX && threads >= 1, "an empty or oversized launch");
   std::vector<uint64_t> words(function->kernel->parameter_count);
   for (size_t i = 0; i < words.size(); ++i) std::memcpy(&words[i], parameters[i], 8);
-  ++controls.kernel_launches;
+  if (!stream_of(stream).captured) ++controls.kernel_launches;
   enqueue(stream, [=, kernel = function->kernel] {
     run_grid(*kernel, blocks, threads, shared_bytes, words);
     count_kernel_time();

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "base/dtype.h"
 #include "base/float_mode.h"
@@ -26,11 +27,20 @@ constexpr size_t kMostParameters = 512;
 
 enum class Wait : uint8_t { kEnded, kBarrier, kShuffle };
 
+struct Copy {
+  void* to;
+  const void* from;
+  unsigned bytes;
+  uint64_t group;
+};
+
 struct Fiber {
   std::byte stack[256 << 10];
   jmp_buf registers;
   Wait wait;
   uint64_t offered;
+  std::vector<Copy> copies;
+  uint64_t groups = 0;
 };
 
 // Who has touched four bytes of shared memory, and between which barriers.
@@ -75,6 +85,7 @@ void run_threads() {
   while (true) {
     now.kernel->parameter_count <= 24 ? call_kernel(std::make_index_sequence<24>())
                                       : call_kernel(std::make_index_sequence<kMostParameters>());
+    require(now.fiber->copies.empty(), "a thread ends with a copy under way");
     yield(Wait::kEnded);
   }
 }
@@ -183,6 +194,23 @@ STAND_IN_EXPORT uint64_t stand_in_shuffle(unsigned mask, uint64_t bits, unsigned
   now.fiber->offered = bits;
   yield(Wait::kShuffle);
   return source < kWarp ? now.exchanged[source] : bits;
+}
+// A copy may land at any time, so it counts as a write both here and when it is waited for.
+STAND_IN_EXPORT void stand_in_copy(void* to, const void* from, unsigned bytes) {
+  require(bytes == 4 || bytes == 8 || bytes == 16, "an asynchronous copy of an odd size");
+  check_access(reinterpret_cast<uintptr_t>(from), bytes, false, true);
+  check_access(reinterpret_cast<uintptr_t>(to), bytes, true, true);
+  std::memset(to, 0xcd, bytes);
+  now.fiber->copies.push_back({to, from, bytes, now.fiber->groups});
+}
+STAND_IN_EXPORT void end_copy_group() { ++now.fiber->groups; }
+STAND_IN_EXPORT void stand_in_wait(unsigned pending) {
+  std::erase_if(now.fiber->copies, [&](const Copy& copy) {
+    if (copy.group + pending >= now.fiber->groups) return false;
+    check_access(reinterpret_cast<uintptr_t>(copy.to), copy.bytes, true, true);
+    std::memcpy(copy.to, copy.from, copy.bytes);
+    return true;
+  });
 }
 STAND_IN_EXPORT float widen_half(uint16_t bits) { return static_cast<float>(Half{bits}); }
 STAND_IN_EXPORT uint16_t narrow_to_half(float wide) { return Half::from(wide).bits; }

@@ -40,7 +40,7 @@ struct HostIndex { unsigned x; };
 extern "C" {
 unsigned stand_in_thread(), stand_in_block();
 unsigned long long stand_in_shuffle(unsigned, unsigned long long, unsigned);
-void __syncthreads();
+void __syncthreads(), end_copy_group(), stand_in_copy(void*, const void*, unsigned), stand_in_wait(unsigned);
 float widen_half(unsigned short);
 unsigned short narrow_to_half(float);
 float fabsf(float), rintf(float), floorf(float), ceilf(float), truncf(float), sqrtf(float);
@@ -48,6 +48,8 @@ double fabs(double), rint(double), floor(double), ceil(double), trunc(double), s
 float fmaf(float, float, float);
 double fma(double, double, double);
 }
+template <int kBytes> void copy_async(void* to, const void* from) { stand_in_copy(to, from, kBytes); }
+template <int kPending> void wait_for_copies() { stand_in_wait(kPending); }
 template <class T> T __shfl_sync(unsigned mask, T value, unsigned source) {
   unsigned long long bits = 0;
   memcpy(&bits, &value, sizeof value);

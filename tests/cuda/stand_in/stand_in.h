@@ -1,6 +1,7 @@
 // A library that tests load in place of the CUDA driver, NVRTC and cuBLASLt. It compiles kernels
-// with g++ and runs them on the host. Queued work waits until its stream is waited for. A call or a
-// kernel that breaks one of CUDA's rules ends the process with a message.
+// with g++ and runs them on the host. Queued work waits until its stream is waited for, and only
+// that work can touch device memory. A call or a kernel that breaks one of CUDA's rules ends the
+// process with a message.
 #pragma once
 
 #include <cstdint>
@@ -16,6 +17,11 @@ struct Controls {
   int64_t live_objects = 0;  // Streams, events, graphs and cuBLASLt's descriptors.
   int64_t allocations = 0;
   int64_t uploaded_bytes = 0;
+  int64_t downloaded_bytes = 0;
+  int64_t waits = 0;  // By the host, for a stream.
+  int64_t waits_for_all = 0;
+  int64_t last_waiting_stream = 0;  // That was made to wait for an event.
+  int64_t ordinal = 0;
   int64_t compilations = 0;
   int64_t kernel_launches = 0;
   int64_t graph_launches = 0;

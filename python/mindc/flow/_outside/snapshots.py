@@ -31,7 +31,7 @@ def of_array(array: Any) -> Snapshot:
     is_bunch = type(array) is Bunch
     if not is_bunch and not (type(array) is np.ndarray and _core.leaf_key(array)):
         return _of(lambda: _array_state(array))
-    saved = _core.copy(array)
+    saved = _core.copy_to(array, "cpu")
 
     def is_unchanged() -> bool:
         return _core.same_elements(array, saved, True)
