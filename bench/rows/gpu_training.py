@@ -1,6 +1,7 @@
 """Training steps on the GPU in the default mode, against PyTorch with TF32 off."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ def gpt(layers: Any, attend: Callable[..., Any], positions: Any) -> Any:
 
 
 def our_gpt() -> Any:
-    return gpt(nn, lambda *x: flow.attention(*x, causal=True), lambda: flow.arange(LENGTH))
+    return gpt(nn, partial(flow.attention, causal=True), lambda: flow.arange(LENGTH))
 
 
 def torch_gpt(torch: Any, device: str) -> Any:

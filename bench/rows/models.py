@@ -89,7 +89,7 @@ def float_models() -> Iterable[Workload]:
         "Piper, 50 phonemes",
         from_hub("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
         # The scales set both noises to 0.
-        {"input": phonemes, "input_lengths": np.array([50]), "scales": np.float32([0, 1, 0])},
+        {"input": phonemes, "input_lengths": np.array([50]), "scales": np.array([0, 1, 0], "f4")},
     )
     yield (
         "Kokoro, 20 phonemes",
@@ -97,7 +97,7 @@ def float_models() -> Iterable[Workload]:
         {
             "input_ids": phonemes[:, :20],
             "style": random_array(1, 256, scale=0.1),
-            "speed": np.float32([1]),
+            "speed": np.ones(1, "f4"),
         },
     )
     yield (

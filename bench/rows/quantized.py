@@ -81,7 +81,7 @@ def memory() -> Iterable[Result]:
 
 
 def seconds_on_plain_avx2(model: Path, shape: str) -> float:
-    command = [pretrained.ROOT / "build/bin/mindc", "run", model, "--shape", shape]
+    command = [str(pretrained.ROOT / "build/bin/mindc"), "run", str(model), "--shape", shape]
     options = ["--benchmark", "--iterations=10", "--json"]
     environment = os.environ | {"MIND_ISA": "avx2"}
     report = subprocess.run([*command, *options], env=environment, capture_output=True, check=True)

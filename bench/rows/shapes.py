@@ -39,7 +39,7 @@ def long_attention() -> list[Result]:
         attended = torch.nn.functional.scaled_dot_product_attention(*tensors, is_causal=True)
         return torch.autograd.grad(attended.square().sum(), tensors)
 
-    ours = flow.grad(lambda *x: flow.attention(*x, causal=True).square().sum(), (0, 1, 2))
+    ours = flow.grad(lambda q, k, v: flow.attention(q, k, v, causal=True).square().sum(), (0, 1, 2))
     name = "gradient of causal attention, 4 heads of 4,096 x 64"
     return Case(name, lambda: ours(*heads), {"PyTorch": with_torch}, has_variants=False).run()
 

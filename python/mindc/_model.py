@@ -272,8 +272,9 @@ class Model(_core.Function):
         return [named[name] for name in self._names]
 
     def _taken_apart(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        if len(args) == 1 and isinstance(args[0], Mapping) and self._whole_inputs.keys() & args[0]:
-            args, kwargs = (), {**args[0], **kwargs}
+        only = args[0] if len(args) == 1 else None
+        if isinstance(only, Mapping) and self._whole_inputs.keys() & only:
+            args, kwargs = (), {**only, **kwargs}
         if len(args) > len(self._whole_inputs):
             raise self._misfit("there are too many arguments")
         flat: dict[str, Any] = {}

@@ -61,7 +61,7 @@ def taken_apart(name: str, value: Any, parts: Sequence[str]) -> dict[str, Any]:
 def _decoded(name: str, tensor: Bunch) -> Any:
     if not name.endswith(STRINGS):
         return tensor
-    points = np.asarray(tensor)
+    points = tensor.to_numpy()
     return points.view(f"U{points.shape[-1]}")[..., 0]
 
 

@@ -43,7 +43,7 @@ nb::dict gpu_stats() {
 
 void bind_devices(nb::module_& module) {
   module.def("copy_to", [](nb::handle array, nb::handle device) {
-    return copy_to_bunch(view_of(array), device_from_name(to_text(device)).value());
+    return copy_to_bunch(view_of(array), device_from_name(to_text(device)));
   });
   module.def("download", [](nb::handle bunch) {
     if (is_tracing()) call_python(bunch.attr("_expose"));

@@ -287,6 +287,7 @@ void Session::reset() {
 std::vector<NamedTensor> Session::state() const {
   expect_whole();
   std::vector<NamedTensor> copies;
+  copies.reserve(states_.size());
   for (const State& state : states_)
     copies.push_back({model_.states()[copies.size()].input.name, state.now.copy()});
   return copies;

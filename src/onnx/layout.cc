@@ -28,7 +28,8 @@ Value with_rank(Value x, int rank) {
 
 Value combine_in_layout(Value a, Value b, FunctionRef<Value(Value, Value)> combine) {
   const int rank = std::max(a.rank(), b.rank());
-  const bool moves = (a.rank() == rank && is_channels_last(a)) || (b.rank() == rank && is_channels_last(b));
+  const bool moves =
+      (a.rank() == rank && is_channels_last(a)) || (b.rank() == rank && is_channels_last(b));
   const Arranged in(with_rank(a, rank), moves);
   return in.restore(combine(in.value, Arranged(with_rank(b, rank), moves).value));
 }

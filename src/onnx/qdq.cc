@@ -63,8 +63,8 @@ Value bias_of_sums(const NodeView& node, const Quantized& a, const Quantized& b)
   const Quantized* const bias = node.quantized().find(node.optional(2));
   const auto are_close = [](double x, double y) { return std::abs(x - y) <= 1e-6 * std::abs(y); };
   const bool fits = bias != nullptr && bias->values.dtype() == DType::kI32 &&
-                    bias->values.rank() == 1 && !bias->is_rectified && !bias->excess && bias->block == 0 &&
-                    are_equal(node, bias->zero, {}) &&
+                    bias->values.rank() == 1 && !bias->is_rectified && !bias->excess &&
+                    bias->block == 0 && are_equal(node, bias->zero, {}) &&
                     all_pairs(node, bias->scale, a.scale * b.scale, are_close);
   return fits ? bias->values : Value();
 }
@@ -126,7 +126,8 @@ Value convolution(const NodeView& node) {
   const Value x = node.of_rank(0, 3);
   if (!is_bytes(filter) || !is_whole_or_along(*filter, 0) || x.dtype() != DType::kF32) return {};
   Value y;
-  if (const Quantized* const image = node.quantized().find(x); is_bytes(image) && is_whole(*image)) {
+  if (const Quantized* const image = node.quantized().find(x);
+      is_bytes(image) && is_whole(*image)) {
     const Value bias = bias_of_sums(node, *image, *filter);
     y = noted(node, integer_conv(node, *image, *filter, bias));
     if (bias || !node.has(2)) return y;
@@ -156,8 +157,9 @@ const QuantizedSum* find_sum(const NodeView& node) {
 
 Value quantization(const NodeView& node) {
   const DType dtype = node.dtype("output_dtype", node.has(2) ? node[2].dtype() : DType::kU8);
-  if (node.small_output_type() != nullptr || node.has_attribute("precision") || node[1].dtype() != DType::kF32 ||
-      node[1].count() != 1 || (node.has(2) && (node[2].count() != 1 || node[2].dtype() != dtype)))
+  if (node.small_output_type() != nullptr || node.has_attribute("precision") ||
+      node[1].dtype() != DType::kF32 || node[1].count() != 1 ||
+      (node.has(2) && (node[2].count() != 1 || node[2].dtype() != dtype)))
     return {};
   Quantized to = parameters_for(node[0], node[1], node.optional(2), 0, 0);
   if (are_equal(node, to.zero, {})) to.zero = {};
@@ -182,7 +184,8 @@ void note_quantized_sum(const NodeView& node, const Step& step, Value result) {
   if (step.is("Add")) {
     const Quantized* const a = forms.find(node[0]);
     const Quantized* const b = forms.find(node[1]);
-    if (is_bytes(a) && is_bytes(b) && is_whole(*a) && is_whole(*b)) forms.sums[result.id()] = {{*a, *b}};
+    if (is_bytes(a) && is_bytes(b) && is_whole(*a) && is_whole(*b))
+      forms.sums[result.id()] = {{*a, *b}};
   } else if (const QuantizedSum* const sum = step.is("Relu") ? find_sum(node) : nullptr) {
     (forms.sums[result.id()] = *sum).is_rectified = true;
   }
@@ -192,7 +195,8 @@ Value stage_on_quantized(const NodeView& node, const Step& step) {
   if (step.is("Conv")) return convolution(node);
   if (step.is("MatMul") || step.is("Gemm")) return product(node, step.is("Gemm"));
   if (step.is("QuantizeLinear")) return quantization(node);
-const Quantized* const x = node.quantized().find(node.optional(0)); if (x == nullptr || node.wants(1)) return {};
+  const Quantized* const x = node.quantized().find(node.optional(0));
+  if (x == nullptr || node.wants(1)) return {};
   Quantized y = *x;
   if (step.is("Relu") && !is_bytes(x) && size_of(x->values.dtype()) > 2) {
     y.is_rectified = true;

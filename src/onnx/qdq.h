@@ -19,7 +19,7 @@ struct Quantized {
   int axis = kWhole;  // Otherwise the two are lists along this axis, or with a block, of full rank.
   int64_t block = 0;
   Value excess;  // Of sums: in f32, the biases along the last axis in memory that could pass i32.
-bool is_rectified = false;  // A relu follows the scale.
+  bool is_rectified = false;  // A relu follows the scale.
   // For a matrix of 4 bits: unsigned and packed, with the blocks along its rows. `zero_shift` has
   // been added to them.
   Value nibbles;

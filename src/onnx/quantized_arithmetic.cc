@@ -123,12 +123,13 @@ Value requantize(const Quantized& sums, const Quantized& to, DType dtype) {
   require(to.axis == Quantized::kWhole, "the result should have one scale and one zero point");
   const Spread in(sums.values, sums);
   const Value factor = in(sums.scale / cast(to.scale, DType::kF32));
- return in.restore(saturated(scaled(cast(in.value, DType::kF32), sums, factor), to.zero, dtype));
+  return in.restore(saturated(scaled(cast(in.value, DType::kF32), sums, factor), to.zero, dtype));
 }
 
 Value requantize(const QuantizedSum& sum, const Quantized& to, DType dtype) {
-  require(to.axis == Quantized::kWhole && sum.terms[0].axis == to.axis && sum.terms[1].axis == to.axis,
-          "each tensor should have one scale and one zero point");
+  require(
+      to.axis == Quantized::kWhole && sum.terms[0].axis == to.axis && sum.terms[1].axis == to.axis,
+      "each tensor should have one scale and one zero point");
   const auto wide = [](Value x) { return cast(x, DType::kF32); };
   Value ratios[2];
   Value offset = zeros(to.scale.builder(), {});
@@ -179,8 +180,8 @@ Quantized integer_conv(const NodeView& node, const Quantized& image, const Quant
                  DType::kI64);
   const Dim terms = taps.shape().product(0, taps.rank() - 1);
   Quantized result = with_offset(node, sums, bias, terms);
- result.values = from_channels_last(result.values);
- return sums_of(result, image, filter, 1);
+  result.values = from_channels_last(result.values);
+  return sums_of(result, image, filter, 1);
 }
 
 }  // namespace mind::onnx

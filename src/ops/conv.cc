@@ -148,7 +148,11 @@ Value convolve_with(Value image, Value filter, List<SpatialAxis> axes, int64_t g
 
 // A volume is a sum of convolutions of its layers.
 Value convolve(Value image, Value filter, List<SpatialAxis> axes, int64_t groups) {
-  if (axes.size() <= 2) return convolve_with(image, filter, axes, groups, &prim::conv);
+  if (axes.size() <= 2)
+    return convolve_with(image, filter, axes, groups,
+                         [](Value x, Value taps, const ConvGeometry& geometry) {
+                           return prim::conv(x, taps, geometry);
+                         });
   const auto& [taps, window] = axes[0];
   const Shape none = Shape::filled(image.rank(), 0);
   const Value padded = pad(image, none.with(1, window.pad_before), none.with(1, window.pad_after));

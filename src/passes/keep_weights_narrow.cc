@@ -55,7 +55,10 @@ class KeepWeightsNarrow final : public Rewriter {
 }  // namespace
 
 GraphPtr keep_weights_narrow(const GraphPtr& graph, const Context& context) {
-  const bool applies = context.is_for_cpu && any_node(*graph, &widens_large_half);
+  const bool applies =
+      context.is_for_cpu && any_node(*graph, [](const Graph& owner, const Node& node) {
+        return widens_large_half(owner, node);
+      });
   return applies ? KeepWeightsNarrow(*graph).run() : graph;
 }
 

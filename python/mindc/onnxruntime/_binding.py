@@ -42,7 +42,7 @@ def _array_at(address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> NDArr
     size = math.prod(shape) * dtype.itemsize
     if size and not address:
         raise errors.InvalidArgument("the buffer's address is null")
-    memory = (ctypes.c_char * size).from_address(address) if size else bytearray()
+    memory: Any = (ctypes.c_char * size).from_address(address) if size else bytearray()
     return np.frombuffer(memory, dtype).reshape(shape)
 
 

@@ -75,9 +75,9 @@ class BlockProduct final : public Kernel {
       for (int64_t done = 0; done < rows;) {
         const int64_t count = rows_at_once(rows - done);
         const int64_t row = cell.rows.begin + done;
-const int64_t columns = std::min(loops_.panel_columns, cell.columns.end - first);
-std::byte* const result = results[0] + row * stride + first * kWordBytes;
-prefetch_results({result, stride}, count, columns * kWordBytes);
+        const int64_t columns = std::min(loops_.panel_columns, cell.columns.end - first);
+        std::byte* const result = results[0] + row * stride + first * kWordBytes;
+        prefetch_results({result, stride}, count, columns * kWordBytes);
         loops_.multiply_blocks(
             rows_from(call, row), count, format_,
             panel_for(weights_.values(), words, first, rows, done, loops_.tile_rows),

@@ -130,14 +130,14 @@ class IntegerProduct : public Kernel {
       if (pass.zero != 0) how.column_sums = weights + cells * width * kWordBytes;
       for (int64_t row = 0; row < rows;) {
         const int64_t count = rows_at_once(rows - row);
-        const gemm::StridedRows part{result.data + row * result.stride + first * size_of(how.result), result.stride};
+        const gemm::StridedRows part{
+            result.data + row * result.stride + first * size_of(how.result), result.stride};
         prefetch_results(part, count, columns * size_of(how.result));
         (problem_.is_depthwise ? loops_.multiply_lanewise : loops_.multiply)(
             from_row(terms, row), count,
             panel_for(panels_, weights, first, rows, row, loops_.tile_rows), sums);
         if (needs_row_sums) how.row_sums = row_sums + row;
-        loops_.finish(sums, count, columns, how,
-                      part.data, part.stride);
+        loops_.finish(sums, count, columns, how, part.data, part.stride);
         row += count;
       }
       threads::check_interrupt();

@@ -20,7 +20,8 @@ inline int64_t rows_at_once(int64_t left) {
 // A panel's results lie too far apart for the hardware's prefetcher.
 inline void prefetch_results(gemm::StridedRows results, int64_t rows, int64_t bytes) {
   for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t at = 0; at < bytes; at += kAlignment) __builtin_prefetch(results.data + row * results.stride + at, 1);
+    for (int64_t at = 0; at < bytes; at += kAlignment)
+      __builtin_prefetch(results.data + row * results.stride + at, 1);
   }
 }
 

@@ -21,12 +21,13 @@ HWY_INLINE hn::Vec<D> resize_integers(D d, V v) {
   using From = hn::TFromV<V>;
   if constexpr (sizeof(To) == sizeof(From)) {
     return hn::BitCast(d, v);
-  
+
 #if HWY_TARGET == HWY_AVX3
   } else if constexpr (sizeof(To) == 1 && sizeof(From) == 4 && sizeof v == 64) {
     return {_mm512_maskz_cvtepi32_epi8(0xffff, v.raw)};
 #endif
-  } else if constexpr (sizeof(To) < sizeof(From)) { const auto bits = hn::BitCast(hn::Rebind<std::make_unsigned_t<From>, D>(), v);
+  } else if constexpr (sizeof(To) < sizeof(From)) {
+    const auto bits = hn::BitCast(hn::Rebind<std::make_unsigned_t<From>, D>(), v);
     return hn::BitCast(d, hn::TruncateTo(hn::RebindToUnsigned<D>(), bits));
   } else {
     using Step = std::conditional_t<sizeof(From) == 4, int64_t, int32_t>;
@@ -103,7 +104,8 @@ HWY_INLINE auto narrow_from_float(D d, V v) {
 template <class D, class V>
 HWY_INLINE hn::Vec<D> truncate_in_range([[maybe_unused]] D d, V v) {
 #if HWY_TARGET == HWY_AVX3
-  if constexpr (std::is_same_v<V, hn::Vec512<float>>) return {_mm512_maskz_cvttps_epi32(0xffff, v.raw)};
+  if constexpr (std::is_same_v<V, hn::Vec512<float>>)
+    return {_mm512_maskz_cvttps_epi32(0xffff, v.raw)};
 #endif
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
   if constexpr (std::is_same_v<V, hn::Vec256<float>>) return {_mm256_cvttps_epi32(v.raw)};

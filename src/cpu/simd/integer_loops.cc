@@ -134,9 +134,12 @@ HWY_INLINE void finish_vector(const int32_t* sums, int64_t rows, int64_t column,
   result += column * int64_t{sizeof(Result)};
   if constexpr (sizeof(Result) == 1 && kIsWhole) {
     // Where no NaN can arise, adding a large number rounds, and leaves the integer in the low bits.
-    const auto level = apply_op<ScalarOp::kRound>(floats, hn::Min(hn::Abs(result_zero), hn::Set(floats, 255)));
-    const auto spoilt = hn::Add(hn::Mul(scale, hn::Zero(floats)), hn::Sub(hn::Abs(result_zero), level));
-    if (row_sums == nullptr && hn::AllTrue(floats, hn::Eq(hn::Add(spoilt, hn::Sub(bias, bias)), hn::Zero(floats)))) {
+    const auto level =
+        apply_op<ScalarOp::kRound>(floats, hn::Min(hn::Abs(result_zero), hn::Set(floats, 255)));
+    const auto spoilt =
+        hn::Add(hn::Mul(scale, hn::Zero(floats)), hn::Sub(hn::Abs(result_zero), level));
+    if (row_sums == nullptr &&
+        hn::AllTrue(floats, hn::Eq(hn::Add(spoilt, hn::Sub(bias, bias)), hn::Zero(floats)))) {
       auto low = hn::Sub(hn::Set(floats, std::numeric_limits<Result>::min()), result_zero);
       const auto high = hn::Sub(hn::Set(floats, std::numeric_limits<Result>::max()), result_zero);
       if (rectifies) low = hn::Max(low, hn::Zero(floats));
@@ -145,7 +148,8 @@ HWY_INLINE void finish_vector(const int32_t* sums, int64_t rows, int64_t column,
       for (int64_t row = 0; row < rows; ++row, result += stride) {
         const Vector sum = hn::Add(hn::LoadU(ints, sums + row * kPanelColumns + column), offset);
         const auto value = hn::Add(hn::Mul(hn::ConvertTo(floats, sum), scale), bias);
-        const auto rounded = hn::Add(hn::Min(hn::Max(value, low), high), hn::Set(floats, 0x1.8p23F));
+        const auto rounded =
+            hn::Add(hn::Min(hn::Max(value, low), high), hn::Set(floats, 0x1.8p23F));
         const hn::Rebind<Result, Ints> bytes;
         write(bytes, resize_integers(bytes, hn::Add(hn::BitCast(ints, rounded), added)));
       }
@@ -208,8 +212,8 @@ RoundedRows::Block round_block(const std::byte* from, int64_t count, int32_t sum
     const auto level = apply_op<ScalarOp::kRound>(
         floats, hn::Mul(load_first(floats, from + at * 4, lanes), factor));
     const auto numbers = hn::IfThenElseZero(hn::Eq(level, level), level);
-    const Vector terms =
-        truncate_in_range(ints, hn::Min(hn::Max(numbers, hn::Set(floats, -128)), hn::Set(floats, 127)));
+    const Vector terms = truncate_in_range(
+        ints, hn::Min(hn::Max(numbers, hn::Set(floats, -128)), hn::Set(floats, 127)));
     sum = hn::Add(sum, terms);
     const hn::Rebind<Term, Ints> narrow;
     store_first(narrow, resize_integers(narrow, terms), to + at * int64_t{sizeof(Term)}, lanes);

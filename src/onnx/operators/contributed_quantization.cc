@@ -27,13 +27,15 @@ Value quantized_result(const NodeView& node, Value y, size_t scale, DType dtype)
 }
 
 Results sum_of_two(const NodeView& node) {
-  require(!node.has(7) || node[7].dtype() == node[0].dtype(), "the result's zero point should be ", node[0].dtype());
+  require(!node.has(7) || node[7].dtype() == node[0].dtype(), "the result's zero point should be ",
+          node[0].dtype());
   return requantize(QuantizedSum{{quantized_input(node, 0, 1, 2), quantized_input(node, 3, 4, 5)}},
                     parameters_for(node[0], node[6], node.optional(7), 1, 0), node[0].dtype());
 }
 
 Results product_of_two(const NodeView& node) {
-  const Value y = combine_in_layout(real_input(node, 0), real_input(node, 3), [](Value a, Value b) { return a * b; });
+  const Value y = combine_in_layout(real_input(node, 0), real_input(node, 3),
+                                    [](Value a, Value b) { return a * b; });
   return quantized_result(node, y, 6, node[0].dtype());
 }
 
