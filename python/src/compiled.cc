@@ -274,6 +274,8 @@ std::vector<plan::InPlace> Compiled::pairs_with_aliases(const Frame& frame) cons
   for (plan::InPlace& pair : pairs) {
     if (inputs_[pair.input].is_read) continue;
     const ArrayView target = view_of(inputs_[pair.input].source.object(frame));
+    // With gaps in it, a target can start where another array does and not be that array.
+    if (!target.dense) continue;
     for (uint32_t other = 0; other < inputs_.size(); ++other) {
       if (frame.inputs[other] != target.data || types[other] != types[pair.input] ||
           std::ranges::count(pairs, other, &plan::InPlace::input) != 0)

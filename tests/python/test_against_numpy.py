@@ -140,6 +140,8 @@ def test_overlapping_writes_give_the_out_of_place_result(data, length, width):
 @pytest.mark.parametrize(
     "change",
     [
+        lambda a: operator.setitem(a, slice(0, 3, 2), a[0:2]),
+        lambda a: operator.setitem(a.T, ..., a),
         lambda a: operator.iadd(a, a.T),
         lambda a: operator.imatmul(a, a),
         lambda a: operator.isub(a, a[0]),
