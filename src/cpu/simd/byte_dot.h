@@ -78,10 +78,17 @@ struct InstructionDot : WholeWords {
 
 #elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR
 
+// The assembler takes sdot only from Armv8.2 on. The compiler still writes Armv8.0 around it.
+#ifdef __ARM_FEATURE_DOTPROD
+#define MIND_ALLOW_SDOT ""
+#else
+#define MIND_ALLOW_SDOT ".arch armv8.2-a+crypto+fp16+dotprod\n\t"
+#endif
+
 template <bool>
 struct InstructionDot : WholeWords {
   static HWY_INLINE Vector add(Vector sum, Vector terms, Vector weights) {
-    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+    asm(MIND_ALLOW_SDOT "sdot %0.4s, %1.16b, %2.16b"
         : "+w"(sum.raw)
         : "w"(terms.raw), "w"(weights.raw));
     return sum;
