@@ -137,6 +137,26 @@ class LoopBuilder {
   std::set<std::string> known_;
 };
 
+// Null if the model's conditions on its shapes rule that extent out.
+GraphPtr graph_with_open_axes_as(const Model& model, int64_t extent) {
+  GraphPtr graph;
+  try {
+    graph = model.stage_open().graph;
+  } catch (const Error& error) {
+    if (error.code != Code::kNotConstant) throw;
+    // Such a model is staged again for each shape that it meets.
+    return with_present_extents(model.stage(model.placeholders(extent)).graph);
+  }
+  const Symbols* const symbols = graph->symbols().get();
+  if (symbols == nullptr) return graph;
+  std::vector<int64_t> values;
+  for (const Dim symbol : symbols->symbols())
+    values.push_back(std::clamp(extent, low_bound(symbol), high_bound(symbol)));
+  const Extents extents(*symbols, values);
+  if (extents.broken_condition() != nullptr) return nullptr;
+  return converted(*graph, [&](Dim open) { return Dim(extents[open]); });
+}
+
 }  // namespace
 
 Model with_prebuilt_loops(const Model& model, List<Tensor> arguments, PassLog* log) {
@@ -145,30 +165,24 @@ Model with_prebuilt_loops(const Model& model, List<Tensor> arguments, PassLog* l
   return builder.finish(log);
 }
 
-// A loop's program does not depend on extents, but for which of them are 1. So the graph for all
-// shapes is bound twice: with each open axis past every vector's width, and with each as 1.
+// A loop's program does not depend on extents, but for which of them are 1. So the graph is
+// taken twice: with each open axis past every vector's width, and with each as 1.
 Model with_loops_for_any_inputs(const Model& model, PassLog* log) {
   LoopBuilder builder(model);
-  GraphPtr graph;
-  try {
-    graph = model.stage_open().graph;
-  } catch (const Error& error) {
-    if (model.has_fixed_shapes() || error.code == Code::kInternal) throw;
-    throw_error(Code::kBadInput,
-                cat("--mlir-opt cannot build loops for all shapes: ", error.what()),
-                "fix its shapes with --shape");
+  std::vector<std::string> refusals;
+  for (const int64_t extent : {kLargeExtent, int64_t{1}}) {
+    try {
+      if (const GraphPtr graph = graph_with_open_axes_as(model, extent)) builder.add_loops(graph);
+    } catch (const Error& error) {
+      if (model.has_fixed_shapes() || error.code == Code::kInternal) throw;
+      refusals.emplace_back(error.what());
+    }
+    if (model.has_fixed_shapes()) break;
   }
-  const Symbols* const symbols = graph->symbols().get();
-  if (symbols == nullptr) builder.add_loops(graph);
-  for (const bool are_large : {true, false}) {
-    if (symbols == nullptr) break;
-    std::vector<int64_t> values;
-    for (const Dim symbol : symbols->symbols())
-      values.push_back(
-          std::clamp(are_large ? kLargeExtent : 1, low_bound(symbol), high_bound(symbol)));
-    const Extents extents(*symbols, values);
-    if (extents.broken_condition() != nullptr) continue;
-    builder.add_loops(converted(*graph, [&](Dim extent) { return Dim(extents[extent]); }));
+  if (refusals.size() == 2) {
+    throw_error(Code::kBadInput,
+                cat("--mlir-opt cannot build loops for all shapes: ", refusals.front()),
+                "fix its shapes with --shape");
   }
   return builder.finish(log);
 }

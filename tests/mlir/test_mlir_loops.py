@@ -22,6 +22,11 @@ pytestmark = pytest.mark.skipif(
 NO_TOOLS = {"MIND_MLIR_DIR": "/nowhere"}
 
 
+def writable_code():
+    with open("/proc/self/maps") as mappings:
+        return {line.split()[0] for line in mappings if line.split()[1].startswith("rwx")}
+
+
 @pytest.mark.parametrize(
     ("name", "entry"),
     [case for case in programs.example_entries() if FULL or case[0] != "training/lenet.mind"],
@@ -191,6 +196,8 @@ def test_damaged_code_does_not_run(built, tmp_path):
 
 @pytest.mark.parametrize("is_whole", [True, False])
 def test_a_library_runs_its_code_unless_it_is_damaged(is_whole, built, tmp_path):
+    of_other_libraries = writable_code()
+
     (tmp_path / "first").mkdir()
     original = tmp_path / "first/libmodel.so"
     mindc(built, "--emit=shared", "-o", original, env=NO_TOOLS)
@@ -207,8 +214,7 @@ def test_a_library_runs_its_code_unless_it_is_damaged(is_whole, built, tmp_path)
     assert library.model_engine_run(engine, addresses[:2].tobytes(), addresses[2:].tobytes()) == 0
     library.model_engine_free(engine)
     np.testing.assert_array_equal(result, expected(*inputs, factor=7))
-    with open("/proc/self/maps") as mappings:
-        assert not any(line.split()[1].startswith("rwx") for line in mappings)
+    assert writable_code() <= of_other_libraries
 
 
 def test_inspect_and_the_plan_show_the_loops(built):
