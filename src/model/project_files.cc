@@ -36,7 +36,10 @@ Tensor pick_tensor(io::TensorFile& file, const std::string& path, const std::str
 // With no links in it. The file need not be there, so that a refusal does not say whether it is.
 std::string resolved(const std::string& path) {
   std::error_code error;
-  return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error).string();
+  std::filesystem::path real = std::filesystem::absolute(path, error);
+  if (!error) real = std::filesystem::weakly_canonical(real, error);
+  if (error == std::errc::not_enough_memory) throw std::bad_alloc();
+  return real.string();
 }
 
 // Unlike the time of the last write, it also moves when a file is renamed into place.
