@@ -105,7 +105,8 @@ def places_that_may_be_16_bit(case):
     (node, *others), inputs = case.model.graph.node, arrays(case.data_sets[0][0])
     # These convert, or run other nodes, or have a length that depends on their values.
     exempt = ("Cast", "CastLike", "BitCast", "QuantizeLinear", "Scan", "Range", "EyeLike")
-    if node.op_type.startswith("Optional"):
+    # These give containers, and do no arithmetic.
+    if node.op_type.startswith(("Optional", "Sequence", "SplitToSequence")):
         return []
     if others or node.domain or node.op_type in exempt or len(inputs) != sum(map(bool, node.input)):
         return []

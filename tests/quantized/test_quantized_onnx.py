@@ -1,6 +1,5 @@
 """What ONNX Runtime's quantisers write runs on the integer kernels, and agrees with it."""
 
-import logging
 import pickle
 from types import SimpleNamespace
 
@@ -17,7 +16,6 @@ from onnxruntime.quantization import QuantFormat, QuantType
 
 import onnx
 
-logging.getLogger().setLevel(logging.ERROR)
 RANDOM = np.random.default_rng(0)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from conftest import FULL, mindc, slow
 from fault_tools import capped, python, unsanitized
-from large_inputs import NETWORKS, SOURCES, TABLES, chain, node, onnx_model
+from large_inputs import NETWORKS, SOURCES, TABLES, node, onnx_model
 
 from onnx import helper, numpy_helper
 
@@ -144,14 +144,16 @@ def with_sizes(op, *sizes, **attributes):
     return onnx_model([node(op, "x s", "y", **attributes)], "y", [ints("s", *sizes)])
 
 
-def long_shape_arithmetic(n):
-    def step(i, before, after):
-        return [
-            node("Abs", f"s{i}", f"s{i + 1}") if i else node("Shape", "x", "s1"),
-            node("Reshape", f"{before} s{i + 1}", after),
-        ]
-
-    return chain(n, step)
+def costly_shape(n):
+    """The shape comes out of n products of large matrices."""
+    nodes = [node("ConstantOfShape", "square", "m0")]
+    nodes += [node("MatMul", f"m{i} m{i}", f"m{i + 1}") for i in range(n)]
+    nodes += [
+        node("ReduceMax", f"m{n} first", "row", keepdims=0),
+        node("ArgMax", "row", "extent"),
+        node("Expand", "x extent", "y"),
+    ]
+    return onnx_model(nodes, "y", [ints("square", 256, 256), ints("first", 0)])
 
 
 @pytest.mark.parametrize(
@@ -166,7 +168,7 @@ def long_shape_arithmetic(n):
         wide(lambda: functions(lambda i: [i + 1] * 2 * (i < 39)), "too many nodes"),
         wide(lambda: field(7, b"\x0a\0" * 50_000_000), "over 4000000 nodes"),
         wide(lambda: field(7, b"\x2a\0" * 50_000_000), "over 4000000 nodes"),
-        wide(lambda: long_shape_arithmetic(20_000), "too much tensor arithmetic"),
+        wide(lambda: costly_shape(50_000), "too much tensor arithmetic"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
