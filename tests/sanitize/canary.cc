@@ -10,7 +10,7 @@ int main(int count, char** arguments) {  // NOLINT(bugprone-exception-escape)
   const Scalar one = Scalar::of(DType::kF32, 1);
   const Tensor tensor({DType::kF32, {4}});
   if (fault == "heap-buffer-overflow") tensor.set(4, one);
-  if (fault == "signed-integer-overflow") dense_strides(Dims{INT64_MAX, 2});
+  if (fault == "signed-integer-overflow") tensor.set(INT64_MAX, one);
   if (fault == "data race") {
     Shape shape = {2, 3};
     const std::jthread other([&] { shape[0] = 4; });
