@@ -27,6 +27,7 @@ Value Containers::add_nothing(Builder& builder) { return add(ops::zeros(builder,
 
 std::string Containers::describe(Value value) const {
   constexpr std::string_view kKinds[] = {"strings", "a sequence", "a map", "absent"};
+  if (!value) return "absent";
   return holds(value) ? cat(kKinds[held_.at(value.id()).index()]) : cat(value.type());
 }
 

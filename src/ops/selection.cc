@@ -24,6 +24,8 @@ Value lexicographic_order(Value rows) {
   const Dim columns = rows.shape()[1];
   if (columns.word() == 1) return prim::argsort(flatten(rows), 0);
   Builder& builder = rows.builder();
+  // No memory bounds the number of columns then.
+  if (rows.shape()[0].word() == 0) return arange(builder, rows.shape()[0]);
   const Value by_column = matrix_transpose(rows);
   const auto sort_by = [&](List<Value> order, List<Value> column) {
     const Value keys = prim::gather(column[0], order[0], 0);

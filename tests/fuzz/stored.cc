@@ -73,6 +73,8 @@ GraphPtr mutated(const Graph& graph, Dice& dice) {
 void mutate_graph(std::string& bytes, Dice& dice) {
   const Model model = load(bytes);
   Program program = model.stage(model.placeholders());
+  // Storing a graph with symbols replays it, and only the reader may meet a damaged one.
+  if (program.graph->symbols() != nullptr) return mutate_bytes(bytes);
   program.graph = mutated(*program.graph, dice);
   const std::vector<std::string> names(program.graph->params().size());
   bytes = Model::from_program(program, names, model.options()).serialize();

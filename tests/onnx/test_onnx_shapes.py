@@ -115,3 +115,9 @@ def test_a_decoder_keeps_its_growing_cache_in_a_session():
         np.testing.assert_array_equal(session.state_dict()["past.0"], past)
     with pytest.raises(mindc.Error, match=r'no output "next\.0"'):
         mindc.load(proto.SerializeToString(), state={"past.*": "next.*"})
+
+
+def test_the_distinct_rows_of_no_rows_take_no_trip_for_each_column():
+    shape = (0, 2**50)
+    proto = model([node("Unique", "x", axis=0)], {"x": ("f4", shape)})
+    assert mindc.load(proto.SerializeToString())(np.empty(shape, "f4")).shape == shape

@@ -157,6 +157,13 @@ def test_strings_from_python_the_command_line_and_an_executable(tmp_path):
     assert "JSON strings" in execute(tmp_path / "upper", "--input=x=[1]", status=1).stderr
 
 
+def test_an_operator_on_strings_may_leave_an_input_out():
+    nodes = [node("Slice", "x start end axes step")]
+    nodes[0].input[3] = ""
+    weights = {"start": ints(0), "end": ints(3), "step": ints(2)}
+    assert_sessions_agree(model(nodes, VECTOR, "y", weights), {"x": strings("a", "b", "c")})
+
+
 def test_an_operator_on_numbers_names_the_strings_that_it_is_given():
     with pytest.raises(mindc.Error, match=r"Add node.*strings"):
         mindc.load(model([node("Add", "x x")], VECTOR).SerializeToString())(["a"])
