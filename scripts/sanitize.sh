@@ -15,7 +15,9 @@ choose_suites() {
       programs=(threads math cpu matmul ir io runtime jit fast_math model profile verify engines onnx)
       pytests=(tests/{lang,jit,verify} tests/io/test_tensor_files.py tests/onnx/test_onnx_files.py
         tests/cli/test_{commands,stored_models}.py tests/python/test_{bunch,functions,model}.py
-        tests/transforms/test_vmap.py tests/engines/test_engines.py
+        tests/transforms/test_vmap.py tests/engines/test_engines.py tests/shapes
+        tests/quantized/test_quantized_{kernels,onnx}.py
+        tests/onnx/test_onnx_{classical,contributed,text}.py
         -k 'not test_limit and not test_a_large_program and not no_page_faults')
       ;;
     thread)
@@ -45,7 +47,7 @@ run_pytest() {
   local packages
   packages=$(.venv/bin/python -c 'import sys; print(*sys.path, sep=":")')
   MINDC=$1/bin/mindc PYTHONPATH=$PWD/$1/python:$packages unrandomized \
-    "$1/bin/sanitized_python" -m pytest -o "pythonpath=tests $1/python" "${pytests[@]}"
+    "$1/bin/sanitized_python" -m pytest -o "pythonpath=tests tests/onnx $1/python" "${pytests[@]}"
 }
 
 sanitize() {
