@@ -137,7 +137,6 @@ class LoopBuilder {
   std::set<std::string> known_;
 };
 
-// Null if the model's conditions on its shapes rule that extent out.
 GraphPtr graph_with_open_axes_as(const Model& model, int64_t extent) {
   GraphPtr graph;
   try {
@@ -153,7 +152,8 @@ GraphPtr graph_with_open_axes_as(const Model& model, int64_t extent) {
   for (const Dim symbol : symbols->symbols())
     values.push_back(std::clamp(extent, low_bound(symbol), high_bound(symbol)));
   const Extents extents(*symbols, values);
-  if (extents.broken_condition() != nullptr) return nullptr;
+  if (const Condition* const broken = extents.broken_condition())
+    fail(Code::kBadInput, "the model needs ", *broken);
   return converted(*graph, [&](Dim open) { return Dim(extents[open]); });
 }
 
@@ -172,7 +172,7 @@ Model with_loops_for_any_inputs(const Model& model, PassLog* log) {
   std::vector<std::string> refusals;
   for (const int64_t extent : {kLargeExtent, int64_t{1}}) {
     try {
-      if (const GraphPtr graph = graph_with_open_axes_as(model, extent)) builder.add_loops(graph);
+      builder.add_loops(graph_with_open_axes_as(model, extent));
     } catch (const Error& error) {
       if (model.has_fixed_shapes() || error.code == Code::kInternal) throw;
       refusals.emplace_back(error.what());

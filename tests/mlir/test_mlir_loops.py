@@ -284,5 +284,7 @@ def test_what_cannot_be_built_is_refused():
         ["--mlir-opt=1", "--emit=mlir"],
     ):
         assert "--mlir-opt" in mind_output("1", None, *flags, status=2).stderr
-    source = "fn main(x: Tensor<f32, [n]>) { x ** len(x) }"
+    needs_the_extent = "fn main(x: Tensor<f32, [n]>) { x ** len(x) }"
+    mind_output(needs_the_extent, None, "--mlir-opt=1", command="build")
+    source = "fn main(x: Tensor<f32, [n]>) { reshape(x, [7, -1]) + 1.0 }"
     assert "--shape" in mind_output(source, None, "--mlir-opt=1", command="build", status=1).stderr
