@@ -116,7 +116,8 @@ TEST_F(Kernels, ReductionsKeepTheTree) {
     const Value x = input(numbers);
     const Value ties = prim::elementwise(ScalarOp::kTrunc, {x});
     const Value with_nan = input(kF64, shape);
-    for (int i = 0; i < 2; ++i) inputs.back().set(random() % numbers.count(), Scalar::of(kF64, NAN));
+    for (int i = 0; i < 2; ++i)
+      inputs.back().set(random() % numbers.count(), Scalar::of(kF64, NAN));
     const Value zeros = input(Tensor::filled(shape, Scalar::of(kF32, -0.0)));
     using enum ReduceKind;
     const std::pair<ReduceKind, Value> cases[] = {
