@@ -13,7 +13,6 @@ namespace {
 
 using namespace ops;
 
-// A binary search with no branch.
 template <class T>
 Value search(const std::map<T, int64_t>& positions, Value x) {
   Builder& builder = x.builder();
@@ -27,9 +26,7 @@ Value search(const std::map<T, int64_t>& positions, Value x) {
   keys.resize(std::bit_ceil(keys.size()), keys.back());
   places.resize(keys.size(), places.back());
   const Value sorted = constant_list(builder, keys);
-  Value at = zeros(builder, x.shape(), DType::kI32);
-  for (int64_t step = std::ssize(keys) / 2; step > 0; step /= 2)
-    at = where(le(gather(sorted, at + step), x), at + step, at);
+  const Value at = last_at_most(sorted, x);
   return where(eq(gather(sorted, at), x), gather(constant_list(builder, places), at), -1);
 }
 
@@ -47,6 +44,13 @@ Value fold_characters(const Dictionary& dictionary, Value lengths, Value first,
 }
 
 }  // namespace
+
+Value last_at_most(Value sorted, Value x) {
+  Value at = zeros(x.builder(), x.shape(), DType::kI32);
+  for (int64_t step = int64_t{sorted.count()} / 2; step > 0; step /= 2)
+    at = where(le(gather(sorted, at + step), x), at + step, at);
+  return at;
+}
 
 Value position_among(List<int64_t> keys, Value x) {
   std::map<int64_t, int64_t> positions;

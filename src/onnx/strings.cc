@@ -4,6 +4,7 @@
 
 #include "io/strings.h"
 #include "ir/measure.h"
+#include "onnx/lookup.h"
 #include "ops/ops.h"
 
 namespace mind::onnx {
@@ -46,11 +47,9 @@ Strings constant_strings(Builder& builder, List<std::string_view> texts) {
     width = std::max(width, lengths.emplace_back(std::ssize(points)));
     characters.insert(characters.end(), points.begin(), points.end());
   }
-  const auto vector = [&]<class T>(const std::vector<T>& numbers) {
-    return prim::constant(builder, Tensor::of<T>({std::ssize(numbers)}, numbers));
-  };
   return {arange(builder, std::ssize(texts)),
-          {vector(characters), vector(starts), vector(lengths), width}};
+          {constant_list(builder, characters), constant_list(builder, starts),
+           constant_list(builder, lengths), width}};
 }
 
 void share_dictionary(std::span<Strings> all) {

@@ -25,11 +25,7 @@ Value symbols_of(const Automaton& automaton, Value points) {
   std::vector<uint32_t> firsts = automaton.first_points;
   const int64_t last = std::ssize(firsts) - 1;
   firsts.resize(std::bit_ceil(firsts.size()), UINT32_MAX);
-  const Value table = constant_list(points.builder(), firsts);
-  Value at = zeros(points.builder(), points.shape(), DType::kI32);
-  for (int64_t step = std::ssize(firsts) / 2; step > 0; step /= 2)
-    at = where(le(gather(table, at + step), points), at + step, at);
-  return minimum(at, last);
+  return minimum(last_at_most(constant_list(points.builder(), firsts), points), last);
 }
 
 // For [positions, texts] code points that end in zeros: where the longest match from each position
