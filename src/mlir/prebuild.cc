@@ -137,15 +137,17 @@ class LoopBuilder {
   std::set<std::string> known_;
 };
 
-GraphPtr graph_with_open_axes_as(const Model& model, int64_t extent) {
-  GraphPtr graph;
+// Null if staging needs an extent's value. Such a model is staged for each shape that it meets.
+GraphPtr open_graph(const Model& model) {
   try {
-    graph = model.stage_open().graph;
+    return model.stage_open().graph;
   } catch (const Error& error) {
     if (error.code != Code::kNotConstant) throw;
-    // Such a model is staged again for each shape that it meets.
-    return with_present_extents(model.stage(model.placeholders(extent)).graph);
+    return nullptr;
   }
+}
+
+GraphPtr with_open_axes_as(const GraphPtr& graph, int64_t extent) {
   const Symbols* const symbols = graph->symbols().get();
   if (symbols == nullptr) return graph;
   std::vector<int64_t> values;
@@ -169,10 +171,14 @@ Model with_prebuilt_loops(const Model& model, List<Tensor> arguments, PassLog* l
 // taken twice: with each open axis past every vector's width, and with each as 1.
 Model with_loops_for_any_inputs(const Model& model, PassLog* log) {
   LoopBuilder builder(model);
+  std::optional<GraphPtr> open;
   std::vector<std::string> refusals;
   for (const int64_t extent : {kLargeExtent, int64_t{1}}) {
     try {
-      builder.add_loops(graph_with_open_axes_as(model, extent));
+      if (!open) open = open_graph(model);
+      builder.add_loops(*open != nullptr
+                            ? with_open_axes_as(*open, extent)
+                            : with_present_extents(model.stage(model.placeholders(extent)).graph));
     } catch (const Error& error) {
       if (model.has_fixed_shapes() || error.code == Code::kInternal) throw;
       refusals.emplace_back(error.what());
