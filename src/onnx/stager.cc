@@ -165,15 +165,7 @@ Values Stager::run(const Block& block, List<Value> arguments) {
 }
 
 // An element-wise operator works on a convolution's result as it lies in memory.
-Values Stager::dispatch(const Step& step, bool keeps_layout) {
-  if (!keeps_layout) {
-    Values plain;
-    for (const Slot slot : step.inputs) {
-      const Value input = value(slot);
-      plain.push_back(input && is_channels_last(input) ? prim::identity(input) : input);
-    }
-    return NodeView(*this, step, plain).stage();
-  }
+Values Stager::dispatch(const Step& step) {
   if (!step.op->takes_containers &&
       std::ranges::any_of(step.inputs, [&](Slot slot) { return is_container(slot); }))
     return stage_on_strings(NodeView(*this, step), step);
@@ -205,8 +197,12 @@ Values Stager::stage_or_explain(const Step& step) {
       return slot != kAbsent && is_channels_last(value(slot));
     };
     if (error.place.file.empty() && step.blocks.empty() &&
-        std::ranges::any_of(step.inputs, is_moved))
-      dispatch(step, false);
+        std::ranges::any_of(step.inputs, is_moved)) {
+      Values plain;
+      for (const Slot slot : step.inputs)
+        plain.push_back(is_moved(slot) ? prim::identity(value(slot)) : value(slot));
+      NodeView(*this, step, plain).stage();
+    }
     throw;
   }
 }

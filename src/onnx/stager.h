@@ -38,7 +38,7 @@ class Stager {
   Value draw;  // A u64 that differs for each call, and for each trip of a loop. It may be null.
 
  private:
-  Values dispatch(const Step& step, bool keeps_layout = true);
+  Values dispatch(const Step& step);
   Values stage_or_explain(const Step& step);
   Value stored_value(Slot slot);
   bool is_container(Slot slot) const;

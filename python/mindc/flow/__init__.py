@@ -100,7 +100,7 @@ __all__ = [
     "value_and_grad",
     "vjp",
     "vmap",
-]  # fmt: skip
+]
 
 if TYPE_CHECKING:
     from mindc.flow._stubs import *  # noqa: F403

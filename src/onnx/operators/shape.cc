@@ -274,8 +274,6 @@ Results triangle(const NodeView& node) {
   return (node.flag("upper", true) ? triu : tril)(node[0], offset);
 }
 
-// We have no optional values, so an input is either a tensor or left out.
-
 constexpr Operator kOperators[] = {
     {"CenterCropPad", 18, center_crop_pad, {"input_data shape", "axes"}},
     {"Concat", 4, join, {"inputs...", "axis"}},
