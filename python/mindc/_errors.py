@@ -65,6 +65,13 @@ class ShutdownError(Error, RuntimeError):
     """An actor system takes no more requests."""
 
 
+class MissingExtraError(ModuleNotFoundError):
+    """An optional part of the package needs libraries that are not installed."""
+
+    def __init__(self, feature: str, extra: str, missing: list[str]) -> None:
+        super().__init__(f"{feature} need {', '.join(missing)}; run: pip install 'mindc[{extra}]'")
+
+
 _BY_CODE: dict[int, type[Error]] = {
     **dict.fromkeys([2001, 2004, 2005, 2007, 5001], DTypeError),
     **dict.fromkeys([2101, 2103, 4101], ShapeError),

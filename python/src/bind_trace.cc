@@ -200,6 +200,12 @@ void bind_trace(nb::module_& module) {
       .def_prop_ro("depends_on_data",
                    [](const GraphHandle& self) { return self.graph->has_measures(); })
       .def("__str__", [](const GraphHandle& self) { return from_text(cat(*self.graph)); });
+  nb::class_<Constant>(module, "Constant")
+      .def("__init__",
+           [](Constant* self, nb::handle array) { new (self) Constant(copy_to_tensor(array)); })
+      .def("elements", [](const Constant& self) {
+        return copy_to_bunch(bunch_view(from_tensor(self.tensor())));
+      });
   nb::class_<Builder>(module, "Builder")
       .def("__init__", make_builder, nb::arg().none() = nb::none())
       .def("add_symbol", add_symbol)
@@ -222,6 +228,10 @@ void bind_trace(nb::module_& module) {
              const Tensor tensor = copy_to_tensor(array);
              return from_value(tensor.shape().empty() ? prim::literal(self, tensor.at(0))
                                                       : prim::constant(self, tensor));
+           })
+      .def("shared_constant",
+           [](Builder& self, const Constant& shared) {
+             return from_value(prim::constant(self, shared));
            })
       .def("evaluate",
            [](Builder& self, nb::handle node) {

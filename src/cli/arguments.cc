@@ -30,6 +30,12 @@ constexpr CommandName kCommands[] = {
     {"info", Command::kInfo, "Describe this machine"},
 };
 
+// The `mindc` command of the Python package runs these itself.
+constexpr std::pair<std::string_view, const char*> kPythonCommands[] = {
+    {"generate", "Write text with a language model"},
+    {"serve", "Serve a language model with OpenAI's protocol"},
+};
+
 bool is_help_option(std::string_view word) { return word == "--help" || word == "-h"; }
 
 std::string version_text() {
@@ -40,9 +46,11 @@ std::string overview() {
   std::string text =
       "Compiles and runs tensor programs.\n"
       "Usage: mindc [COMMAND] MODEL [OPTIONS]\n\nCommands:\n";
-  for (const CommandName& known : kCommands) {
-    text += cat("  ", known.name, std::string(10 - known.name.size(), ' '), known.summary, '\n');
-  }
+  const auto list = [&](std::string_view name, const char* summary) {
+    text += cat("  ", name, std::string(10 - name.size(), ' '), summary, '\n');
+  };
+  for (const CommandName& known : kCommands) list(known.name, known.summary);
+  for (const auto& [name, summary] : kPythonCommands) list(name, summary);
   return text +
          "\nmindc COMMAND --help lists a command's options, and mindc --version the version.\n";
 }
@@ -333,6 +341,13 @@ Arguments parse_mindc_arguments(int argc, const char* const* argv) {
   const std::string first = argv[1];
   if (first == "help" || is_help_option(first)) {
     return {.command = Command::kShowText, .text = overview()};
+  }
+  for (const auto& [name, summary] : kPythonCommands) {
+    if (first != name) continue;
+    throw UsageError(cat(name,
+                         " is in the Python package; run pip install 'mindc[llm]', and then "
+                         "python -m mindc ",
+                         name));
   }
   const CommandName* named = std::ranges::find(kCommands, first, &CommandName::name);
   const bool is_named = named != std::end(kCommands);

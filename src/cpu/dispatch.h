@@ -36,6 +36,11 @@ inline constexpr Isa kBuiltIsas[] = {
 #endif
 };
 
+// Loops that keep arrays of vectors are built only where a vector's size is known.
+constexpr Isa with_fixed_vectors(Isa isa) {
+  return isa == Isa::kSve ? Isa::kNeon : isa == Isa::kRvv ? Isa::kScalar : isa;
+}
+
 template <size_t kIndex = 0, class Pick>
 auto dispatch(Isa isa, const Pick& pick) {
   if constexpr (kIndex + 1 < std::size(kBuiltIsas)) {

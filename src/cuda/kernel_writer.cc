@@ -104,7 +104,8 @@ StepCode generate(const StepView& step) {
           return {};
         } else if constexpr (std::is_same_v<Kind, NarrowMatMulSpec> ||
                              std::is_same_v<Kind, NarrowConvSpec> ||
-                             std::is_same_v<Kind, ForestSpec>) {
+                             std::is_same_v<Kind, ForestSpec> ||
+                             std::is_same_v<Kind, PagedAttentionSpec>) {
           throw_internal("the primitive has been expanded", __FILE__, __LINE__);
         } else {
           return write_step(step, spec);

@@ -45,6 +45,7 @@ inline constexpr int kAnyCount = -1;
   ROW(NarrowMatMul,   "narrow_matmul",      kAnyCount, kProduct) \
   ROW(NarrowConv,     "narrow_conv2d",      kAnyCount, kProduct) \
   ROW(Forest,         "forest",             5,         kKernel)  \
+  ROW(PagedAttention, "paged_attention",    6,         kKernel)  \
   ROW(Reshape,        "reshape",            1,         kView)    \
   ROW(Transpose,      "transpose",          1,         kView)    \
   ROW(Broadcast,      "broadcast",          1,         kView)    \
@@ -188,6 +189,13 @@ struct Forest {
   void fields(auto& visit) { visit(combine, targets); }
 };
 
+// (query, keys, values, pages, positions, scale). Each row of the query attends to its own
+// sequence in a cache of pages, up to its position. kernel/paged_attention_spec.h has the shapes.
+struct PagedAttention {
+  int64_t window = 0;  // The most keys that a query sees, or 0 for all.
+  void fields(auto& visit) { visit(window); }
+};
+
 struct Reshape {
   Shape shape;
   void fields(auto& visit) { visit(shape); }
@@ -323,7 +331,7 @@ constexpr bool is_view(Op op) { return role_of(op) == Role::kView; }
 // Whether it is defined by other primitives, to which a back end may leave it.
 constexpr bool has_expansion(Op op) {
   return op == Op::kIntegerMatMul || op == Op::kIntegerConv || op == Op::kNarrowMatMul ||
-         op == Op::kNarrowConv || op == Op::kForest;
+         op == Op::kNarrowConv || op == Op::kForest || op == Op::kPagedAttention;
 }
 constexpr bool has_regions(Op op) { return role_of(op) == Role::kRegions; }
 constexpr bool gives_tensor(Op op) { return !has_regions(op) && role_of(op) != Role::kEffect; }

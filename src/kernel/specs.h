@@ -179,8 +179,9 @@ struct OverlapAddSpec {
   }
 };
 
-// quantized_specs.h and forest_spec.h define these.
+// quantized_specs.h, forest_spec.h and paged_attention_spec.h define these.
 struct ForestSpec;
+struct PagedAttentionSpec;
 struct IntegerMatMulSpec;
 struct IntegerConvSpec;
 struct NarrowMatMulSpec;
@@ -191,7 +192,7 @@ template <class... Others>
 using SpecOr = std::variant<MapSpec, ReduceSpec, CopySpec, MatMulSpec, ConvSpec, ConvFilterGradSpec,
                             GatherSpec, ScatterSpec, CumSumSpec, ArgSortSpec, OverlapAddSpec,
                             IntegerMatMulSpec, IntegerConvSpec, NarrowMatMulSpec, NarrowConvSpec,
-                            ForestSpec, Others...>;
+                            ForestSpec, PagedAttentionSpec, Others...>;
 
 // That of a primitive with an expansion, whose constant operands the CPU packs together.
 template <class Spec>

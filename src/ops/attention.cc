@@ -59,6 +59,11 @@ Value score_bias(Value scores, const AttentionOptions& options) {
 
 }  // namespace
 
+double usual_attention_scale(int64_t depth) {
+  const DefaultFloatMode mode;
+  return 1 / std::sqrt(std::max<double>(depth, 1));
+}
+
 AttentionStages attend(Value query, Value key, Value value, const AttentionOptions& options) {
   expect_float(kName, query);
   for (const Value x : {query, key, value}) {
@@ -80,11 +85,11 @@ AttentionStages attend(Value query, Value key, Value value, const AttentionOptio
   if (options.mask && options.mask.dtype() != DType::kBool)
     expect_same_dtype(kName, query, options.mask);
   const DType dtype = compute_dtype(query.dtype());
-  const DefaultFloatMode mode;
   const auto usual_scale = [&]() -> Operand {
-    if (depth.is_fixed()) return 1 / std::sqrt(std::max<double>(depth.word(), 1));
+    if (depth.is_fixed()) return usual_attention_scale(depth);
     return 1 / sqrt(prim::extent(query.builder(), max_of(depth, 1), DType::kF64));
   };
+  const DefaultFloatMode mode;
   const Operand scale = options.scale ? *options.scale : usual_scale();
   const double cap = options.softcap;
 

@@ -31,6 +31,8 @@ struct AttentionStages {
   Value output;
 };
 
+double usual_attention_scale(int64_t depth);
+
 // softmax(query @ key^T * scale) @ value, on [..., length, depth]. With [..., batch, heads, length,
 // depth], several adjacent heads of the query may share one head of the keys and values.
 AttentionStages attend(Value query, Value key, Value value, const AttentionOptions& options = {});

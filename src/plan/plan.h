@@ -4,6 +4,7 @@
 
 #include "ir/graph.h"
 #include "kernel/forest_spec.h"
+#include "kernel/paged_attention_spec.h"
 #include "kernel/quantized_specs.h"
 #include "plan/in_place.h"
 

@@ -7,17 +7,24 @@
 namespace mind {
 
 Value batch_of_samples(const BatchedNode& rows) {
+  const auto batched = std::ranges::count(rows.operands, true, &transforms::MaybeBatched::batched);
+  const bool has_batch_of_weights =
+      rows.node.op == Op::kIntegerMatMul && rows.operands[1].value.rank() > 2;
+  if (batched != 1 || !rows.operands[0].batched || has_batch_of_weights)
+    return one_sample_at_a_time(rows);
+  Values operands;
+  for (const transforms::MaybeBatched& operand : rows.operands) operands.push_back(operand.value);
+  operands[0] = ops::flatten(operands[0], 0, 1);
+  return prim::reshape(rows.batch.builder.emit_like(rows.node, operands),
+                       rows.node.shape().inserted(0, rows.batch.size));
+}
+
+Value one_sample_at_a_time(const BatchedNode& rows) {
   Builder& builder = rows.batch.builder;
   Values operands, batched;
   for (const transforms::MaybeBatched& operand : rows.operands) {
     operands.push_back(operand.value);
     if (operand.batched) batched.push_back(operand.value);
-  }
-  const bool has_batch_of_weights = rows.node.op == Op::kIntegerMatMul && operands[1].rank() > 2;
-  if (batched.size() == 1 && rows.operands[0].batched && !has_batch_of_weights) {
-    operands[0] = ops::flatten(operands[0], 0, 1);
-    return prim::reshape(builder.emit_like(rows.node, operands),
-                         rows.node.shape().inserted(0, rows.batch.size));
   }
   const auto one_row = [&](List<Value> /*carried*/, List<Value> given) {
     const Value* next = given.data();

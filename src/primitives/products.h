@@ -13,6 +13,8 @@ Shape conv_output(const Typing& t, const Shape& image, const Shape& filter,
 // The batching rule for a product whose first operand holds samples on its first axis. Where any
 // other operand is batched too, the rows take turns in a loop.
 Value batch_of_samples(const BatchedNode& rows);
+// The batching rule of last resort: a loop.
+Value one_sample_at_a_time(const BatchedNode& rows);
 
 // A convolution's filter, where it lies if its taps have one stride.
 ConvWeights lower_filter(NodeLowering& lowering, std::vector<plan::Argument>& arguments);

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from mindc.flow import _methods
 from mindc.flow._array import Array, Bunch, from_dlpack
+from mindc.flow._constant import Constant
 from mindc.flow._control import cond, scan
 from mindc.flow._devices import get_gpu_stats, synchronize
 from mindc.flow._dtypes import (
@@ -51,6 +52,7 @@ array = flow
 __all__ = [
     "Array",
     "Bunch",
+    "Constant",
     "Kernel",
     "LazyTensor",
     "Options",

@@ -262,6 +262,10 @@ def deg2rad(x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'Converts degrees to radians.'
 def rad2deg(x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'Converts radians to degrees.'
+def paged_attention(query: ArrayLike, keys: ArrayLike, values: ArrayLike, pages: ArrayLike, positions: ArrayLike, scale: ArrayLike = ..., window: int | None = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'Causal `attention` of `[rows, heads, depth]` over a cache that many sequences share. Row `i` sees positions 0 to `positions[i]` of the sequence whose pages `pages[i]` lists, or the last `window` of those. The keys are `[pages, heads, depth, page size]` and the values `[pages, heads, page size, depth]`, in f32 or f16. The page size is a multiple of 16, and the depth is at most 256.'
+def write_pages(keys: ArrayLike, values: ArrayLike, key: ArrayLike, value: ArrayLike, pages: ArrayLike, positions: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> tuple[Array, Array]:
+    'The cache of `paged_attention`, with each row of `key` and `value` stored at its position. If the results replace the cache, nothing else is copied.'
 subtract = sub
 multiply = mul
 divide = div

@@ -5,13 +5,10 @@
 namespace mind::cpu::quantized {
 
 const IntegerLoops& loops_for(const Target& target) {
-  const Isa isa = target.isa == Isa::kSve   ? Isa::kNeon
-                  : target.isa == Isa::kRvv ? Isa::kScalar
-                                            : target.isa;
+  const Isa isa = with_fixed_vectors(target.isa);
   const bool uses_dot_product = target.may_use_dot_product && has_dot_product(isa);
   return *dispatch(isa, [&]<Isa kIsa>() -> const IntegerLoops* {
-    if constexpr (kIsa != Isa::kSve && kIsa != Isa::kRvv)
-      return &integer_loops<kIsa>(uses_dot_product);
+    if constexpr (kIsa == with_fixed_vectors(kIsa)) return &integer_loops<kIsa>(uses_dot_product);
     return nullptr;
   });
 }

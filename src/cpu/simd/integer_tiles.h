@@ -6,6 +6,7 @@
 #include "cpu/simd/byte_dot.h"
 #include "cpu/simd/element_casts.h"
 #include "cpu/simd/integer_loops.h"
+#include "cpu/simd/unrolled.h"
 
 namespace mind::cpu::quantized {
 inline namespace MIND_SIMD_NAMESPACE {
@@ -17,16 +18,6 @@ inline constexpr int64_t kLanes = hn::MaxLanes(Ints());
 inline constexpr int64_t kVectorBytes = 4 * kLanes;
 inline constexpr int64_t kPanelColumns = kPanelVectors * kLanes;
 static_assert(kPanelColumns <= kMostPanelColumns);
-
-template <int kCount>
-HWY_INLINE void unrolled(const auto& body) {
-  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) __attribute__((always_inline)) {
-    (body(kIndex), ...);
-  }
-  (std::make_integer_sequence<int, kCount>());
-}
-#define MIND_EACH(index, count, ...) \
-  unrolled<count>([&](int index) __attribute__((always_inline)) { __VA_ARGS__; })
 
 HWY_INLINE Vector widen_bytes(const std::byte* from) {
   return hn::PromoteTo(Ints(), load(hn::Rebind<uint8_t, Ints>(), from));
@@ -211,8 +202,6 @@ struct BlockTiles {
     corner.ahead = ahead;
   }
 };
-
-#undef MIND_EACH
 
 template <int kVectors, class Tiles, int... kRow>
 void cover_columns(const Tiles& work, int64_t rows, Corner& corner,

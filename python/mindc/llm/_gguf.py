@@ -1,0 +1,115 @@
+"""Models in GGUF files."""
+
+import contextlib
+import functools
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+
+from mindc import _core, flow
+from mindc._errors import CompileError
+from mindc.llm._architectures import ARCHITECTURES
+from mindc.llm._config import Config, Rope, Settings
+from mindc.llm._gguf_blocks import UNPACKERS
+from mindc.llm._gguf_file import GgufFile
+from mindc.llm._gguf_vocabulary import read_vocabulary
+from mindc.llm._matrices import Matrix
+from mindc.llm._weights import Checkpoint
+
+_BYTES_AT_ONCE = 1 << 19
+_FIRST_PART = re.compile(r"-00001(-of-\d{5}\.gguf)$")
+_MOST_PARTS = 99999
+
+
+def _rope_of(settings: Settings, architecture: str, depth: int, context: int) -> Rope:
+    scaling = settings.under("scaling.")
+    factor = scaling.get("factor", float, settings.get("scale_linear", float, 0.0))
+    kind = scaling.choice("type", ["none", "linear", "yarn"], "linear" if factor else "none")
+    for unknown in ("attn_factor", "yarn_log_multiplier", "yarn_ext_factor", "alpha"):
+        if unknown in scaling:
+            raise scaling.unsupported(unknown)
+    return Rope(
+        theta=settings.number("freq_base", 10000),
+        features=settings.count("dimension_count", depth, most=depth),
+        # llama.cpp's converter reorders these models' queries and keys.
+        interleaved=architecture in ("llama", "smollm3"),
+        scaling="default" if kind == "none" else kind,
+        factor=factor if factor > 0 else 1,
+        original_context=scaling.count("original_context_length", context),
+        slow=scaling.number("yarn_beta_slow", 1),
+        fast=scaling.number("yarn_beta_fast", 32),
+        amplitude=scaling.number("yarn_attn_factor", None),
+    )
+
+
+def _config(file: Settings, vocabulary: int) -> Config:
+    architecture = file.choice("general.architecture", ARCHITECTURES)
+    settings = file.under(f"{architecture}.")
+    attention = settings.under("attention.")
+    if settings.get("expert_count", int, 0):
+        raise settings.unsupported("expert_count")
+    width, heads = settings.count("embedding_length"), attention.count("head_count")
+    depth = attention.count("key_length", width // heads)
+    layers, context = settings.layers("block_count"), settings.count("context_length")
+    is_gpt2 = architecture == "gpt2"
+    window = attention.get("sliding_window", int, 0)
+    return Config(
+        architecture=architecture,
+        vocabulary=vocabulary,
+        width=width,
+        hidden=settings.count("feed_forward_length"),
+        heads=heads,
+        cache_heads=attention.count("head_count_kv", heads),
+        depth=depth,
+        context=context,
+        epsilon=attention.number("layer_norm_epsilon" if is_gpt2 else "layer_norm_rms_epsilon"),
+        activation="gelu_new" if is_gpt2 else "silu",
+        windows=(window if window > 0 else None,) * len(layers),
+        rotates=tuple(architecture != "smollm3" or layer % 4 != 3 for layer in layers),
+        score_scales=(attention.number("scale", None),) * len(layers),
+        rope=None if is_gpt2 else _rope_of(settings.under("rope."), architecture, depth, context),
+    )
+
+
+def _read_tensor(file: GgufFile, name: str) -> Matrix:
+    """A few blocks at a time, so that unpacking needs little more memory than its result."""
+    kind, shape, _, size = file.tensors[name]
+    block_bytes = gguf.GGML_QUANT_SIZES[kind][1]
+    step = _BYTES_AT_ONCE // block_bytes * block_bytes
+    whole: list[Any] = []
+    for first in range(0, size, step):
+        blocks = file.read(name, first, min(step, size - first)).reshape(-1, block_bytes)
+        with np.errstate(all="ignore"):
+            part = UNPACKERS[kind](blocks)
+        arrays = [x for x in part[:3] if x is not None]
+        whole = whole or [np.empty((size // block_bytes, x.shape[1]), x.dtype) for x in arrays]
+        for target, array in zip(whole, arrays, strict=True):
+            target[first // block_bytes :][: len(blocks)] = array
+    values, *rest = (flow.asarray(x.reshape(*shape[:-1], -1)) for x in whole)
+    if kind == gguf.GGMLQuantizationType.BF16:
+        values = _core.reinterpret(values, flow.bfloat16)
+    return part._replace(values=values, **dict(zip(("scales", "offsets"), rest, strict=False)))
+
+
+def read_file(path: Path, open_files: contextlib.ExitStack) -> Checkpoint:
+    files = [GgufFile(open_files.enter_context(path.open("rb")))]
+    settings = Settings(str(path), files[0].metadata)
+    if (count := settings.get("split.count", int, 1)) > 1:
+        if not _FIRST_PART.search(path.name):
+            raise CompileError(f"{path} is one of {count} parts; name the first")
+        for number in range(2, min(count, _MOST_PARTS) + 1):
+            part = path.with_name(_FIRST_PART.sub(rf"-{number:05}\1", path.name))
+            files.append(GgufFile(open_files.enter_context(part.open("rb"))))
+    tensors: dict[str, Callable[[], Matrix]] = {
+        name: functools.partial(_read_tensor, file, name) for file in files for name in file.tensors
+    }
+    tables = [x.tensors["token_embd.weight"] for x in files if "token_embd.weight" in x.tensors]
+    config = _config(settings, math.prod(tables[0].shape[:-1]) if tables else 1)
+    tokenizer, ends = read_vocabulary(settings)
+    files[0].metadata.clear()
+    return Checkpoint(str(path), config, tokenizer, ends, tensors)
