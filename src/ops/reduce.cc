@@ -248,15 +248,35 @@ Value deviation(Value x, const Axes& axes, bool keepdims, Dim ddof) {
   return root_of_squares(variance_op(x, axes, keepdims, ddof));
 }
 
+// An empty axis gives 0.
+Value largest_size(Value sizes, const Dims& axes) { return maximum(extreme(true, sizes, axes), 0); }
+
+Value vector_norm(Value x, double order, const Dims& axis) {
+  if (order == 0) return sum(cast(ne(x, 0), x.dtype()), axis, true);
+  if (order == 1) return sum(abs(x), axis, true);
+  if (std::isinf(order)) return order > 0 ? largest_size(abs(x), axis) : min(abs(x), axis, true);
+  const Value total = sum(pow(abs(widened(x)), order), axis, true);
+  return cast(where(eq(total, 0) & (order > 0), 0, pow(total, 1 / order)), x.dtype());
+}
+
 Value norm(Value x, std::optional<double> order, const Axes& axes, bool keepdims) {
   expect_float("norm", x);
-  const bool is_vector = (axes ? axes->size() : x.rank()) == 1;
-  if (!order || (is_vector && *order == 2))
+  const Dims along = axes ? normalize_axes("norm", *axes, x.rank()) : Dims::iota(x.rank());
+  if (!order || (along.size() == 1 && *order == 2))
     return root_of_squares(reduction<sum>(x * x, axes, keepdims));
-  if (is_vector && *order == 1) return reduction<sum>(abs(x), axes, keepdims);
-  if (is_vector && std::isinf(*order) && *order > 0) return reduction<max>(abs(x), axes, keepdims);
-  fail(Code::kInvalidArgument, "norm: ord=", *order, " is not supported for ", x.shape(),
-       " and these axes");
+  Value result;
+  if (along.size() == 1) result = vector_norm(x, *order, along);
+  if (along.size() == 2 && (std::abs(*order) == 1 || std::isinf(*order))) {
+    const int summed = std::isinf(*order) ? 1 : 0;
+    const Value sums = sum(abs(x), {along[summed]}, true);
+    const Dims other{along[1 - summed]};
+    result = *order > 0 ? largest_size(sums, other) : min(sums, other, true);
+  }
+  if (!result) {
+    fail(Code::kInvalidArgument, "norm: ord=", *order, " is not supported for ", x.shape(),
+         " and these axes");
+  }
+  return keepdims ? result : squeeze(result, along);
 }
 
 Value cumsum_op(Value x, std::optional<int64_t> axis, bool reverse) {
@@ -288,7 +308,8 @@ constexpr Schema kOps[] = {
     define<norm>("norm(x: data, ord: number = none, axis|axes|dim: ints = none, "
                  "keepdims|keepdim|keep_dims: bool = false)",
                  "The Euclidean norm of all the elements, or along axes. For vectors, `ord` may be "
-                 "1, 2 or infinity."),
+                 "any power or an infinity. For matrices, 1 gives the largest sum of a column and "
+                 "infinity that of a row, and their negatives the smallest."),
     define<reduction<max>>("max(x: tensor, axis|axes|dim: ints = none, keepdims|keepdim|keep_dims: "
                            "bool = false) -> total",
                            "The largest element. NaN wins."),

@@ -1,5 +1,7 @@
 """Pins the bits of the composites and their gradients. A change raises the numerics version."""
 
+# ruff: noqa: E501
+
 import pytest
 from conftest import mind_output
 
@@ -33,6 +35,23 @@ CASES = [
     ("gru(x, like([6, 15], 2), like([5, 15], 3), like([15], 4)).0", [7, 3, 6], "eb9361d8eb170664"),
     ("lstm(like([7, 3, 6], 2), like([6, 20], 3), x, like([20], 4)).0", [5, 20], "80f2f4a46f161751"),
 ]
+CASES += [
+    (expression, [999], digest)
+    for digest, expression in [
+        ("2f25b324e4fb9abb", 'atan2(x, x[::-1]) + hypot(x, 0.5) + cbrt(x) + copysign(x, x[::-1]) + nextafter(x, 0.0)'),
+        ("c0ee300dbdd50f24", 'erfc(x * 5.0) + lgamma(x * 12.0) + logit(abs(x)) + xlogy(x, x + 1.0) + sinc(x)'),
+        ("eb71856a9c65a8ab", '(erfc(x as f64 * 5.0) + lgamma(x as f64 * 12.0)) * cbrt(x as f64) * atan2(x as f64, 0.3)'),
+        ("dd3228c69b9c137a", 'cumprod(1.0 + x / 8.0) + cummax(x) - cummin(x) + roll(x, 3) + polyval(x[:5], x)'),
+        ("09340655cac1e55e", 'gradient(x, 0.1) + gradient(x, cumsum(x + 2.0), edge_order=2) + trapezoid(diff(x), x[1:])'),
+        ("d4c4f1cca0fbc8e3", 'convolve(x, x[:9], "same") + correlate(x, x[:300], "same")'),
+        ("84c5d28aa86bf613", 'interp(x, sort(x[:50]), x[50:100]) + sum(histogram(x, linspace(-1.0, 1.0, 9), x) ** 2)'),
+        ("19c7ef34b8c7459b", 'bincount(searchsorted(sort(x[:20]), x), x, length=21)'),
+        ("6580a12ebc078e80", 'median(x) + quantile(x, 0.3) + percentile(x, 71.0) + nanmedian(sqrt(x)) + nanquantile(sqrt(x), 0.9)'),
+        ("5b21e1b483f6cd3e", 'nansum(sqrt(x)) + nanmean(sqrt(x)) + nanstd(sqrt(x)) + nanmax(sqrt(x)) + nanprod(sqrt(x) + 0.4)'),
+        ("4b6dab9f89d362eb", 'cov(reshape(x, [3, -1])) + corrcoef(reshape(x, [3, -1])) + diag(cross(x[:3], x[3:6]))'),
+        ("c323c5ddd5684d1e", 'trace(kron(reshape(x[:9], [3, 3]), reshape(x[:16], [4, 4]))) + norm(x, 3.0)'),
+    ]
+]  # fmt: skip
 
 
 @pytest.mark.parametrize(("expression", "shape", "digest"), CASES, ids=[case[0] for case in CASES])

@@ -18,6 +18,7 @@ from ops.harness import (
     ints,
     positive,
 )
+from scipy import special
 
 from ops import references as ref
 
@@ -35,6 +36,17 @@ CUBE = [*FULL_CUBE, [(2, 0, 3)]]
 IMAGE = (2, 7, 6, 4)
 CONV = [[IMAGE, (3, 2, 4, 3)], [(0, 5, 5, 1), (3, 2, 1, 2)]]
 POOL = [[IMAGE], [(0, 5, 6, 1)]]
+WIDE = [[(2, 20)]]
+
+
+def negative(*shape):
+    return Arg(shape, lambda rng, size: rng.uniform(-2, -0.3, size))
+
+
+def root(a):
+    """NaN for about half of the elements."""
+    return np.where(a < 0, np.nan, abs(a) ** 0.5)
+
 
 # fmt: off
 ROWS = [
@@ -231,6 +243,70 @@ ROWS = [
     Row("quantize(a as f32).0 as i64", lambda a: np.int64(np.round(np.float32(a) / (np.float32(abs(a).max(-1, keepdims=True)) / 127))), [[ints(-99, 99, 3, 8)]], python="astype(quantize(astype(a, f32))[0], i64)"),
     Row("dequantize(a as i8, b as f32) as i64", lambda a, b: a * b, [[ints(-99, 99, 3, 8), ints(1, 9, 3, 1)]], python="astype(dequantize(astype(a, int8), astype(b, f32)), i64)"),
     Row('quantized_matmul(a as f32, b as i8, ones([5, 1]), activations="float") as i64', lambda a, b: a @ b.T, [[ints(-9, 9, 3, 8), ints(-99, 99, 5, 8)]], python='astype(quantized_matmul(astype(a, f32), astype(b, int8), ones([5, 1]), activations="float"), i64)'),
+    # Special functions
+    Row("atan2(a, b)", np.arctan2, TWO),
+    Row("hypot(a, b)", np.hypot, TWO),
+    Row("cbrt(a)", np.cbrt, [*POSITIVE, [negative(5)]]),
+    Row("erfc(a * 2.0)", lambda a: special.erfc(a * 2), ONE),
+    Row("lgamma(a ** 4)", lambda a: special.gammaln(a**4), POSITIVE),
+    Row("lgamma(a / 3.0 - 1.0)", lambda a: special.gammaln(a / 3 - 1), [[positive(9)], [negative(9)]]),
+    Row("logit(a / 2.5)", lambda a: special.logit(a / 2.5), POSITIVE),
+    Row("xlogy(a, b)", special.xlogy, DIVIDED),
+    Row("sinc(a ** 3)", lambda a: np.sinc(a**3), ONE),
+    Row("signbit(a)", np.signbit, [*ONE, [ints(-2, 3, 9)]]),
+    Row("copysign(a, b)", np.copysign, TWO),
+    Row("nextafter(a, b)", np.nextafter, TWO),
+    Row("fmax(sqrt(a), b)", lambda a, b: np.fmax(root(a), b), TWO),
+    Row("fmin(a, sqrt(b))", lambda a, b: np.fmin(a, root(b)), TWO),
+    Row("nan_to_num(sqrt(a), 3.0)", lambda a: np.nan_to_num(root(a), nan=3), ONE),
+    Row("isclose(a, b, 0.5, 0.25)", lambda a, b: np.isclose(a, b, 0.5, 0.25), TWO),
+    Row("allclose(a, b, atol=3.0)", lambda a, b: np.allclose(a, b, atol=3), TWO),
+    # Sequences
+    Row("cumprod(a, 1)", lambda a: a.cumprod(1), [*CUBE, [ints(-3, 4, 2, 5)]]),
+    Row("cummax(a, -1)", lambda a: np.maximum.accumulate(a, -1), [*CUBE, [ints(-9, 9, 7)]]),
+    Row("cummin(a)", lambda a: np.minimum.accumulate(a.ravel()), ONE),
+    Row("roll(a, -7, 1)", lambda a: np.roll(a, -7, 1), CUBE),
+    Row("roll(a, b)", np.roll, [[(3, 2), ints(-9, 9)], [(0,), ints(-9, 9)]]),
+    Row("diff(a, 2)", lambda a: np.diff(a, 2), [*CUBE, [bools(9)]]),
+    Row("gradient(a, b, axis=0)", lambda a, b: np.gradient(a, b, axis=0), [[(5, 2), positive()], [(2,), positive()]]),
+    Row("gradient(a, cumsum(b), axis=1, edge_order=2)", lambda a, b: np.gradient(a, b.cumsum(), axis=1, edge_order=2), [[(2, 5), positive(5)]]),
+    Row("trapezoid(a, b)", np.trapezoid, [[(2, 5), (5,)], [(2, 3), (2, 3)], [(1,), (1,)]]),
+    Row("convolve(a, b)", np.convolve, [[(7,), (3,)], [(2,), (5,)], [ints(-9, 9, 7), ints(-9, 9, 2)]]),
+    Row('correlate(a, b, "same")', lambda a, b: np.correlate(a, b, "same"), [[(7,), (4,)], [(4,), (7,)]]),
+    Row("polyval(a, b)", np.polyval, [[(4,), (2, 3)], [(0,), (3,)]]),
+    # Statistics
+    Row("median(a, [2, 0])", lambda a: np.median(a, (0, 2)), [*FULL_CUBE, [(2, 2, 3)]]),
+    Row("quantile(a, b / 2.5, 1)", lambda a, b: np.quantile(a, b / 2.5, 1), [[(2, 6), positive(3)], [(2, 1), positive()]]),
+    Row('percentile(a, 30.0, method="higher", keepdims=true)', lambda a: np.percentile(a, 30, method="higher", keepdims=True), FULL_CUBE),
+    Row("cov(a, rowvar=false, aweights=b)", lambda a, b: np.cov(a, rowvar=False, aweights=b), [[(6, 3), positive(6)]]),
+    Row("cov(a)", np.cov, [[(3, 6)], [(5,)]]),
+    Row("corrcoef(a)", np.corrcoef, [[(3, 6)]]),
+    Row("nansum(sqrt(a), 1)", lambda a: np.nansum(root(a), 1), CUBE),
+    Row("nanprod(sqrt(a), 1)", lambda a: np.nanprod(root(a), 1), CUBE),
+    Row("nanmean(sqrt(a), 1)", lambda a: np.nanmean(root(a), 1), WIDE),
+    Row("nanvar(sqrt(a), 1, ddof=1)", lambda a: np.nanvar(root(a), 1, ddof=1), WIDE),
+    Row("nanstd(sqrt(a))", lambda a: np.nanstd(root(a)), WIDE),
+    Row("nanmax(sqrt(a), 1)", lambda a: np.nanmax(root(a), 1), WIDE),
+    Row("nanmin(sqrt(a))", lambda a: np.nanmin(root(a)), WIDE),
+    Row("nanargmax(sqrt(a), 1) as i64", lambda a: np.nanargmax(root(a), 1), WIDE),
+    Row("nanargmin(sqrt(a)) as i64", lambda a: np.nanargmin(root(a)), WIDE),
+    Row("nanmedian(sqrt(a), 1)", lambda a: np.nanmedian(root(a), 1), WIDE),
+    Row("nanquantile(sqrt(a), 0.3, 1)", lambda a: np.nanquantile(root(a), 0.3, 1), WIDE),
+    Row("nanpercentile(sqrt(a), 70.0)", lambda a: np.nanpercentile(root(a), 70), WIDE),
+    # Searching and counting
+    Row("searchsorted(sort(a), b) as i64", lambda a, b: np.searchsorted(np.sort(a), b), [[(11,), (2, 5)], [(0,), (3,)], [ints(0, 4, 8), ints(-1, 5, 9)]]),
+    Row("isin(a, b)", np.isin, [[ints(0, 9, 3, 5), ints(0, 9, 4)], [ints(0, 2, 5), ints(0, 9, 0)]]),
+    Row("interp(a * 3.0, cumsum(b) - 3.0, c)", lambda a, b, c: np.interp(a * 3, b.cumsum() - 3, c), [[(3, 5), positive(5), (5,)], [(4,), positive(1), (1,)]]),
+    Row("bincount(a, b, length=6)", lambda a, b: np.bincount(a, b, 6), [[ints(0, 6, 9), (9,)]]),
+    Row("histogram(a, cumsum(b) - 3.0, c)", lambda a, b, c: np.histogram(a, b.cumsum() - 3, weights=c)[0], [[(3, 5), positive(5), (3, 5)]], python="histogram(a, cumsum(b) - 3.0, weights=c)[0]"),
+    # Diagonals
+    Row("diagonal(a, -1, 2, 0)", lambda a: np.diagonal(a, -1, 2, 0), CUBE),
+    Row("diag(a, 1)", lambda a: np.diag(a, 1), [[(3,)], [(3, 5)], [(0,)]]),
+    Row("trace(a)", np.trace, CUBE),
+    Row("cross(a, b)", np.cross, [[(2, 3), (3,)], [ints(-9, 9, 3), ints(-9, 9, 3)]]),
+    Row("kron(a, b)", np.kron, [[(2, 3), (3, 2)], [(2,), (2, 0)]]),
+    Row("norm(a, 3.0, axis=1)", lambda a: np.linalg.norm(a, 3, 1), FULL_CUBE),
+    Row("norm(a, 1, axis=[2, 0])", lambda a: np.linalg.norm(a, 1, (2, 0)), FULL_CUBE),
     # Linear algebra
     Row("matmul(a, b)", np.matmul, [[(3, 5), (5, 7)], [(2, 1, 3, 2), (3, 2, 1)], [(2, 3, 2), (2, 4)], [(3, 2), (2, 2, 1)], [(3, 0), (0, 2)], [(0, 3), (3, 2)]]),
     Row("a @ b", np.matmul, [[(5,), (5,)], [(3,), (2, 3, 4)], [(4, 3), (3,)], [ints(-9, 9, 3, 2), ints(-9, 9, 2, 3)]]),

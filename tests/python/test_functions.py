@@ -91,10 +91,10 @@ def test_a_kernel_promotes_as_numpy_unless_its_own_arguments_differ():
 
 
 def test_what_cannot_be_traced_still_works_on_bunches():
-    same(np.median(flow.Bunch(X)), np.median(X))
+    same(np.i0(flow.Bunch(X)), np.i0(X))
     same(np.hypot(flow.Bunch(X), Y), np.hypot(X, Y))
-    with pytest.raises(mindc.TracingError, match=r"test_functions.py:\d+: numpy.median"):
-        flow.kernel(lambda x: np.median(x))(X)
+    with pytest.raises(mindc.TracingError, match=r"test_functions.py:\d+: numpy.i0"):
+        flow.kernel(lambda x: np.i0(x))(X)
 
 
 def test_several_arguments():

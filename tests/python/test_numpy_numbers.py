@@ -194,7 +194,7 @@ def test_what_numpy_gives_as_a_view_sees_later_writes():
     bunch = flow.ones(2)
     assert [np.shares_memory(bunch, bunch.astype("f4", copy)) for copy in (True, False)] == [0, 1]
     with pytest.raises(TypeError, match="out="):
-        flow.kernel(lambda a: np.max(a, 0, a[0]))(normal(3, 3))
+        flow.kernel(lambda a: a.max(0, a[0]))(normal(3, 3))
 
 
 def test_an_outside_array_that_numpy_reads_may_not_overlap_a_written_argument():
@@ -203,7 +203,7 @@ def test_an_outside_array_that_numpy_reads_may_not_overlap_a_written_argument():
 
     def function(a):
         a *= 4
-        return a + np.median(first_two)
+        return a + np.poly(first_two)
 
     with pytest.raises(mindc.TracingError, match="first_two"):
         flow.kernel(function)(x)

@@ -191,11 +191,11 @@ def test_a_write_to_an_array_that_numpy_reads_is_refused():
     weights = np.ones(3, np.float32)
 
     def through_a_bunch(x):
-        flow.from_numpy(weights)[0] = x[0] * np.median(weights)
+        flow.from_numpy(weights)[0] = x[0] * np.poly(weights)[0]
 
     def through_an_argument(x):
         x += 1
-        return x * np.median(weights)
+        return x * np.poly(weights)[0]
 
     compiled = flow.kernel(through_an_argument)
     same(compiled(X.copy()), X + 1)

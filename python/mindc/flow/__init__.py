@@ -37,6 +37,7 @@ from mindc.flow._machine import (
     set_num_threads,
 )
 from mindc.flow._make import asarray, flow
+from mindc.flow._numpy_shapes import append, broadcast_arrays, meshgrid, unstack
 from mindc.flow._options import Options
 from mindc.flow._random import seed
 from mindc.flow._shape import copy, shape
@@ -56,10 +57,12 @@ __all__ = [
     "Kernel",
     "LazyTensor",
     "Options",
+    "append",
     "array",
     "asarray",
     "bfloat16",
     "bool_",
+    "broadcast_arrays",
     "cond",
     "copy",
     "float16",
@@ -84,6 +87,7 @@ __all__ = [
     "kernel",
     "lazy",
     "materialize",
+    "meshgrid",
     "parallelize",
     "register_tree",
     "release_memory",
@@ -99,6 +103,7 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "unstack",
     "value_and_grad",
     "vjp",
     "vmap",

@@ -19,7 +19,7 @@ einsum = table_op("einsum")
 def view_at(x: Array, positions: Sequence[Any]) -> Array:
     """In a trace, x[positions] as a view, which NumPy gives for a diagonal."""
     source, result = tensor(x), tensor(x[tuple(positions)])
-    alias_by_index(source, [tensor(along) for along in positions], result)
+    alias_by_index(source, [i if type(i) is slice else tensor(i) for i in positions], result)
     return result
 
 

@@ -20,7 +20,7 @@ from mindc.flow._outside.guards import choose_variables, make_guards
 from mindc.flow._outside.place import History, Place, Record
 from mindc.flow._outside.policy import UnfollowableError
 from mindc.flow._outside.replay import Recipes, Replay, finished
-from mindc.flow._outside.substitutes import ON_SECOND_TRY
+from mindc.flow._outside.substitutes import LATER_ROUNDS
 from mindc.flow._outside.watch import Watch
 from mindc.flow._staged import (
     CLOSED,
@@ -319,9 +319,11 @@ class FollowedRecording(Recording):
             for x in _tree.tree_leaves(old)
         )
 
-    def makes_arrays(self) -> bool:
-        """Whether the code names `np.zeros` or its like, which may be why it failed."""
-        return any(id(x.value) in ON_SECOND_TRY for x in self._watch.walk.places)
+    def next_round(self) -> int | None:
+        """The first later round for a function that the code names, such as `np.zeros`."""
+        named = {id(x.value) for x in self._watch.walk.places}
+        rounds = range(self._history.later_rounds, len(LATER_ROUNDS))
+        return next((i + 1 for i in rounds if named & LATER_ROUNDS[i].keys()), None)
 
     def suspects(self, error: Exception) -> set[Record]:
         """The outside values whose stand-ins may have caused the error."""
@@ -376,7 +378,7 @@ def record(
     by_value: set[Record] = set()
     records = history or History()
     failures: list[tuple[int, Exception]] = []
-    is_second_round = False
+    first_round = records.later_rounds
     while True:
         recording = FollowedRecording(len(leaves), records, history is not None, by_value)
         start = tick()
@@ -391,11 +393,11 @@ def record(
             if suspects := recording.suspects(error) - by_value:
                 by_value |= suspects
                 continue
-            if recording.makes_arrays() and not records.stages_new_arrays:
-                records.stages_new_arrays = is_second_round = True
+            if (next_round := recording.next_round()) is not None:
+                records.later_rounds = next_round
                 by_value.clear()
                 continue
-            records.stages_new_arrays &= not is_second_round
+            records.later_rounds = first_round
         else:
             for needed in by_value:
                 needed.needs_value = True

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mindc.flow import _elementwise, _losses, _make, _random, _reduce, _shape
+from mindc.flow import _elementwise, _losses, _make, _random, _reduce, _sampled, _shape, _statistics
 from mindc.flow._op import Op
 from mindc.flow._schema import SCHEMAS
 from mindc.flow._table import table_op
@@ -10,7 +10,7 @@ from mindc.flow._table import table_op
 # The module that defines each such function.
 WITH_CONVENTIONS = {
     name: module
-    for module in (_elementwise, _losses, _make, _random, _reduce, _shape)
+    for module in (_elementwise, _losses, _make, _random, _reduce, _sampled, _shape, _statistics)
     for name, function in vars(module).items()
     if name in SCHEMAS and (type(function) is Op or function is _shape.split)
 }

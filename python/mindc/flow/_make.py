@@ -5,9 +5,9 @@ from typing import Any
 
 from mindc.flow._array import Array, ArrayLike, Bunch, moved, shared, to_bunch
 from mindc.flow._devices import to_device
-from mindc.flow._dtypes import DType, float32, to_dtype
+from mindc.flow._dtypes import DType, float32, float64, is_float, to_dtype
 from mindc.flow._op import op
-from mindc.flow._operands import integers, is_number, tensor
+from mindc.flow._operands import extent, integers, is_number, tensor
 from mindc.flow._trace import Traced, current_trace, emit, is_tracing, tracing_error
 
 Shape = int | Sequence[int]
@@ -82,3 +82,23 @@ def zeros_like(x: ArrayLike, dtype: Any = None) -> Array:
 @op
 def ones_like(x: ArrayLike, dtype: Any = None) -> Array:
     return full_like(x, 1, dtype)
+
+
+@op
+def linspace(
+    start: ArrayLike, stop: ArrayLike, num: int = 50, dtype: Any = None, *, endpoint: bool = True
+) -> Array:
+    """The ends may be arrays, whose axes come last. Without `endpoint`, it stops a step short."""
+    first, last = tensor(start, float64), tensor(stop, float64)
+    dtype, count = dtype_or(dtype, float32), extent(num)
+    if endpoint and not first.shape and not last.shape and is_float(dtype):
+        return emit("linspace", first, last, count, dtype)
+    if count < 0:
+        raise ValueError(f"linspace: the count {count} is negative")
+    steps = count - 1 if endpoint else count
+    position = emit("arange", 0, count, 1, float64)
+    position = emit("reshape", position, (count, *[1] * max(first.ndim, last.ndim)))
+    values = position * ((last - first) / (steps if steps > 0 else 1)) + first
+    if endpoint and steps > 0:
+        values = emit("where", position == steps, last, values)
+    return tensor(values if is_float(dtype) else emit("floor", values), dtype)

@@ -12,6 +12,7 @@ from mindc.flow._functions import FUNCTIONS
 from mindc.flow._indexing import get_item, set_item
 from mindc.flow._make import to
 from mindc.flow._numpy import array_function, array_ufunc
+from mindc.flow._numpy_shapes import diagonal
 from mindc.flow._op import Op, named
 from mindc.flow._operands import is_operand, store
 from mindc.flow._schema import SCHEMAS
@@ -52,7 +53,7 @@ _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _MORE_METHODS = (
     "all any argmax argmin argsort astype broadcast_to clip contiguous cumsum expand_dims flatten"
     " flip gather layer_norm log_softmax logsumexp max mean min norm prod ravel repeat softmax"
-    " nonzero squeeze std sum swapaxes take take_along_axis tile top_k var"
+    " nonzero squeeze std sum swapaxes take take_along_axis tile top_k var cumprod dot trace"
 )
 
 
@@ -104,6 +105,7 @@ def install() -> None:
         **{name: FUNCTIONS[name] for name in _MORE_METHODS.split()},
         "copy": shapes.copy,
         "to": to,
+        "diagonal": diagonal,
         **{f"__{name}__": _operator(name, getattr(elementwise, name)) for name in _COMPARISONS},
         "__neg__": FUNCTIONS["neg"],
         "__pos__": elementwise.positive,

@@ -1,13 +1,16 @@
 """NumPy's conventions for reductions, sorts and matrix products."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from mindc.flow._array import Array, ArrayLike
-from mindc.flow._dtypes import bool_, int32, int64, is_float, to_dtype, uint64
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from mindc.flow._array import Array, ArrayLike, describe
+from mindc.flow._dtypes import DType, bool_, float32, int32, int64, is_float, to_dtype, uint64
 from mindc.flow._elementwise import Binary
 from mindc.flow._op import Op, named, op
-from mindc.flow._operands import cast, factors, floats, integers, tensor
+from mindc.flow._operands import cast, factors, floats, integers, known, tensor, truth
 from mindc.flow._shape import Axes, along
 from mindc.flow._trace import Traced, emit
 
@@ -20,8 +23,21 @@ class Reduction(Protocol):
         dtype: Any = None,
         *,
         keepdims: bool = False,
+        initial: ArrayLike = None,
+        where: ArrayLike = None,
         out: ArrayLike = None,
     ) -> Array: ...
+
+
+# For each reduction that takes `initial`, the op that joins it to the rest.
+_JOINS = {
+    **{"sum": "add", "nansum": "add", "prod": "mul", "nanprod": "mul"},
+    **{"max": "maximum", "min": "minimum"},
+}
+_NEUTRAL = {
+    **{"sum": 0, "nansum": 0, "prod": 1, "nanprod": 1, "any": 0, "all": 1},
+    **{"nanmean": math.nan, "logsumexp": -math.inf},
+}
 
 
 def _reduce(name: str, x: Traced, axis: Axes | None, keepdims: bool, *rest: Any) -> Array:
@@ -43,13 +59,51 @@ def _converted(x: ArrayLike, dtype: Any, by_default: Callable[[Any], Traced] = t
     return by_default(x) if dtype is None else tensor(x, to_dtype(dtype))
 
 
+def _chosen(x: Traced, where: ArrayLike) -> Traced:
+    return emit("broadcast_to", truth(where), x.shape)
+
+
+def _count(mask: Traced, axis: Axes | None, keepdims: bool, dtype: DType) -> Traced:
+    return cast(tensor(_reduce("sum", mask, axis, keepdims)), dtype)
+
+
+def _with_initial(x: Traced, axis: Axes | None, initial: Traced) -> Traced:
+    """So that an empty axis has an answer."""
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(integers(axis), x.ndim)
+    after = [int(i in axes and not (type(n) is int and n > 0)) for i, n in enumerate(x.shape)]
+    return emit("pad", x, ([0] * x.ndim, after, True), initial) if 1 in after else x
+
+
 def _reduction(name: str, convert: Callable[[Any], Traced] = tensor) -> Reduction:
     def function(
-        x: ArrayLike, axis: Axes | None = None, dtype: Any = None, *, keepdims: bool = False
+        x: ArrayLike,
+        axis: Axes | None = None,
+        dtype: Any = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike = None,
+        where: ArrayLike = None,
     ) -> Array:
         x = _converted(x, dtype, convert)
-        result = _reduce(name, floats(x) if convert is floats else x, axis, keepdims)
-        return _converted(result, dtype) if name in ("sum", "prod", "mean") else result
+        x = floats(x) if convert is floats else x
+        if initial is not None and name not in _JOINS:
+            raise TypeError(f"{name}() got an unexpected keyword argument 'initial'")
+        start = None if initial is None else tensor(initial, x.dtype)
+        if where is not None and name == "mean":
+            mask, wide = _chosen(x, where), _widened(x)
+            total = _reduce("sum", emit("where", mask, wide, 0), axis, keepdims)
+            return tensor(total / _count(mask, axis, keepdims, wide.dtype), x.dtype)
+        if where is not None:
+            fill = _NEUTRAL.get(name, start)
+            if fill is None:
+                raise ValueError(f"{name}: `where` needs `initial`, and a reduction that takes it")
+            x = emit("where", _chosen(x, where), tensor(x), tensor(fill, x.dtype))
+        if start is not None and name in ("max", "min"):
+            x = _with_initial(x, axis, start)
+        result = _reduce(name, x, axis, keepdims)
+        if start is not None:
+            result = emit(_JOINS[name], result, cast(start, result.dtype))
+        return _converted(result, dtype) if convert is not tensor else result
 
     return Op(named(function, name))
 
@@ -63,8 +117,30 @@ class Spread(Protocol):
         *,
         ddof: int = 0,
         keepdims: bool = False,
+        correction: float | None = None,
+        where: ArrayLike = None,
         out: ArrayLike = None,
     ) -> Array: ...
+
+
+def _widened(x: Traced) -> Traced:
+    return cast(x, float32) if x.itemsize == 2 else x
+
+
+def _general_spread(
+    name: str, x: Traced, axis: Axes | None, keepdims: bool, ddof: float, mask: Traced
+) -> Array:
+    """Of the elements where the mask holds, with a `ddof` that need not be whole."""
+    wide = _widened(x)
+    deviations = emit("where", mask, wide - mean(wide, axis, keepdims=True, where=mask), 0)
+    freedom = emit("maximum", _count(mask, axis, keepdims, wide.dtype) - ddof, 0)
+    if name.endswith("std"):
+        return tensor(_reduce_norm(deviations, axis, keepdims) / emit("sqrt", freedom), x.dtype)
+    return tensor(_reduce("sum", emit("square", deviations), axis, keepdims) / freedom, x.dtype)
+
+
+def _reduce_norm(x: Traced, axis: Axes | None, keepdims: bool) -> Traced:
+    return emit("norm", x, None, None if axis is None else integers(axis), bool(keepdims))
 
 
 def _spread(name: str) -> Spread:
@@ -75,18 +151,44 @@ def _spread(name: str) -> Spread:
         *,
         ddof: int = 0,
         keepdims: bool = False,
+        correction: float | None = None,
+        where: ArrayLike = None,
     ) -> Array:
-        return _reduce(name, floats(_converted(x, dtype)), axis, keepdims, ddof)
+        x = floats(_converted(x, dtype))
+        lost = known(ddof if correction is None else correction)
+        if where is None and isinstance(lost, int):
+            return _reduce(name, x, axis, keepdims, lost)
+        if where is None and lost.is_integer():
+            return _reduce(name, x, axis, keepdims, int(lost))
+        mask = _chosen(x, True if where is None else where)
+        mask = tensor(mask & (x == x)) if name.startswith("nan") else mask
+        return _general_spread(name, x, axis, keepdims, lost, mask)
 
     return Op(named(function, name))
 
 
-sum, prod = (_reduction(name, _summands) for name in ("sum", "prod"))
-mean, logsumexp = (_reduction(name, floats) for name in ("mean", "logsumexp"))
+sum, prod, nansum, nanprod = (
+    _reduction(name, _summands) for name in ("sum", "prod", "nansum", "nanprod")
+)
+mean, nanmean, logsumexp = (_reduction(name, floats) for name in ("mean", "nanmean", "logsumexp"))
 max, min, any, all, argmax, argmin = map(
     _reduction, ("max", "min", "any", "all", "argmax", "argmin")
 )
-var, std = map(_spread, ("var", "std"))
+var, std, nanvar, nanstd = map(_spread, ("var", "std", "nanvar", "nanstd"))
+
+
+@op
+def norm(
+    x: ArrayLike, ord: float | str | None = None, axis: Axes | None = None, keepdims: bool = False
+) -> Array:
+    """For matrices, `ord` may also be "fro"."""
+    x = floats(x)
+    axes = None if axis is None else integers(axis)
+    if isinstance(ord, str):
+        if ord not in ("fro", "f") or len(x.shape if axes is None else axes) != 2:
+            raise ValueError(f"norm: ord={ord!r} is not supported for {describe(x)} and these axes")
+        ord = None
+    return emit("norm", x, known(ord), axes, bool(keepdims))
 
 
 @op
@@ -97,12 +199,28 @@ def cumsum(
 
 
 @op
-def sort(x: ArrayLike, axis: int | None = -1, *, descending: bool = False) -> Array:
+def cumprod(x: ArrayLike, axis: int | None = None, dtype: Any = None) -> Array:
+    return _converted(emit("cumprod", _converted(x, dtype, _summands), axis), dtype)
+
+
+@op
+def trace(
+    x: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None
+) -> Array:
+    return _converted(emit("trace", _converted(x, dtype, _summands), offset, axis1, axis2), dtype)
+
+
+@op
+def sort(
+    x: ArrayLike, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+) -> Array:
     return emit("sort", *along(x, axis), bool(descending))
 
 
 @op
-def argsort(x: ArrayLike, axis: int | None = -1, *, descending: bool = False) -> Array:
+def argsort(
+    x: ArrayLike, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+) -> Array:
     return emit("argsort", *along(x, axis), bool(descending))
 
 
@@ -116,4 +234,4 @@ def _product(name: str) -> Binary:
     return op(named(function, name))
 
 
-matmul, dot, outer = map(_product, ("matmul", "dot", "outer"))
+matmul, dot, outer, kron = map(_product, ("matmul", "dot", "outer", "kron"))

@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from mindc.flow._array import Array, ArrayLike
 from mindc.flow._make import asarray
-from mindc.flow._op import dense_view_op, op
+from mindc.flow._op import dense_view_op, op, view_op
 from mindc.flow._operands import factors, indices, integers, tensor
-from mindc.flow._table import padding_amounts, table_op
+from mindc.flow._table import padding_amounts
 from mindc.flow._trace import Traced, emit
 
 Axes = int | Sequence[int]
-
-moveaxis = table_op("moveaxis")
 
 
 def choice(what: str, value: str, choices: Sequence[str]) -> int:
@@ -35,6 +34,21 @@ def along(x: ArrayLike, axis: int | None) -> tuple[Traced, int]:
     if axis is None or not x.shape:
         return tensor(ravel(x)), 0 if axis is None else axis
     return x, axis
+
+
+@view_op
+def moveaxis(x: ArrayLike, source: Axes, destination: Axes) -> Array:
+    """It may move several axes at once."""
+    sources, destinations = integers(source), integers(destination)
+    if len(sources) != len(destinations):
+        raise ValueError(f"moveaxis: {source} and {destination} differ in length")
+    if len(sources) == 1:
+        return emit("moveaxis", x, *sources, *destinations)
+    sources, destinations = (normalize_axis_tuple(each, x.ndim) for each in (sources, destinations))
+    order = [axis for axis in range(x.ndim) if axis not in sources]
+    for place, axis in sorted(zip(destinations, sources, strict=True)):
+        order.insert(place, axis)
+    return emit("transpose", x, tuple(order))
 
 
 @dense_view_op
@@ -57,6 +71,19 @@ def concat(arrays: Sequence[ArrayLike], axis: int | None = 0) -> Array:
     if axis is None:
         return emit("concat", [ravel(part) for part in parts], 0)
     return emit("concat", parts, axis)
+
+
+@op
+def roll(x: ArrayLike, shift: ArrayLike, axis: Axes | None = None) -> Array:
+    """There may be several shifts, and an axis for each."""
+    x = tensor(x)
+    shifts = list(shift) if isinstance(shift, list | tuple) or np.ndim(shift) else [shift]
+    axes = [None] if axis is None else integers(axis)
+    if 1 not in (len(shifts), len(axes)) and len(shifts) != len(axes):
+        raise ValueError(f"roll: there are {len(shifts)} shifts for {len(axes)} axes")
+    for i in range(len(axes) if len(shifts) == 1 else len(shifts)):
+        x = emit("roll", x, indices(shifts[i % len(shifts)]), axes[i % len(axes)])
+    return emit("identity", x)
 
 
 def split(x: ArrayLike, indices_or_sections: Axes, axis: int = 0) -> list[Array]:

@@ -7,10 +7,12 @@ from typing import Any, Literal
 from mindc.flow._array import Array, ArrayLike
 from mindc.flow._elementwise import square as square, abs as abs, floor as floor, ceil as ceil, trunc as trunc, add as add, mul as mul, div as div, floor_divide as floor_divide, mod as mod, fmod as fmod, left_shift as left_shift, right_shift as right_shift, eq as eq, ne as ne, lt as lt, le as le, gt as gt, ge as ge, pow as pow, round as round, clamp as clamp, where as where, astype as astype
 from mindc.flow._losses import cross_entropy as cross_entropy, nll_loss as nll_loss, mse as mse
-from mindc.flow._make import full as full, full_like as full_like, zeros_like as zeros_like, ones_like as ones_like
+from mindc.flow._make import full as full, full_like as full_like, zeros_like as zeros_like, ones_like as ones_like, linspace as linspace
 from mindc.flow._random import dropout as dropout
-from mindc.flow._reduce import sum as sum, prod as prod, mean as mean, logsumexp as logsumexp, max as max, min as min, any as any, all as all, argmax as argmax, argmin as argmin, var as var, std as std, cumsum as cumsum, sort as sort, argsort as argsort, matmul as matmul, dot as dot, outer as outer
-from mindc.flow._shape import ravel as ravel, concat as concat, split as split, repeat as repeat, pad as pad
+from mindc.flow._reduce import sum as sum, prod as prod, nansum as nansum, nanprod as nanprod, mean as mean, nanmean as nanmean, logsumexp as logsumexp, max as max, min as min, any as any, all as all, argmax as argmax, argmin as argmin, var as var, std as std, nanvar as nanvar, nanstd as nanstd, norm as norm, cumsum as cumsum, cumprod as cumprod, trace as trace, sort as sort, argsort as argsort, matmul as matmul, dot as dot, outer as outer, kron as kron
+from mindc.flow._sampled import diff as diff, gradient as gradient, trapezoid as trapezoid, interp as interp, convolve as convolve, correlate as correlate
+from mindc.flow._shape import moveaxis as moveaxis, ravel as ravel, concat as concat, roll as roll, split as split, repeat as repeat, pad as pad
+from mindc.flow._statistics import quantile as quantile, nanquantile as nanquantile, percentile as percentile, nanpercentile as nanpercentile, cov as cov, corrcoef as corrcoef, searchsorted as searchsorted, isin as isin, bincount as bincount, histogram as histogram
 
 def relu(x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
     '`maximum(x, 0)`'
@@ -42,6 +44,22 @@ def attention(query: ArrayLike, key: ArrayLike, value: ArrayLike, mask: ArrayLik
     '`softmax(query @ key.mT * scale) @ value` on `[..., length, depth]`, where the scale defaults to `1 / sqrt(depth)`. The mask holds bools, true where a query may look, or floats to add to the scores. With `[batch, heads, length, depth]`, adjacent heads of the query may share one head of the keys and values. With `causal`, query `i` sees the keys up to `offset + i`, so `offset` is the length of a cache. With `window`, it sees only that many, counting back from there. A positive `softcap` bounds the scores with `tanh`.'
 def rotary_embedding(x: ArrayLike, cos: ArrayLike, sin: ArrayLike, interleaved: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'Turns pairs of features on the last axis by the angles in `[..., pairs]`, and leaves any further features alone. A pair is one feature from each half, or with `interleaved` two neighbours.'
+def isclose(a: ArrayLike, b: ArrayLike, rtol: ArrayLike = ..., atol: ArrayLike = ..., equal_nan: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'Whether each of `a` is within `atol + rtol * abs(b)` of `b`.'
+def allclose(a: ArrayLike, b: ArrayLike, rtol: ArrayLike = ..., atol: ArrayLike = ..., equal_nan: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'Whether all of them are.'
+def nan_to_num(x: ArrayLike, nan: ArrayLike = ..., posinf: ArrayLike = ..., neginf: ArrayLike = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'Replaces NaNs and infinities, the latter by default with the largest finite floats.'
+def fmax(a: ArrayLike, b: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The larger of each pair. NaN loses.'
+def fmin(a: ArrayLike, b: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The smaller of each pair. NaN loses.'
+def diagonal(x: ArrayLike, offset: int = ..., axis1: int = ..., axis2: int = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The diagonal of two axes that is `offset` above the main one, as a last axis.'
+def diag(x: ArrayLike, k: int = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'A matrix with this vector on diagonal `k`, or that diagonal of a matrix.'
+def cross(a: ArrayLike, b: ArrayLike, axis: int = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The cross product of vectors of 3 elements.'
 def einsum(subscripts: str, *arrays: ArrayLike, out: ArrayLike = ..., device: Any = ...) -> Array:
     'Einstein summation in NumPy\'s notation, such as `"bij,bjk->bik"`. The tensors are contracted from left to right.'
 def sub(a: ArrayLike, b: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
@@ -140,8 +158,6 @@ def eye(rows: int, columns: int | None = ..., k: int = ..., dtype: Any = ..., *,
     'Ones on the diagonal that is `k` above the main one, and zeros elsewhere.'
 def arange(start: float, stop: float | None = ..., step: float = ..., dtype: Any = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
     '`start`, `start + step` and so on, short of `stop`. One argument counts from 0. Integers give integers, and floats `f32`.'
-def linspace(start: ArrayLike, stop: ArrayLike, num: int = ..., dtype: Any = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
-    '`num` evenly spaced values, with both ends included.'
 def one_hot(indices: ArrayLike, num_classes: int, dtype: Any = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'Adds a last axis that is 1 at each index. An index that is out of range gives zeros.'
 def layer_norm(x: ArrayLike, scale: ArrayLike = ..., bias: ArrayLike = ..., eps: ArrayLike = ..., axis: int = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
@@ -182,8 +198,6 @@ def gru(x: ArrayLike, w_input: ArrayLike, w_hidden: ArrayLike, b_input: ArrayLik
     "Like `rnn`, with the reset, update and new gates side by side in the weights' columns."
 def lstm(x: ArrayLike, w_input: ArrayLike, w_hidden: ArrayLike, b_input: ArrayLike = ..., b_hidden: ArrayLike = ..., hidden: ArrayLike = ..., cell: ArrayLike = ..., batch_first: bool = ..., reverse: bool = ..., lengths: ArrayLike = ..., *, out: ArrayLike = ..., device: Any = ...) -> tuple[Array, Array, Array]:
     "Like `rnn`, with the input, forget, cell and output gates side by side in the weights' columns. The third result is the last cell state."
-def norm(x: ArrayLike, ord: float | None = ..., axis: int | Sequence[int] | None = ..., keepdims: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
-    'The Euclidean norm of all the elements, or along axes. For vectors, `ord` may be 1, 2 or infinity.'
 def top_k(x: ArrayLike, k: int, axis: int = ..., largest: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> tuple[Array, Array]:
     'The `k` largest or smallest values in order, and their positions.'
 def resize(x: ArrayLike, size: int | Sequence[int] | None = ..., scale: float | None = ..., mode: Literal["nearest", "linear", "cubic"] = ..., align_corners: bool = ..., antialias: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
@@ -202,6 +216,12 @@ def unique_all(x: ArrayLike, axis: int | None = ..., *, out: ArrayLike = ..., de
     'Those, the position at which each first stands, the place among them of each element of `x`, and how often each occurs.'
 def nms(boxes: ArrayLike, scores: ArrayLike, iou_threshold: ArrayLike = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'Non-maximum suppression. It gives the positions of the boxes that are kept, by falling score, and drops each whose intersection over union with a kept one is above the threshold. A box is two opposite corners.'
+def cummax(x: ArrayLike, axis: int | None = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The largest element so far. NaN wins.'
+def cummin(x: ArrayLike, axis: int | None = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The smallest element so far. NaN wins.'
+def polyval(p: ArrayLike, x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The polynomial with the coefficients `p`, highest power first, at `x`.'
 def reshape(x: ArrayLike, shape: int | Sequence[int], *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'The same elements in another shape. One extent may be -1.'
 def flatten(x: ArrayLike, start_axis: int = ..., end_axis: int = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
@@ -210,8 +230,6 @@ def transpose(x: ArrayLike, axes: int | Sequence[int] | None = ..., *, out: Arra
     'Permutes the axes, and by default reverses them.'
 def swapaxes(x: ArrayLike, axis1: int, axis2: int, *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'Exchanges two axes.'
-def moveaxis(x: ArrayLike, source: int, destination: int, *, out: ArrayLike = ..., device: Any = ...) -> Array:
-    'Moves one axis, and keeps the order of the others.'
 def expand_dims(x: ArrayLike, axis: int | Sequence[int], *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'Adds axes of extent 1, at these positions of the result.'
 def squeeze(x: ArrayLike, axis: int | Sequence[int] | None = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
@@ -234,6 +252,40 @@ def softmax(x: ArrayLike, axis: int = ..., *, out: ArrayLike = ..., device: Any 
     '`exp(x) / sum(exp(x))` along an axis, with no overflow.'
 def log_softmax(x: ArrayLike, axis: int = ..., precise: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
     "The logarithm of `softmax`, with no underflow. `precise` keeps results that are very near 0, as ONNX's LogSoftmax does."
+def atan2(y: ArrayLike, x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The angle of the point (`x`, `y`), from -pi to pi.'
+def hypot(a: ArrayLike, b: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    '`sqrt(a * a + b * b)`, with no overflow.'
+def cbrt(x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The real cube root.'
+def erfc(x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    '`1 - erf(x)`, accurate for large `x`.'
+def lgamma(x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The logarithm of the absolute value of the gamma function.'
+def logit(x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    '`log(x / (1 - x))`, the inverse of `sigmoid`.'
+def xlogy(x: ArrayLike, y: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    '`x * log(y)`, but 0 where `x` is 0.'
+def sinc(x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    '`sin(pi * x) / (pi * x)`, and 1 at 0.'
+def signbit(x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'Whether each element is negative or -0. It is false for every NaN.'
+def copysign(a: ArrayLike, b: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The size of `a` with the sign of `b`.'
+def nextafter(a: ArrayLike, b: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The float that follows `a` in the direction of `b`.'
+def median(x: ArrayLike, axis: int | Sequence[int] | None = ..., keepdims: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The middle element, or the mean of the middle two. NaN wins.'
+def nanmax(x: ArrayLike, axis: int | Sequence[int] | None = ..., keepdims: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The largest element that is not NaN, or NaN if there is none.'
+def nanmin(x: ArrayLike, axis: int | Sequence[int] | None = ..., keepdims: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The smallest element that is not NaN, or NaN if there is none.'
+def nanargmax(x: ArrayLike, axis: int | Sequence[int] | None = ..., keepdims: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The position of `nanmax`. It is an error if there is none.'
+def nanargmin(x: ArrayLike, axis: int | Sequence[int] | None = ..., keepdims: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The position of `nanmin`. It is an error if there is none.'
+def nanmedian(x: ArrayLike, axis: int | Sequence[int] | None = ..., keepdims: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    '`median`, with the NaNs left out.'
 def sin(x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'The sine, of radians.'
 def cos(x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
@@ -279,6 +331,8 @@ ln = log
 reduce_sum = sum
 unsqueeze = expand_dims
 concatenate = concat
+arctan2 = atan2
+gammaln = lgamma
 arcsin = asin
 arccos = acos
 arctan = atan

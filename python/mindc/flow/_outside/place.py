@@ -120,8 +120,8 @@ class History(Record):
     pinned_traces = 0
     # Where the code asks whether two arrays are one, so that a repeated argument must stay one.
     identity_line: tuple[str, int] | None = None
-    # Whether the code writes traced values into arrays that it makes with NumPy.
-    stages_new_arrays = False
+    # How many of the later rounds of substitutes the code needs, for arrays that it makes itself.
+    later_rounds = 0
 
     def child(self, key: Hashable) -> Record:
         if len(self.children) > _MOST_ROOTS:

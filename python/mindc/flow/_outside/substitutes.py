@@ -1,6 +1,8 @@
 """What the traced code finds in place of a few functions that would not understand stand-ins."""
 
+import functools
 import math
+import operator
 import sys
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -10,7 +12,8 @@ import numpy as np
 
 from mindc import _core
 from mindc.flow._dtypes import to_dtype
-from mindc.flow._operands import cast, tensor
+from mindc.flow._functions import FUNCTIONS as OPS
+from mindc.flow._operands import cast, integers, tensor
 from mindc.flow._outside.namespaces import Namespace
 from mindc.flow._outside.policy import Role, is_package, role_of
 from mindc.flow._trace import Traced, current_trace, emit, is_tracing
@@ -107,7 +110,7 @@ def _stacked(value: Any) -> Any:
 
 def _converter(original: Callable[..., Any], copies: bool | None) -> Callable[..., Any]:
     def convert(*args: Any, **kwargs: Any) -> Any:
-        is_simple = 1 <= len(args) <= 2 and kwargs.keys() <= {"dtype", "copy"}
+        is_simple = 1 <= len(args) <= 2 and kwargs.keys() <= {"dtype", "copy", "ndmin"}
         if not (is_simple and _holds_traced(args[0]) and _is_for_the_user()):
             return original(*args, **kwargs)
         x, dtype = _stacked(args[0]), args[1] if len(args) > 1 else kwargs.get("dtype")
@@ -116,9 +119,52 @@ def _converter(original: Callable[..., Any], copies: bool | None) -> Callable[..
             result = emit("reshape", x, x.shape)
         if result is not x:
             result._promotes = True
-        return result
+        missing = kwargs.get("ndmin", 0) - result.ndim
+        return result[(None,) * missing] if missing > 0 else result
 
     return convert
+
+
+_np_ascontiguousarray = np.ascontiguousarray
+
+
+def _contiguous(a: Any, *args: Any, **kwargs: Any) -> Any:
+    if not (_holds_traced(a) and _is_for_the_user()):
+        return _np_ascontiguousarray(a, *args, **kwargs)
+    x = FUNCTIONS[id(np.asarray)](a, *args, **kwargs)
+    return OPS["ravel"](x).reshape(x.shape or 1)
+
+
+def _filling(original: Callable[..., Any]) -> Callable[..., Any]:
+    """For `np.full`, which NumPy does not hand over for its value."""
+
+    def full(shape: Any, fill_value: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if args or kwargs or not (_holds_traced(fill_value) and _is_for_the_user()):
+            return original(shape, fill_value, dtype, *args, **kwargs)
+        result = OPS["full"](shape, _stacked(fill_value), dtype)
+        result._promotes = True
+        return result
+
+    return full
+
+
+def _of_scipy(original: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """For a reduction or a softmax of SciPy's, which converts its argument before it starts."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        is_simple = 1 <= len(args) <= 2 and kwargs.keys() <= {"axis", "keepdims"}
+        if not (is_simple and _holds_traced(args[0]) and _is_for_the_user()):
+            return original(*args, **kwargs)
+        x, axis = _stacked(args[0]), args[1] if len(args) > 1 else kwargs.get("axis")
+        if name == "logsumexp":
+            return OPS[name](x, axis, keepdims=kwargs.get("keepdims", False))
+        axes = range(x.ndim) if axis is None else integers(axis)
+        ends = range(-len(axes), 0)
+        moved = OPS["moveaxis"](x, axes, ends)
+        result = OPS[name](OPS["flatten"](moved, -len(axes) or -1))
+        return OPS["moveaxis"](result.reshape(moved.shape), ends, axes)
+
+    return function
 
 
 def _staging(original: Callable[..., Any], kinds: str = "biuf") -> Callable[..., Any]:
@@ -127,7 +173,8 @@ def _staging(original: Callable[..., Any], kinds: str = "biuf") -> Callable[...,
     def make(*args: Any, **kwargs: Any) -> Any:
         array = original(*args, **kwargs)
         is_new = type(array) is np.ndarray and array.flags.c_contiguous and _core.leaf_key(array)
-        if not (is_new and array.dtype.kind in kinds and _is_for_the_user()):
+        is_given = any(array is given for given in args)
+        if is_given or not (is_new and array.dtype.kind in kinds and _is_for_the_user()):
             return array
         if original in _FILLS:
             fill = array.dtype.type(_FILLS[original]).item()
@@ -167,21 +214,45 @@ BUILTINS = {
 # What these call is followed as if the user's code called it.
 ON_USERS_BEHALF = (_hasattr.__code__, _getattr.__code__, _len.__code__)
 # The substitutes, by the originals' addresses.
-FUNCTIONS = {
+FUNCTIONS: dict[int, Callable[..., Any]] = {
     **{id(function): _of_numbers(function) for function in _MATH},
     id(np.isscalar): _isscalar,
     id(np.array): _converter(np.array, True),
     id(np.asarray): _converter(np.asarray, None),
     id(np.asanyarray): _converter(np.asanyarray, None),
+    id(np.ascontiguousarray): _contiguous,
+    id(np.full): _filling(np.full),
 }
-_MAKERS = (*_FILLS, np.full, np.eye, np.identity, np.zeros_like, np.ones_like, np.empty_like)
+_MAKERS = (*_FILLS, np.eye, np.identity, np.zeros_like, np.ones_like, np.empty_like)
 _REDUCTIONS = (np.sum, np.mean, np.prod, np.max, np.min, np.std, np.var, np.argmax, np.argmin)
-# For code that fails without them. NumPy's own arrays can do more than traced ones.
-ON_SECOND_TRY = {
-    **{id(function): _staging(function) for function in _MAKERS},
-    **{id(function): _stacking(function) for function in _REDUCTIONS},
-    id(np.array): _staging(FUNCTIONS[id(np.array)], kinds="f"),
-}
+_TABLES = (np.arange, np.linspace, np.logspace, np.geomspace)
+# For code that fails without them, one more in each round. NumPy's own arrays can do more than
+# traced ones. The first round stages those that get written to, and the second those that are
+# indexed by a traced value.
+LATER_ROUNDS = (
+    {
+        **{id(function): _staging(function) for function in _MAKERS},
+        **{id(function): _stacking(function) for function in (*_REDUCTIONS, np.median)},
+        id(np.full): _staging(FUNCTIONS[id(np.full)]),
+        id(np.array): _staging(FUNCTIONS[id(np.array)], kinds="f"),
+    },
+    {
+        **{id(function): _staging(function) for function in _TABLES},
+        **{id(each): _staging(FUNCTIONS[id(each)]) for each in (np.array, np.asarray)},
+    },
+)
+
+
+@functools.cache
+def _for_scipy(special: Any) -> dict[int, Any]:
+    found = {name: getattr(special, name) for name in ("logsumexp", "softmax", "log_softmax")}
+    return {id(function): _of_scipy(function, name) for name, function in found.items()}
+
+
+def substitutes_in(later_rounds: int) -> dict[int, Any]:
+    special = sys.modules.get("scipy.special")
+    first = FUNCTIONS | (_for_scipy(special) if hasattr(special, "log_softmax") else {})
+    return functools.reduce(operator.or_, LATER_ROUNDS[:later_rounds], first)
 
 
 Traced._apparent_class = _class_of

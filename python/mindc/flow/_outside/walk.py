@@ -66,8 +66,7 @@ class Walk:
         self._history = history
         self._stand_in = stand_in
         self._widen = widen
-        more = substitutes.ON_SECOND_TRY if history.stages_new_arrays else {}
-        self._substitutes = substitutes.FUNCTIONS | more
+        self._substitutes = substitutes.substitutes_in(history.later_rounds)
         # The namespaces that the code reaches with no stand-in to tell how much it reads.
         self._exposed: list[Any] = []
         self._attributes: dict[str, Use] = {}
