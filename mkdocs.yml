@@ -38,6 +38,7 @@ nav:
   - Guide:
       - guide/onnx.md
       - guide/onnxruntime.md
+      - guide/onnx-export.md
       - guide/shapes.md
       - guide/quantization.md
       - guide/python.md

@@ -124,8 +124,15 @@ class Model(_core.Function):
         self._model.build(os.fsdecode(path), RUNNER, level)
 
     def save(self, path: PathLike) -> None:
-        """Writes a .mindc file, which `mindc.load` and every command read."""
-        self._model.save(os.fsdecode(path))
+        """Writes a .mindc file, which `mindc.load` and every command read.
+
+        A path that ends in ".onnx" gives an ONNX model, for other runtimes.
+        """
+        name = os.fsdecode(path)
+        if not name.lower().endswith(".onnx"):
+            self._model.save(name)
+        elif conditions := self._model.save_onnx(name):
+            warnings.warn(f"the ONNX model needs {conditions}", stacklevel=2)
 
     def session(
         self, *, max_block: int | None = None, axis: str = "", num_threads: int | None = None

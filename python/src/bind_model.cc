@@ -12,6 +12,7 @@
 #include "mlir/prebuild.h"
 #include "model/model.h"
 #include "model/signature.h"
+#include "onnx_export/export.h"
 #include "quantize/quantize.h"
 #include "staging.h"
 
@@ -362,6 +363,13 @@ void bind_model(nb::module_& module) {
            [](const Model& model, nb::handle path) {
              const std::string file = to_text(path);
              without_gil([&] { model.save(file); });
+           })
+      .def("save_onnx",
+           [](const Model& model, nb::handle path) {
+             const std::string file = to_text(path);
+             std::string conditions;
+             without_gil([&] { conditions = onnx_export::save(model, file); });
+             return from_text(conditions);
            })
       .def("build", build, nb::arg(), nb::arg(), nb::arg().none() = nb::none());
 }

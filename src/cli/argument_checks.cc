@@ -46,7 +46,8 @@ void check_command_options(const Arguments& arguments) {
       (arguments.emit != Emit::kDefault ||
        (!arguments.output.empty() && arguments.profile.view == ProfileView::kNone))) {
     throw UsageError(
-        "only `mindc build` writes an executable or a library; --save writes a run's results");
+        "only `mindc build` writes an executable, a library or ONNX; --save writes a run's "
+        "results");
   }
   if (emits_text &&
       (arguments.json || arguments.hash || arguments.benchmark || !arguments.save.empty())) {

@@ -143,10 +143,10 @@ class Parser {
     if (result_.command == Command::kInspect) return;
     if (!is_run) options_.add_flag("--profile", "Let the executable give time profiles");
     options_.add_flag("--trace-alloc", "Let the executable give memory profiles");
-    options_.add_choice("--emit",
-                        "An executable, a library, the graph, the plan, a drawing, CUDA or MLIR",
-                        {"exe", "shared", "ir", "plan", "dot", "cuda", "mlir"},
-                        [this](size_t index) { result_.emit = static_cast<Emit>(index + 1); });
+    options_.add_choice(
+        "--emit", "An executable, a library, ONNX, the graph, the plan, a drawing, CUDA or MLIR",
+        {"exe", "shared", "onnx", "ir", "plan", "dot", "cuda", "mlir"},
+        [this](size_t index) { result_.emit = static_cast<Emit>(index + 1); });
     options_.add_text("--output", "FILE",
                       is_run ? "Where to write that, or the profile" : "Where to write that",
                       result_.output, 'o');

@@ -15,7 +15,7 @@ enum class Command : uint8_t {
   kQuantize,
   kInfo
 };
-enum class Emit : uint8_t { kDefault, kExecutable, kShared, kIr, kPlan, kDot, kCuda, kMlir };
+enum class Emit : uint8_t { kDefault, kExecutable, kShared, kOnnx, kIr, kPlan, kDot, kCuda, kMlir };
 enum class ProfileView : uint8_t { kNone, kTime, kTrace, kFlameGraph };
 
 struct ProfileArguments {

@@ -10,6 +10,7 @@
 #include "ir/printer.h"
 #include "mlir/model_module.h"
 #include "mlir/prebuild.h"
+#include "onnx_export/export.h"
 #include "passes/passes.h"
 #include "profile/dot_graph.h"
 
@@ -71,8 +72,19 @@ void prebuild_for_any_inputs(Session& session) {
   session.model = mlir::with_loops_for_any_inputs(session.model, &session.log);
 }
 
+void export_onnx(Session& session) {
+  const Arguments& arguments = session.arguments;
+  const std::string output =
+      arguments.output.empty() ? default_output(arguments.model) + ".onnx" : arguments.output;
+  const std::string conditions = onnx_export::save(session.model, output);
+  if (!conditions.empty()) session.reporter.notice(cat("the ONNX model needs ", conditions));
+}
+
 void build(Session& session, const std::string& runner) {
   const Arguments& arguments = session.arguments;
+  if (arguments.emit == Emit::kOnnx ||
+      (arguments.emit == Emit::kDefault && onnx_export::names_onnx(arguments.output)))
+    return export_onnx(session);
   const bool is_library = arguments.emit == Emit::kShared ||
                           (arguments.emit == Emit::kDefault && names_library(arguments.output));
   const std::string name = default_output(arguments.model);

@@ -107,6 +107,13 @@ std::optional<DType> dtype_of_element(int64_t element_type) {
   return is_listed(element_type) ? kElements[element_type].dtype : std::nullopt;
 }
 
+std::optional<int64_t> element_of_dtype(DType dtype) {
+  for (int64_t number = 0; is_listed(number); ++number) {
+    if (number != proto::kString && kElements[number].dtype == dtype) return number;
+  }
+  return std::nullopt;
+}
+
 std::string name_of_element(int64_t element_type) {
   return is_listed(element_type) ? cat(kElements[element_type].name)
                                  : cat("element type ", element_type);

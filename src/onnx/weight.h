@@ -11,6 +11,7 @@ namespace mind::onnx {
 // For a TensorProto.DataType. There is none for complex numbers. Strings and small types give the
 // dtype that carries them.
 std::optional<DType> dtype_of_element(int64_t element_type);
+std::optional<int64_t> element_of_dtype(DType dtype);
 std::string name_of_element(int64_t element_type);
 
 // Gives a file of external data, by its path from the model's folder, and keeps it.

@@ -80,7 +80,7 @@ def test_results_do_not_replace_an_input_or_a_loaded_file(tmp_path):
 @pytest.mark.parametrize(
     "command",
     [
-        "double.mind -o new.onnx",
+        "double.mind -o new.gguf",
         "double.mind -o new.NPZ --emit=shared",
         "double.mind -o new.so --emit=exe",
         "double.mind -o new.svg --emit=dot",
