@@ -41,6 +41,7 @@ nav:
       - guide/onnx-export.md
       - guide/shapes.md
       - guide/quantization.md
+      - guide/llm.md
       - guide/python.md
       - guide/language.md
       - guide/training.md
@@ -58,10 +59,12 @@ nav:
           - reference/api/mindc.md
           - reference/api/flow.md
           - reference/api/nn.md
+          - reference/api/llm.md
           - reference/api/onnxruntime.md
       - ONNX:
           - reference/onnx.md
           - reference/onnx-operators.md
+      - reference/llm.md
       - Arithmetic:
           - reference/numerics.md
           - reference/maths.md

@@ -59,6 +59,7 @@ def publish(setup: str, results: Sequence[Result]) -> None:
         (PAGE, "setup", MAIN_ROWS, lambda _: f"{setup}."),
         *((PAGE, marker, names, tables.against_peers) for marker, names in SUBJECTS.items()),
         (PAGE, "models", ["models", "first-results"], tables.real_models),
+        (PAGE, "llm", ["llm", "llm-batch", "llm-quality"], tables.against_peers),
         (PAGE, "applications", ["applications"], tables.plain),
         (PAGE, "growth", ["compile-growth"], tables.growth),
         (PAGE, "arenas", ["mlp", "gradients", "models"], tables.arenas),

@@ -34,6 +34,8 @@ def duration(seconds: float, digits: int = PUBLISHED_DIGITS) -> str:
 def figure(value: float, result: Result, digits: int = PUBLISHED_DIGITS) -> str:
     if result.unit == "count":
         return f"{value:g}"
+    if result.unit == "perplexity":
+        return f"{value:.2f}"
     if result.unit == "B":
         return f"{number(value / 2**20, digits)} MiB"
     if result.flops:

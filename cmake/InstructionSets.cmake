@@ -67,6 +67,9 @@ if(MIND_NATIVE OR MIND_SANITIZE)
 endif()
 
 file(GLOB simd_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cpu/simd/*.cc)
+# Otherwise g++ copies and spills each sum of a block's tile in every step of its loop.
+set_source_files_properties(src/cpu/simd/integer_loops.cc PROPERTIES COMPILE_OPTIONS
+  "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter;-fno-tree-coalesce-vars>")
 foreach(isa IN LISTS MIND_ISAS)
   string(TOUPPER ${isa} upper)
   target_compile_definitions(mind_cpu PRIVATE MIND_HAS_${upper})

@@ -17,6 +17,11 @@ FULL = os.environ.get("MIND_FULL_TESTS") == "1"
 # Marks a test that only `./dev test --full` runs.
 slow = pytest.mark.skipif(not FULL, reason="set MIND_FULL_TESTS=1")
 
+# Marks a test for the second run of the full tests, in which that library can be imported.
+with_transformers = pytest.mark.skipif(
+    "MIND_TEST_TRANSFORMERS" not in os.environ, reason="run ./dev test --full"
+)
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=500 if FULL else 30
 )

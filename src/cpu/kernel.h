@@ -50,6 +50,12 @@ class Kernel {
   // Whether `run` reads a packed copy in place of this argument, which may then be null.
   virtual bool has_packed(size_t /*argument*/) const { return false; }
 
+  // A gather from the table that is this kernel's second argument, which reads its packed copy. So
+  // embeddings that are also a layer's weights are held once. Null if it has no such copy.
+  virtual std::unique_ptr<Kernel> gather_from_packed(const GatherSpec& /*spec*/) const {
+    return nullptr;
+  }
+
   // How it goes about the work, in a few words for --emit=plan, such as its tile sizes.
   virtual std::string strategy() const { return {}; }
 };

@@ -66,6 +66,26 @@ std::vector<int64_t> key_of_run(const plan::Plan& plan, size_t first_step, const
   return key;
 }
 
+// Each product whose weights are a large table, with the gather that reads that table before it.
+std::map<size_t, size_t> products_of_tables(const plan::Plan& plan) {
+  constexpr int64_t kLeastTableBytes = 1 << 20;
+  std::map<int64_t, size_t> gathers;  // By the table's identity.
+  std::map<size_t, size_t> found;
+  for (size_t index = 0; index < plan.steps.size(); ++index) {
+    const plan::Step& step = plan.steps[index];
+    const bool is_gather = std::holds_alternative<GatherSpec>(step.action);
+    if (!is_gather && !std::holds_alternative<NarrowMatMulSpec>(step.action)) continue;
+    const auto [table, offset, next] = constant_at(plan, step, is_gather ? 0 : 1);
+    if (table == nullptr || offset != 0 || table->byte_count() < kLeastTableBytes) continue;
+    if (is_gather) {
+      gathers[table->identity()] = index;
+    } else if (const auto gather = gathers.extract(table->identity())) {
+      found[index] = gather.mapped();
+    }
+  }
+  return found;
+}
+
 const MapSpec* elementwise_part(const plan::Step& step) {
   if (const auto* reduce = std::get_if<ReduceSpec>(&step.action)) return &reduce->producer;
   return std::get_if<MapSpec>(&step.action);
@@ -99,11 +119,19 @@ KernelTable::KernelTable(const plan::Plan& plan, const cpu::Target& target, int6
                          : owned_.emplace_back(prepare_step(plan, step, target)).get();
       if (is_shared) known = entry.kernel;
     }
-    hold_constants(plan, index);
     if (entry.kernel == nullptr) continue;
     scratch_bytes_ = std::max(scratch_bytes_, entry.kernel->scratch_bytes());
     thread_count_ = std::max(thread_count_, entry.kernel->thread_count());
   }
+  if (first == nullptr) {
+    for (const auto& [product, gather] : products_of_tables(plan)) {
+      if (auto kernel = entries_[product].kernel->gather_from_packed(
+              std::get<GatherSpec>(plan.steps[gather].action)))
+        entries_[gather].kernel = owned_.emplace_back(std::move(kernel)).get();
+    }
+  }
+  for (size_t index = 0; index < plan.steps.size(); index += entries_[index].steps)
+    hold_constants(plan, index);
 }
 
 void KernelTable::hold_constants(const plan::Plan& plan, size_t first_step) {

@@ -4,6 +4,8 @@
 
 #include "ir/primitives.h"
 #include "ops/fft.h"
+#include "ops/make.h"
+#include "ops/shape.h"
 #include "ops/indexing.h"
 #include "ops/normalization.h"
 #include "ops/quantization.h"
@@ -210,6 +212,23 @@ void add_forests_and_transforms(Cases& cases) {
   });
 }
 
+void add_paged_attention(Cases& cases) {
+  for (const DType dtype : {DType::kF16, DType::kF32}) {
+    add(cases, cat("paged attention/", dtype), [=](Stage& stage) -> Values {
+      const Value query = stage.uniform({DType::kF32, {7, 6, 72}});
+      const Value keys = stage.uniform({dtype, {3, 2, 72, 48}});
+      const Value values = stage.uniform({dtype, {3, 2, 48, 72}});
+      Builder& builder = query.builder();
+      const Value pages =
+          ops::broadcast_to(ops::rem(ops::arange(builder, 23, DType::kI32), 3), {7, 23});
+      const Value positions = ops::arange(builder, 7, DType::kI32) + 1020;
+      const Value scale = ops::full(builder, {}, 0.3);
+      return {prim::emit(attrs::PagedAttention{dtype == DType::kF16 ? 0 : 300},
+                         {query, keys, values, pages, positions, scale})};
+    });
+  }
+}
+
 void add_quantized(Cases& cases) {
   const auto bytes = [](Stage& stage, DType dtype, const Shape& shape) {
     return prim::cast(stage.uniform({DType::kI32, shape}, 1000), dtype);
@@ -289,6 +308,7 @@ std::vector<Case> all_cases() {
   add_reductions(cases);
   add_copies(cases);
   add_quantized(cases);
+  add_paged_attention(cases);
   add_forests_and_transforms(cases);
   cases.push_back({"digits/brief", [] { return digits_training(100, 5); }});
   cases.push_back({"digits/whole", [] { return digits_training(1198, 301); }, true});

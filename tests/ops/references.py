@@ -25,6 +25,21 @@ def attention(q, k, v, allowed=True):
     return softmax(np.where(allowed, scores, -np.inf)) @ v
 
 
+def paged_attention(query, keys, values, pages, positions, scale, window):
+    rows = []
+    for q, own, position in zip(query, pages, positions, strict=True):
+        seen = slice(max(position + 1 - window, 0), position + 1)
+        k, v = np.concatenate(keys[own], -1)[0, :, seen], np.concatenate(values[own], 1)[0, seen]
+        rows.append(softmax(q @ k * scale) @ v)
+    return np.array(rows)
+
+
+def written_keys(shape, key, pages, positions):
+    keys = np.zeros(shape, key.dtype)
+    keys[pages[range(len(key)), positions // shape[3]], :, :, positions % shape[3]] = key
+    return keys
+
+
 def cross_entropy(logits, targets):
     if targets.dtype.kind != "f":
         targets = np.eye(logits.shape[-1])[targets]

@@ -350,6 +350,8 @@ ROWS = [
     Row("attention(a, b, c, causal=true, offset=d)", lambda a, b, c, d: ref.attention(a, b.repeat(2, 1), c.repeat(2, 1), np.tri(2, 5, d) > 0), [[(1, 4, 2, 3), (1, 2, 5, 3), (1, 2, 5, 2), ints(0, 4)]]),
     Row("attention(a, b, c, causal=true, window=2)", lambda a, b, c: ref.attention(a, b, c, np.tri(4) > np.tri(4, 4, -2)), [[(4, 3), (4, 3), (4, 2)]]),
     Row("attention(a, b, c, scale=1.0, softcap=1.5)", lambda a, b, c: ref.softmax(1.5 * np.tanh(a @ b.T / 1.5)) @ c, [[(2, 3), (4, 3), (4, 2)]]),
+    Row("paged_attention(a as f32, b as f32, c as f32, d, e, 0.1, 9) as i64", lambda *x: ref.paged_attention(*x, 0.1, 9).astype(int), [[ints(-3, 3, 3, 2, 4), ints(-3, 3, 3, 1, 4, 16), ints(-99, 99, 3, 1, 16, 4), ints(0, 3, 3, 2), ints(1, 32, 3)]], python="astype(paged_attention(astype(a, f32), astype(b, f32), astype(c, f32), d, e, 0.1, 9), i64)"),
+    Row("write_pages(zeros([3, 1, 2, 16]), zeros([3, 1, 16, 2]), a as f32, a as f32, b, c).0 as i64", lambda a, b, c: ref.written_keys((3, 1, 2, 16), a, b, c), [[ints(-9, 9, 4, 1, 2), ints(0, 3, 4, 2), ints(0, 32, 4)]], python="astype(write_pages(zeros([3, 1, 2, 16]), zeros([3, 1, 16, 2]), astype(a, f32), astype(a, f32), b, c)[0], i64)"),
     Row("rotary_embedding(a, cos(b), sin(b))", ref.rotated, [[(2, 3, 4), (3, 2)], [(3, 7), (3, 2)]]),
     Row("rotary_embedding(a, cos(b), sin(b), true)", lambda a, b: ref.rotated(a, b, True), [[(2, 3, 6), (3, 2)]]),
     Row("rnn(a, b, c, reverse=true, lengths=d).0", ref.rnn, [[(4, 3, 2), (2, 3), (3, 3), ints(0, 5, 3)]]),

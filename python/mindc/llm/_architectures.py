@@ -92,7 +92,7 @@ def llama(config: Config, weights: Weights) -> Program:
         cos, sin = flow.cos(angles) * amplitude, flow.sin(angles) * amplitude
         x = embedding.rows(tokens)
         for run in layers:
-            x = run(x, lambda y: flow.rotary_embedding(y, cos, sin, rope.interleaved), attend)
+            x = run(x, lambda y: flow.rotary_embedding(y, cos, sin), attend)
         return head(last_norm(x[wanted]))
 
     return program

@@ -18,7 +18,6 @@ class Rope:
 
     theta: float
     features: int
-    interleaved: bool = False
     scaling: str = "default"
     factor: float = 1.0
     original_context: int = 0

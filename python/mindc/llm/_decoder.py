@@ -1,4 +1,4 @@
-"""An architecture compiled once for all batches, with the cache of keys and values that it fills."""
+"""An architecture compiled once for all batches, with its cache of keys and values."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -40,9 +40,8 @@ class Decoder:
         self.page_bytes = sum(x.nbytes for x in self._cache)
         row = np.zeros(1, np.int32)
         axes: dict[str, Any] = {f"cache.{i}": ("pages", *shape) for i, shape in enumerate(shapes)}
-        axes |= dict(
-            tokens=["rows"], positions=["rows"], pages=["rows", "width"], wanted=["wanted"]
-        )
+        axes |= {"tokens": ["rows"], "positions": ["rows"], "pages": ["rows", "width"]}
+        axes["wanted"] = ["wanted"]
         model = flow.kernel(forward).export(row, row, row[None], row, self._cache, shapes=axes)
 
         def step(tokens: Any, positions: Any, pages: Any, wanted: Any, *cache: Any) -> Any:

@@ -103,7 +103,8 @@ class Generation(Job):
             self._echo(position, logits)
         else:
             self._write(self._sampler.choose(logits), logits)
-        self.is_finished |= position + 1 == self._end or self._finish_reason == "stop"
+        if position + 1 == self._end or self._finish_reason == "stop":
+            self.is_finished = True
 
     def _echo(self, position: int, logits: NDArray[np.float32] | None) -> None:
         token = self.tokens[position]
@@ -139,7 +140,7 @@ class Generation(Job):
             self._prompt_length,
             len(self.tokens) - self._prompt_length,
             min(self.reused, self._prompt_length),
-            self._digest and self._digest.hexdigest(),
+            None if self._digest is None else self._digest.hexdigest(),
         )
 
 
@@ -150,4 +151,5 @@ class AllLogits(Job):
 
     def take(self, logits: NDArray[np.float32]) -> None:
         self.logits[self.next_wanted] = logits
-        self.is_finished |= self.next_wanted + 1 == len(self.tokens)
+        if self.next_wanted + 1 == len(self.tokens):
+            self.is_finished = True

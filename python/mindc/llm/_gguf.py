@@ -23,6 +23,7 @@ from mindc.llm._weights import Checkpoint
 
 _BYTES_AT_ONCE = 1 << 19
 _FIRST_PART = re.compile(r"-00001(-of-\d{5}\.gguf)$")
+_QUERY_OR_KEY = re.compile(r"\.attn_[qk]\.")
 _MOST_PARTS = 99999
 
 
@@ -36,8 +37,6 @@ def _rope_of(settings: Settings, architecture: str, depth: int, context: int) ->
     return Rope(
         theta=settings.number("freq_base", 10000),
         features=settings.count("dimension_count", depth, most=depth),
-        # llama.cpp's converter reorders these models' queries and keys.
-        interleaved=architecture in ("llama", "smollm3"),
         scaling="default" if kind == "none" else kind,
         factor=factor if factor > 0 else 1,
         original_context=scaling.count("original_context_length", context),
@@ -54,7 +53,7 @@ def _config(file: Settings, vocabulary: int) -> Config:
     if settings.get("expert_count", int, 0):
         raise settings.unsupported("expert_count")
     width, heads = settings.count("embedding_length"), attention.count("head_count")
-    depth = attention.count("key_length", width // heads)
+    depth = attention.count("key_length", max(width // heads, 1))
     layers, context = settings.layers("block_count"), settings.count("context_length")
     is_gpt2 = architecture == "gpt2"
     window = attention.get("sliding_window", int, 0)
@@ -93,7 +92,19 @@ def _read_tensor(file: GgufFile, name: str) -> Matrix:
     values, *rest = (flow.asarray(x.reshape(*shape[:-1], -1)) for x in whole)
     if kind == gguf.GGMLQuantizationType.BF16:
         values = _core.reinterpret(values, flow.bfloat16)
-    return part._replace(values=values, **dict(zip(("scales", "offsets"), rest, strict=False)))
+    scales, offsets = [*rest, None, None][:2]
+    return part._replace(values=values, scales=scales, offsets=offsets)
+
+
+def _in_halves(read: Callable[[], Matrix], depth: int, features: int) -> Matrix:
+    """llama.cpp's converter puts the two features of each rotated pair side by side."""
+    matrix = read()
+    if len(matrix.values) % depth:
+        return matrix
+    head = [*range(0, features, 2), *range(1, features, 2), *range(features, depth)]
+    order = (np.arange(0, len(matrix.values), depth)[:, None] + head).ravel()
+    values, scales, offsets = (x if x is None else flow.gather(x, order) for x in matrix[:3])
+    return matrix._replace(values=values, scales=scales, offsets=offsets)
 
 
 def read_file(path: Path, open_files: contextlib.ExitStack) -> Checkpoint:
@@ -110,6 +121,10 @@ def read_file(path: Path, open_files: contextlib.ExitStack) -> Checkpoint:
     }
     tables = [x.tensors["token_embd.weight"] for x in files if "token_embd.weight" in x.tensors]
     config = _config(settings, math.prod(tables[0].shape[:-1]) if tables else 1)
+    if config.rope is not None and config.architecture in ("llama", "smollm3"):
+        for name in filter(_QUERY_OR_KEY.search, list(tensors)):
+            sizes = config.depth, config.rope.features
+            tensors[name] = functools.partial(_in_halves, tensors[name], *sizes)
     tokenizer, ends = read_vocabulary(settings)
     files[0].metadata.clear()
     return Checkpoint(str(path), config, tokenizer, ends, tensors)

@@ -1,7 +1,8 @@
 """The GGUF container: typed metadata, a list of tensors, and their bytes.
 
 The `gguf` package has the format's tables. Its reader is not used, since it makes two arrays for
-each string: 3 s and 170 MB for a vocabulary of 49,152. It also maps the file, and trusts its counts.
+each string: 3 s and 170 MB for a vocabulary of 49,152. It also maps the file, and trusts its
+counts.
 """
 
 import math

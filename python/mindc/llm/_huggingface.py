@@ -141,7 +141,7 @@ def _config(settings: Settings) -> Config:
     if architecture == "gpt2":
         return _gpt2_config(settings)
     width, heads = settings.count("hidden_size"), settings.count("num_attention_heads")
-    depth = settings.count("head_dim", 128 if architecture == "qwen3" else width // heads)
+    depth = settings.count("head_dim", 128 if architecture == "qwen3" else max(width // heads, 1))
     layers, context = (
         settings.layers("num_hidden_layers"),
         settings.count("max_position_embeddings"),

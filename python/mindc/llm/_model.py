@@ -65,6 +65,10 @@ class LanguageModel:
         pieces = b"".join(map(tokenizer.text_bytes, self.encode(tokens)))
         return TextStream((), tokenizer.adds_space).add(pieces, is_last=True)
 
+    def spelling(self, token: int) -> bytes:
+        """The bytes that one token stands for, which need not be whole characters."""
+        return b"" if self._tokenizer is None else self._tokenizer.spelling(token)
+
     def generate(self, prompt: Prompt, **sampling: Unpack[SamplingArguments]) -> Completion:
         """Continues a text, or answers a chat."""
         return self.generate_batch([prompt], **sampling)[0]
@@ -151,10 +155,14 @@ class LanguageModel:
 
     def _follow(self, job: Generation) -> Iterator[Token]:
         given = 0
+
+        def has_news() -> bool:
+            return job.is_finished or len(job.reported) > given
+
         try:
             self._scheduler.submit(job)
             while True:
-                self._scheduler.run_until(lambda: job.is_finished or len(job.reported) > given)
+                self._scheduler.run_until(has_news)
                 if given == len(job.reported):
                     break
                 yield job.reported[given]

@@ -126,7 +126,7 @@ class Scheduler:
             self._waiting.popleft()
 
     def _choose(self) -> dict[Job, int]:
-        """The position up to which each job goes. Those that are decoding never wait for a prompt."""
+        """How far each job goes. Those that are decoding never wait for a prompt."""
         batch: dict[Job, int] = {}
         rows, wanted = self._chunk, _MOST_WANTED_ROWS
         for job in list(self._running):

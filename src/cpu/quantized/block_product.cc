@@ -53,6 +53,9 @@ class BlockProduct final : public Kernel {
   int64_t scratch_bytes() const override { return all_.size(); }
   int thread_count() const override { return tasks_.threads; }
   bool has_packed(size_t argument) const override { return weights_.has_packed(argument); }
+  std::unique_ptr<Kernel> gather_from_packed(const GatherSpec& spec) const override {
+    return gather_columns(weights_.values(), spec);
+  }
   std::string strategy() const override {
     return cat(loops_.name, has_packed(1) ? ", packed once" : ", packed");
   }

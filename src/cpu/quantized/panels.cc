@@ -3,10 +3,14 @@
 #include <cstring>
 #include <utility>
 
+#include "base/pages.h"
 #include "cpu/matmul/product.h"
 
 namespace mind::cpu::quantized {
 namespace {
+
+// Below this, holding a matrix twice for a moment is of no account.
+constexpr int64_t kLeastReleasedBytes = 4 << 20;
 
 using Bytes = uint8_t __attribute__((vector_size(16)));
 using Halves = uint16_t __attribute__((vector_size(16)));
@@ -190,22 +194,41 @@ Panels::Panels(const PanelLayout& layout, const Layout& batch, Isa isa,
   const Layout walk{Dims(distinct.shape).append(Dims{layout.taps, layout.depth, layout.columns}),
                     Dims(distinct.strides)
                         .append(Dims{layout.tap_stride, layout.step_stride, layout.column_stride})};
-  packed_ =
-      weights.constant->packed({.recipe = std::move(recipe),
-                                .bytes = bytes,
-                                .pack =
-                                    [=](const std::byte* from, std::byte* to) {
-                                      for_panels([&](int64_t matrix, int64_t first, int64_t panel) {
-                                        pack_panel(layout, isa, from + matrix, first, to + panel);
-                                      });
-                                    },
-                                .is_reversible = gemm::covers_once(*weights.constant, walk),
-                                .unpack =
-                                    [=](const std::byte* from, std::byte* to) {
-                                      for_panels([&](int64_t matrix, int64_t first, int64_t panel) {
-                                        unpack_panel(layout, from + panel, first, to + matrix);
-                                      });
-                                    }});
+  Packing packing{.recipe = std::move(recipe),
+                  .bytes = bytes,
+                  .is_reversible = gemm::covers_once(*weights.constant, walk)};
+  packing.pack = [=](const std::byte* from, std::byte* to) {
+    for_panels([&](int64_t matrix, int64_t first, int64_t panel) {
+      pack_panel(layout, isa, from + matrix, first, to + panel);
+    });
+  };
+  packing.unpack = [=](const std::byte* from, std::byte* to) {
+    for_panels([&](int64_t matrix, int64_t first, int64_t panel) {
+      unpack_panel(layout, from + panel, first, to + matrix);
+    });
+  };
+  if (distinct.shape.empty() && layout.has_dense_columns() && bytes >= kLeastReleasedBytes) {
+    packing.pack_and_release = [=](const std::byte* from, std::byte* to) {
+      int64_t released = 0;
+      for_panels([&](int64_t matrix, int64_t first, int64_t panel) {
+        pack_panel(layout, isa, from + matrix, first, to + panel);
+        const int64_t done = first * layout.column_stride;
+        if (done - released < kLeastReleasedBytes) return;
+        release_pages({reinterpret_cast<const char*>(from), static_cast<size_t>(done)});
+        released = done;
+      });
+    };
+  }
+  packed_ = weights.constant->packed(std::move(packing));
+}
+
+void Panels::read_column(int64_t column, std::byte* to) const {
+  const int64_t first = column - column % layout_.panel_columns;
+  const int64_t row_bytes = layout_.width(first) * kWordBytes;
+  const std::byte* const top =
+      packed_.get() + first * layout_.column_bytes() + (column - first) * kWordBytes;
+  for (int64_t at = 0; at < layout_.column_stride; ++at)
+    to[at] = top[at / kWordBytes * row_bytes + at % kWordBytes] ^ std::byte{layout_.flip};
 }
 
 int64_t Panels::scratch_bytes() const {

@@ -28,6 +28,9 @@ struct PanelLayout {
   uint8_t flip = 0;        // Each byte is xored with this, which changes its signedness.
   bool has_sums = false;   // One more row has the sum of each column's signed bytes.
 
+  bool has_dense_columns() const {
+    return taps == 1 && step_stride == element_size && column_stride == depth * element_size;
+  }
   int64_t tap_cells() const { return ceil_div(depth * element_size, cell_bytes); }
   int64_t cells() const {
     return pads_taps ? taps * tap_cells() : ceil_div(taps * depth * element_size, cell_bytes);
@@ -51,6 +54,8 @@ class Panels {
   int64_t scratch_bytes() const;
   const std::byte* panel(const std::byte* argument, int64_t item, int64_t first_column,
                          std::byte* scratch) const;
+  // The elements of one column of the first matrix, which must be packed.
+  void read_column(int64_t column, std::byte* to) const;
 
  private:
   PanelLayout layout_;
@@ -58,5 +63,8 @@ class Panels {
   Isa isa_ = Isa::kScalar;
   PackedWeights packed_;
 };
+
+// See `Kernel::gather_from_packed`.
+std::unique_ptr<Kernel> gather_columns(const Panels& panels, const GatherSpec& spec);
 
 }  // namespace mind::cpu::quantized

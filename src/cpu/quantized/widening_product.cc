@@ -34,6 +34,9 @@ class WideningProduct : public Kernel {
   int64_t scratch_bytes() const final { return threads_ * worker_.size(); }
   int thread_count() const final { return threads_; }
   bool has_packed(size_t argument) const final { return weights_.has_packed(argument); }
+  std::unique_ptr<Kernel> gather_from_packed(const GatherSpec& spec) const override {
+    return gather_columns(weights_.values(), spec);
+  }
   std::string strategy() const final {
     return cat(has_packed(1) ? "packed once" : "packed", ", widened");
   }

@@ -193,49 +193,74 @@ void finish(const int32_t* sums, int64_t rows, int64_t columns, const Requantiza
   as(sums, rows, columns, how, result, stride);
 }
 
+// Calls `visit(position, lanes)` for each vector. Whole ones have a loop of their own.
+HWY_INLINE void for_vectors(int64_t count, const auto& visit) {
+  int64_t at = 0;
+  for (; at + kLanes <= count; at += kLanes) visit(at, kLanes);
+  if (at < count) visit(at, count - at);
+}
+
 // Magnitudes are compared as integers, so that a NaN is the largest.
+HWY_INLINE float largest_magnitude(const std::byte* from, int64_t count) {
+  const Ints ints;
+  Vector most = hn::Zero(ints);
+  for_vectors(
+      count, [&](int64_t at, int64_t lanes) __attribute__((always_inline)) {
+        const Vector bits =
+            lanes == kLanes ? load(ints, from + at * 4) : load_first(ints, from + at * 4, lanes);
+        most = hn::Max(most, hn::And(bits, hn::Set(ints, INT32_MAX)));
+      });
+  return hn::GetLane(hn::BitCast(Floats(), hn::MaxOfLanes(ints, most)));
+}
+
+// Gives the sum of the terms.
 template <class Term>
-RoundedRows::Block round_block(const std::byte* from, int64_t count, int32_t sum_factor,
-                               std::byte* to) {
+HWY_INLINE int32_t round_block(const std::byte* from, int64_t count, float factor, std::byte* to) {
   const Ints ints;
   const Floats floats;
-  Vector most = hn::Zero(ints);
-  for (int64_t at = 0; at < count; at += kLanes) {
-    const Vector bits = load_first(ints, from + at * 4, HWY_MIN(kLanes, count - at));
-    most = hn::Max(most, hn::And(bits, hn::Set(ints, INT32_MAX)));
-  }
-  const float largest = hn::GetLane(hn::BitCast(floats, hn::MaxOfLanes(ints, most)));
-  const auto factor = hn::Set(floats, 127 / largest);
   Vector sum = hn::Zero(ints);
-  for (int64_t at = 0; at < count; at += kLanes) {
-    const int64_t lanes = HWY_MIN(kLanes, count - at);
-    const auto level = apply_op<ScalarOp::kRound>(
-        floats, hn::Mul(load_first(floats, from + at * 4, lanes), factor));
-    const auto numbers = hn::IfThenElseZero(hn::Eq(level, level), level);
-    const Vector terms = truncate_in_range(
-        ints, hn::Min(hn::Max(numbers, hn::Set(floats, -128)), hn::Set(floats, 127)));
-    sum = hn::Add(sum, terms);
-    const hn::Rebind<Term, Ints> narrow;
-    store_first(narrow, resize_integers(narrow, terms), to + at * int64_t{sizeof(Term)}, lanes);
+  for_vectors(
+      count, [&](int64_t at, int64_t lanes) __attribute__((always_inline)) {
+        const auto x = lanes == kLanes ? load(floats, from + at * 4)
+                                       : load_first(floats, from + at * 4, lanes);
+        const auto level = apply_op<ScalarOp::kRound>(floats, hn::Mul(x, hn::Set(floats, factor)));
+        const auto numbers = hn::IfThenElseZero(hn::Eq(level, level), level);
+        const Vector terms = truncate_in_range(
+            ints, hn::Min(hn::Max(numbers, hn::Set(floats, -128)), hn::Set(floats, 127)));
+        sum = hn::Add(sum, terms);
+        const hn::Rebind<Term, Ints> narrow;
+        store_first(narrow, resize_integers(narrow, terms), to + at * int64_t{sizeof(Term)}, lanes);
+      });
+  return hn::GetLane(hn::SumOfLanes(ints, sum));
+}
+
+// In two passes, so that no block waits for its own maximum and division.
+template <class Term>
+void round_row(const float* row, const RoundedFormat& format, RoundedRows::Block* blocks,
+               std::byte* to) {
+  const auto* const from = reinterpret_cast<const std::byte*>(row);
+  const int64_t terms = format.terms;
+  const int64_t size = format.block;
+  RoundedRows::Block* block = blocks;
+  for (int64_t first = 0; first < terms; first += size)
+    block++->scale = largest_magnitude(from + first * 4, HWY_MIN(size, terms - first));
+  for (int64_t first = 0; first < terms; first += size, ++blocks) {
+    const float largest = blocks->scale;
+    const int32_t sum = round_block<Term>(from + first * 4, HWY_MIN(size, terms - first),
+                                          127 / largest, to + first * int64_t{sizeof(Term)});
+    *blocks = {largest / 127, sum * format.sum_factor};
   }
-  return {largest / 127, hn::GetLane(hn::SumOfLanes(ints, sum)) * sum_factor};
 }
 
 template <bool kUsesDotProduct>
 void round_rows(const float* from, int64_t rows, const RoundedFormat& format,
                 const RoundedRows& to) {
   const bool widens = kIsX86 && !kUsesDotProduct && format.bits == 8;
-  const int64_t size = widens ? 2 : 1;
-  RoundedRows::Block* block = to.blocks;
   for (int64_t row = 0; row < rows; ++row, from += format.terms) {
     std::byte* const terms = to.data + row * to.row_stride;
     __builtin_memset(terms + to.row_stride - 8, 0, 8);
-    for (int64_t first = 0; first < format.terms; first += format.block) {
-      *block++ = (widens ? round_block<int16_t>
-                         : round_block<int8_t>)(reinterpret_cast<const std::byte*>(from + first),
-                                                HWY_MIN(format.block, format.terms - first),
-                                                format.sum_factor, terms + first * size);
-    }
+    (widens ? round_row<int16_t> : round_row<int8_t>)(from, format,
+                                                      to.blocks + row * to.block_count, terms);
   }
   if (widens) reorder_eights(to.data, rows * to.row_stride, kEvenHalvesFirst);
   if (format.bits == 4) reorder_eights(to.data, rows * to.row_stride, kEvenBytesFirst);

@@ -116,29 +116,53 @@ struct LanewiseTiles {
   }
 };
 
-// Scales one vector of columns' sums, and adds them to their totals.
-template <int kRows>
-HWY_INLINE void add_block(const int32_t* sums, const RoundedRows::Block* blocks,
+// Keeps the compiler from reordering a tile's steps, for which it has no registers.
+template <class V>
+HWY_INLINE V in_order(V vector) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR
+  asm volatile("" : "+v"(vector.raw));
+#endif
+  return vector;
+}
+
+// Each sum of a block starts with what the weights' zero point takes from it.
+template <int kRows, int kVectors>
+HWY_INLINE void start_block(Vector (&sums)[kRows][kVectors], const RoundedRows::Block* blocks,
+                            int64_t block_stride, const PanelScales& scales, int64_t place) {
+  MIND_EACH(r, kRows, const Vector offset = hn::Set(Ints(), blocks[r * block_stride].offset);
+            MIND_EACH(v, kVectors, sums[r][v] = offset));
+  if (scales.zero_points == nullptr) [[likely]]
+    return;
+  MIND_EACH(v, kVectors,
+            const Vector zero = hn::Sub(widen_bytes(scales.zero_points + place + v * kLanes),
+                                        hn::Set(Ints(), scales.zero_shift));
+            MIND_EACH(r, kRows, sums[r][v] = in_order(hn::Mul(sums[r][v], zero))));
+}
+
+// Scales a block's sums, and adds them to their totals.
+template <int kRows, int kVectors>
+HWY_INLINE void add_block(Vector (&sums)[kRows][kVectors], const RoundedRows::Block* blocks,
                           int64_t block_stride, const PanelScales& scales, int64_t place,
                           float* totals) {
   const Floats d;
-  const auto factor =
-      scales.are_half
-          ? widen_to_float<Half>(d, load(hn::Rebind<uint16_t, Ints>(), scales.scales + place * 2))
-          : load(d, scales.scales + place * 4);
-  const auto add_rows = [&](const auto& correct) __attribute__((always_inline)) {
-    MIND_EACH(
-        r, kRows, const RoundedRows::Block& block = blocks[r * block_stride];
-        const Vector sum =
-            hn::Add(hn::Load(Ints(), sums + r * kLanes), correct(hn::Set(Ints(), block.offset)));
-        const auto term = hn::Mul(hn::ConvertTo(d, sum), hn::Mul(hn::Set(d, block.scale), factor));
-        hn::StoreU(hn::Add(hn::LoadU(d, totals + r * kPanelColumns), term), d,
-                   totals + r * kPanelColumns));
-  };
-  if (scales.zero_points == nullptr) return add_rows([](Vector offset) { return offset; });
-  const Vector zero =
-      hn::Sub(widen_bytes(scales.zero_points + place), hn::Set(Ints(), scales.zero_shift));
-  add_rows([zero](Vector offset) { return hn::Mul(offset, zero); });
+  hn::Vec<Floats> factors[kVectors];
+  const std::byte* const own = scales.scales + place * (scales.are_half ? 2 : 4);
+  if (scales.are_half) {
+    const hn::Rebind<uint16_t, Ints> halves;
+    MIND_EACH(v, kVectors,
+              factors[v] = widen_to_float<Half>(d, load(halves, own + v * kLanes * 2)));
+  } else {
+    MIND_EACH(v, kVectors, factors[v] = load(d, own + v * kVectorBytes));
+  }
+  if constexpr (kRows <= 2) {
+    constexpr int64_t kScaleBytesAhead = 1024;
+    MIND_EACH(line, (kVectors * kVectorBytes + 63) / 64,
+              __builtin_prefetch(own + kScaleBytesAhead + line * 64, 0, 2));
+  }
+  MIND_EACH(r, kRows, const auto scale = hn::Set(d, blocks[r * block_stride].scale); MIND_EACH(
+                v, kVectors, float* const total = totals + r * kPanelColumns + v * kLanes;
+                const auto term = hn::Mul(hn::ConvertTo(d, sums[r][v]), hn::Mul(scale, factors[v]));
+                hn::StoreU(in_order(hn::Add(hn::LoadU(d, total), term)), d, total)));
 }
 
 // The totals stay in the first-level cache, which leaves all the registers to the sums.
@@ -173,7 +197,7 @@ struct BlockTiles {
                                    totals + r * kPanelColumns + v * kLanes)));
     for (int64_t at = 0, place = corner.column; at != last; ++block, place += work.panel.width) {
       Vector sums[kRows][kVectors];
-      MIND_EACH(r, kRows, MIND_EACH(v, kVectors, sums[r][v] = hn::Zero(Ints())));
+      start_block(sums, block, count, work.scales, place);
       const int64_t end = HWY_MIN(at + block_bytes, last);
       do {
         asm("" : "+r"(at));
@@ -190,14 +214,7 @@ struct BlockTiles {
         look_ahead<kRows, kVectors>(ahead, ahead_step);
         words += row_bytes;
       } while ((at += kStep) != end);
-      // They pass through memory, or the compiler spills them inside the loop above.
-      alignas(kVectorBytes) int32_t stored[kVectors][kRows][kLanes];
-      MIND_EACH(r, kRows, MIND_EACH(v, kVectors, hn::Store(sums[r][v], Ints(), stored[v][r])));
-      asm volatile("" : "+m"(stored));
-#pragma GCC unroll 1
-      for (int v = 0; v < kVectors; ++v)
-        add_block<kRows>(stored[v][0], block, count, work.scales, place + v * kLanes,
-                         totals + v * kLanes);
+      add_block(sums, block, count, work.scales, place, totals);
     }
     corner.ahead = ahead;
   }
