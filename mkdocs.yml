@@ -43,6 +43,7 @@ nav:
       - guide/quantization.md
       - guide/llm.md
       - guide/python.md
+      - guide/science.md
       - guide/language.md
       - guide/training.md
       - guide/reproducibility.md

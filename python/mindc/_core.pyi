@@ -15,6 +15,7 @@ _Closure: TypeAlias = tuple[Graph, Sequence[Node]]
 _Input: TypeAlias = tuple[str, DType, tuple[int | str | None, ...], bool]
 
 version: str
+max_rank: int
 max_threads: int
 
 def install(
@@ -118,6 +119,19 @@ class Builder:
         inputs: Sequence[Node],
         reverse: bool,
     ) -> list[Node]: ...
+    def loop(
+        self, body: _Closure, trips: Node, go: Node, carried: Sequence[Node], /
+    ) -> list[Node]: ...
+    def jvp(
+        self, body: _Closure, primals: Sequence[Node], tangents: Sequence[Node], /
+    ) -> tuple[list[Node], list[Node]]: ...
+    def jacobian(
+        self, body: _Closure, primals: Sequence[Node], mode: int, auxiliary_count: int, /
+    ) -> tuple[list[Node], list[Node]]: ...
+    def with_gradient(
+        self, rule: _Closure, results: Sequence[Node], inputs: Sequence[Node], /
+    ) -> list[Node]: ...
+    def print(self, values: Sequence[Node], texts: Sequence[str], /) -> None: ...
     def vmap(
         self,
         body: _Closure,

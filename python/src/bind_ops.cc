@@ -4,6 +4,7 @@
 #include "bindings.h"
 #include "ops/indexing.h"
 #include "ops/losses.h"
+#include "ops/reduce.h"
 #include "ops/schema.h"
 #include "staging.h"
 
@@ -76,9 +77,15 @@ Value label_weight(Value scores, Value labels, Value weights, int64_t ignore_ind
   return total_label_weight(scores, labels, {weights, ignore_index});
 }
 
+Value require(Value condition, std::string_view why) {
+  prim::assert_that(all(condition), std::string(why));
+  return condition;
+}
+
 // The package stages these itself, and offers them to nobody.
 constexpr Schema kPrivateOps[] = {
     define<prim::identity>("identity(x: tensor)", ""),
+    define<require>("require(condition: bools, why: text)", ""),
     define<label_weight>(
         "label_weight(scores: data, labels: indices, weight: data = none, ignore_index: int)", ""),
 };
@@ -142,6 +149,7 @@ nb::list describe_ops() {
 
 void bind_ops(nb::module_& module) {
   const nb::class_<Schema> handle(module, "OpHandle");
+  module.attr("max_rank") = kMaxRank;
   module.def("describe_ops", describe_ops);
   module.def("emit", emit);
   module.def("subscript", subscript, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());

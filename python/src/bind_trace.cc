@@ -8,8 +8,10 @@
 #include "plan/view.h"
 #include "runtime/executable_cache.h"
 #include "staging.h"
+#include "transforms/custom_gradient.h"
 #include "transforms/dependence.h"
 #include "transforms/grad.h"
+#include "transforms/jvp.h"
 #include "transforms/vmap.h"
 
 namespace mind::python {
@@ -62,6 +64,48 @@ nb::object scan(Builder& builder, nb::handle closure, nb::handle length, nb::han
                                to_values(builder, inputs), body, reverse);
   all.carried.insert(all.carried.end(), all.outputs.begin(), all.outputs.end());
   return from_values(all.carried);
+}
+
+// The body maps the carried values and then the trip's number to whether to go on, and new values.
+nb::object loop(Builder& builder, nb::handle closure, nb::handle trips, nb::handle go,
+                nb::handle carried) {
+  const Closure step(builder, closure);
+  const Values first = to_values(builder, carried);
+  std::vector<TensorType> params = types_of(first);
+  params.insert(params.begin(), {DType::kI64, {}});
+  const Region body = builder.trace(params, [&](List<Value> given) {
+    Values arguments(given.begin() + 1, given.end());
+    arguments.push_back(given[0]);
+    return step(arguments);
+  });
+  return from_values(prim::loop(to_value(builder, trips), to_value(builder, go), first, body));
+}
+
+nb::object from_derivative(const Derivative& found) {
+  return nb::make_tuple(from_values(found.outputs), from_values(found.slopes));
+}
+
+nb::object push_forward(Builder& builder, nb::handle closure, nb::handle primals,
+                        nb::handle tangents) {
+  return from_derivative(
+      jvp(Closure(builder, closure), to_values(builder, primals), to_values(builder, tangents)));
+}
+
+nb::object jacobian_blocks(Builder& builder, nb::handle closure, nb::handle primals, int mode,
+                           size_t auxiliary_count) {
+  return from_derivative(jacobian(Closure(builder, closure), to_values(builder, primals),
+                                  static_cast<Mode>(mode), [&] { return auxiliary_count; }));
+}
+
+nb::object with_gradient(Builder& builder, nb::handle rule, nb::handle results, nb::handle inputs) {
+  return from_values(with_custom_gradient(to_values(builder, results), to_values(builder, inputs),
+                                          Closure(builder, rule)));
+}
+
+void print(Builder& builder, nb::handle values, nb::handle texts) {
+  std::vector<std::string> all;
+  for (const nb::handle text : texts) all.push_back(to_text(text));
+  prim::print(prim::literal(builder, {DType::kBool, 1}), to_values(builder, values), all);
 }
 
 nb::object map_rows(Builder& builder, nb::handle closure, nb::handle arguments, nb::handle in_axes,
@@ -259,6 +303,11 @@ void bind_trace(nb::module_& module) {
       .def("call", call)
       .def("cond", cond)
       .def("scan", scan)
+      .def("loop", loop)
+      .def("jvp", push_forward)
+      .def("jacobian", jacobian_blocks)
+      .def("with_gradient", with_gradient)
+      .def("print", print)
       .def("vmap", map_rows);
 }
 

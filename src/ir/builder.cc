@@ -97,8 +97,9 @@ PayloadPtr Builder::inlined_regions(const Node& node, bool keep_effects, SiteId 
         extent = extent.is_fixed() || extents == nullptr ? extent : extents->convert(extent);
       params.push_back(inner.param(type));
     }
-    regions.push_back(
-        inner.finish(inner.inline_at(*region, params, keep_effects, site_offset, extents)));
+    // A third region is a custom gradient, whose effects have yet to happen.
+    const bool keeps = keep_effects || regions.size() == 2;
+    regions.push_back(inner.finish(inner.inline_at(*region, params, keeps, site_offset, extents)));
   }
   return region_payload(std::move(regions));
 }

@@ -51,9 +51,10 @@ void append_graph(std::string& out, const Graph& graph, const std::string& inden
     append_details(out, node);
     if (gives_tensor(node.op)) out += cat(" : ", *node.type);
     if (has_regions(node.op)) {
-      for (const GraphPtr& region : node.payload->regions) {
-        out += region == node.payload->regions[0] ? " " : " else ";
-        append_graph(out, *region, inner);
+      constexpr std::string_view kOpenings[] = {" ", " else ", " with gradient "};
+      for (size_t i = 0; i < node.payload->regions.size(); ++i) {
+        out += kOpenings[i];
+        append_graph(out, node.region(i), inner);
       }
     }
     out += '\n';

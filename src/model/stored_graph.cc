@@ -5,6 +5,7 @@
 
 #include "ir/rules.h"
 #include "model/stored_symbols.h"
+#include "transforms/custom_gradient.h"
 
 namespace mind {
 namespace {
@@ -38,7 +39,9 @@ void write_nodes(ByteWriter& out, const Graph& graph) {
     out.integer(node.site);
     out.size(node.operands.size());
     for (const NodeId operand : node.operands) out.integer(id - operand - 1);
-    out.size(node.attr_words.size());
+    // An `if` has no attributes, so one word there says that it has a custom gradient.
+    out.size(has_custom_gradient(node) ? 1 : node.attr_words.size());
+    if (has_custom_gradient(node)) out.integer(1);
     for (const int64_t word : node.attr_words)
       out.integer(node.op == Op::kLiteral ? word : stored_word(Dim::from_word(word)));
     if (node.op == Op::kConstant) {
@@ -80,8 +83,11 @@ class GraphReader {
       for (NodeId& operand : operands)
         operand = graph->size() - 1 - in_.integer_below(graph->size());
       in_.require(node.op != Op::kMeasure || depth == 0);
-      const AttrWords attrs = read_own_attrs(node.op);
-      const PayloadPtr payload = read_payload(node.op, depth);
+      std::vector<int64_t> words = in_.integers();
+      const bool has_gradient = node.op == Op::kIf && words == std::vector<int64_t>{1};
+      if (has_gradient) words.clear();
+      const AttrWords attrs = own_attrs(node.op, words);
+      const PayloadPtr payload = read_payload(node.op, has_gradient, depth);
       node.operands = operands;
       node.attr_words = attrs.words();
       node.payload = payload.get();
@@ -137,21 +143,20 @@ class GraphReader {
     return (symbols_ ? symbols_->find(stored) : Dim(stored)).word();
   }
 
-  AttrWords read_own_attrs(Op op) {
-    const std::vector<int64_t> words = in_.integers();
+  AttrWords own_attrs(Op op, const std::vector<int64_t>& words) {
     const auto own = [this](auto any, int64_t stored) { return translate(any, stored); };
     return visit_op(op, [&]<class Attrs>(std::type_identity<Attrs>) {
       return AttrWords(read_attrs<Attrs>(words, own));
     });
   }
 
-  PayloadPtr read_payload(Op op, int depth) {
+  PayloadPtr read_payload(Op op, bool has_gradient, int depth) {
     if ((gives_tensor(op) && op != Op::kConstant) || op == Op::kMeasure) return nullptr;
     auto payload = std::make_shared<Payload>();
     if (op == Op::kConstant) {
       payload->constant = in_.constant();
     } else if (has_regions(op)) {
-      payload->regions.resize(op == Op::kIf ? 2 : 1);
+      payload->regions.resize(has_gradient ? 3 : op == Op::kIf ? 2 : 1);
       for (GraphPtr& region : payload->regions) region = read_nodes(depth + 1);
     } else {
       payload->texts.resize(in_.count());

@@ -239,7 +239,7 @@ constexpr Schema kOps[] = {
                 "`a / b`. Integers truncate in `.mind`, and give floats in Python."),
     define<floor_div>("floor_divide|floor_div(a: operand, b: operand)",
                       "The quotient, rounded down."),
-    define<mod>("mod(a: operand, b: operand)", "The remainder, with the sign of `b`."),
+    define<mod>("mod|remainder(a: operand, b: operand)", "The remainder, with the sign of `b`."),
     define<rem>("fmod(a: operand, b: operand)", "The remainder, with the sign of `a`."),
     define<pow>("pow|power(base|a|x: operand, exponent|b: operand)", "`base ** exponent`"),
     define<neg>("neg|negative(x: operand)", "`-x`"),

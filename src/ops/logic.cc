@@ -5,12 +5,12 @@ namespace mind::ops {
 namespace {
 
 constexpr Schema kOps[] = {
-    define<eq>("eq(a: operand, b: operand)", "`a == b`"),
-    define<ne>("ne(a: operand, b: operand)", "`a != b`"),
-    define<lt>("lt(a: operand, b: operand)", "`a < b`"),
-    define<le>("le(a: operand, b: operand)", "`a <= b`"),
-    define<gt>("gt(a: operand, b: operand)", "`a > b`"),
-    define<ge>("ge(a: operand, b: operand)", "`a >= b`"),
+    define<eq>("eq|equal(a: operand, b: operand)", "`a == b`"),
+    define<ne>("ne|not_equal(a: operand, b: operand)", "`a != b`"),
+    define<lt>("lt|less(a: operand, b: operand)", "`a < b`"),
+    define<le>("le|less_equal(a: operand, b: operand)", "`a <= b`"),
+    define<gt>("gt|greater(a: operand, b: operand)", "`a > b`"),
+    define<ge>("ge|greater_equal(a: operand, b: operand)", "`a >= b`"),
     define<isnan>("isnan(x: operand)", "Whether each element is NaN."),
     define<isinf>("isinf(x: operand)", "Whether each element is infinite."),
     define<isfinite>("isfinite(x: operand)", "Whether each element is neither infinite nor NaN."),
@@ -24,9 +24,9 @@ constexpr Schema kOps[] = {
     define<bit_and>("bitwise_and(a: operand, b: operand)", "`a & b`"),
     define<bit_or>("bitwise_or(a: operand, b: operand)", "`a | b`"),
     define<bit_xor>("bitwise_xor(a: operand, b: operand)", "`a ^ b`"),
-    define<bit_not>("invert(x: operand)", "Flips each bit of an integer, or a bool."),
-    define<shift_left>("left_shift(a: operand, b: operand)", "`a << b`"),
-    define<shift_right>("right_shift(a: operand, b: operand)", "`a >> b`, which keeps the sign."),
+    define<bit_not>("invert|bitwise_invert(x: operand)", "Flips each bit of an integer, or a bool."),
+    define<shift_left>("left_shift|bitwise_left_shift(a: operand, b: operand)", "`a << b`"),
+    define<shift_right>("right_shift|bitwise_right_shift(a: operand, b: operand)", "`a >> b`, which keeps the sign."),
 };
 
 }  // namespace

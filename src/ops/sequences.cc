@@ -118,6 +118,18 @@ Value trapezoid(Value y, Value x, Operand dx, int64_t axis) {
 
 enum class Overlap : uint8_t { kFull, kSame, kValid };
 
+// With few taps, one fused loop is several times quicker than a convolution's kernel.
+constexpr int64_t kMostFusedTaps = 12;
+
+Value shifted_sum(Value signal, Value taps) {
+  const int64_t count = taps.count();
+  const Dim length = signal.count() - (count - 1);
+  Value total = zeros(signal.builder(), {}, compute_dtype(signal.dtype()));
+  for (int64_t i = 0; i < count; ++i)
+    total = fma(widened(part_of_axis(signal, 0, i, length)), widened(index_axis(taps, 0, i)), total);
+  return cast(total, signal.dtype());
+}
+
 Value sliding_products(std::string_view op, Value signal, Value taps, Overlap overlap) {
   const int64_t count = taps.count();
   const int64_t before = overlap == Overlap::kFull   ? count - 1
@@ -131,6 +143,7 @@ Value sliding_products(std::string_view op, Value signal, Value taps, Overlap ov
   };
   if (!is_float(signal.dtype())) return matmul(windows(signal), taps);
   const auto padded = [&] {
+    if (count <= kMostFusedTaps) return Values{shifted_sum(pad(signal, {before}, {after}), taps)};
     const ConvGeometry geometry{.width = {.pad_before = before, .pad_after = after}};
     return Values{flatten(prim::conv(prim::reshape(signal, {1, 1, signal.count(), 1}),
                                      prim::reshape(taps, {1, count, 1, 1}), geometry))};

@@ -49,6 +49,10 @@ GraphPtr hoist_invariants(const GraphPtr& graph, const Context& context);
 // Gradient rules recompute parts of the forward pass freely, and rely on this to share them.
 GraphPtr share_common_nodes(const GraphPtr& graph, const Context& context);
 
+// A loop's gradient runs the loop again to record its states. That, and any other loop that repeats
+// the work of an earlier one, joins the earlier one.
+GraphPtr merge_loops(const GraphPtr& graph, const Context& context);
+
 // Removes branches that cannot be taken, and results of loops and branches that nothing reads.
 // Other dead nodes go whenever a graph is rebuilt.
 GraphPtr remove_dead_code(const GraphPtr& graph, const Context& context);

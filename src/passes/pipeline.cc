@@ -24,6 +24,7 @@ constexpr Pass kPipeline[] = {
     {"remove dead code", 1, remove_dead_code},
     {"hoist invariants", 2, hoist_invariants},
     {"share common nodes", 1, share_common_nodes},
+    {"merge loops", 1, merge_loops},
     {"block attention", 2, block_attention},
     {"approximate", 1, approximate, true},
     {"contract", 1, contract, true},

@@ -83,6 +83,7 @@ class ShareCommonNodes final : public Rewriter {
     // A fill or an iota is free where it is, but costs a buffer once a region captures it.
     const NodeId visible_from = node.is_constant ? first_of_region_ : 0;
     if (known == kNoNode || known < visible_from || builder.is_retired(known)) {
+      if (known != kNoNode && !builder.is_retired(known)) shadowed_.push_back(known);
       known = copy(node, operands).id();
     }
     return {builder, known};
@@ -90,7 +91,10 @@ class ShareCommonNodes final : public Rewriter {
 
   Values rewrite_control(const Graph& graph, NodeId id, List<Value> operands) override {
     const NodeId outer = std::exchange(first_of_region_, builder.mark());
+    const size_t shadowed_before = shadowed_.size();
     Values results = Rewriter::rewrite_control(graph, id, operands);
+    for (; shadowed_.size() > shadowed_before; shadowed_.pop_back())
+      staged_.slot_for(builder.graph()[shadowed_.back()]) = shadowed_.back();
     first_of_region_ = outer;
     return results;
   }
@@ -98,6 +102,7 @@ class ShareCommonNodes final : public Rewriter {
   NodeTable staged_;
   std::vector<NodeId> operand_ids_;
   NodeId first_of_region_ = 0;
+  std::vector<NodeId> shadowed_;  // Outer constants whose slots a region's own copies have taken.
 };
 
 }  // namespace

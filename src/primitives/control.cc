@@ -3,6 +3,7 @@
 
 #include "base/format.h"
 #include "primitives/definition.h"
+#include "transforms/custom_gradient.h"
 
 namespace mind {
 namespace {
@@ -33,14 +34,30 @@ void expect_flag(const Typing& t, const TensorType& type) {
   if (type != kFlag) fail(Code::kTypeMismatch, t.name, " needs one bool to test, not ", type);
 }
 
+void expect_gradient_region(const Typing& t) {
+  const Graph& rule = t.node.region(kGradientRegion);
+  const auto captures = t.node.operands.subspan(1);
+  const auto results = std::span(t.node.region().outputs());
+  const auto params = std::span(rule.params());
+  t.require(params.size() == captures.size() + results.size() && !results.empty() &&
+            results.size() <= rule.outputs().size() && rule.outputs().size() <= captures.size());
+  t.require(types_match(t.graph, captures, rule, params.first(captures.size())) &&
+            types_match(t.node.region(), results, rule, params.subspan(captures.size())) &&
+            types_match(t.node.region(), results, t.graph, captures.first(results.size())) &&
+            types_match(t.graph, captures.first(rule.outputs().size()), rule, rule.outputs()));
+}
+
 }  // namespace
 
 template <>
 struct Definition<attrs::If> : attrs::If {
   TensorType type(const Typing& t) const {
-    t.require(!t.node.operands.empty() && t.node.payload && t.node.payload->regions.size() == 2);
+    t.require(!t.node.operands.empty() && t.node.payload != nullptr);
+    const std::span regions(t.node.payload->regions);
+    t.require(regions.size() == kGradientRegion || regions.size() == kGradientRegion + 1);
     expect_flag(t, t.operand(0));
-    for (const GraphPtr& region : t.node.payload->regions) {
+    if (has_custom_gradient(t.node)) expect_gradient_region(t);
+    for (const GraphPtr& region : regions.first(kGradientRegion)) {
       t.require(types_match(t.graph, t.node.operands.subspan(1), *region, region->params()));
     }
     const Graph& taken = t.node.region(0);

@@ -83,7 +83,8 @@ class DotWriter {
 
   void write_regions(const std::string& owner, const Node& node) {
     for (size_t i = 0; i < node.payload->regions.size(); ++i) {
-      const char* role = node.op == Op::kLoop ? "loop body" : i == 0 ? "then" : "else";
+      constexpr const char* kSides[] = {"then", "else", "gradient"};
+      const char* role = node.op == Op::kLoop ? "loop body" : kSides[i];
       text_ += cat("subgraph cluster_", owner, '_', i, " {\nlabel=\"", role, "\"; style=dashed;\n");
       const std::string prefix = write_nodes(node.region(i));
       text_ += "}\n";

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "transforms/custom_gradient.h"
+
 namespace mind::transforms {
 namespace {
 
@@ -108,6 +110,10 @@ std::vector<size_t> region_operand_order(const Node& node) {
     if (!listed[position]) order.push_back(position);
     listed[position] = true;
   };
+  if (has_custom_gradient(node)) {
+    for (size_t i = 0; i < node.region(kGradientRegion).outputs().size(); ++i) list(1 + i);
+    return order;
+  }
   if (node.op == Op::kLoop) {
     const int64_t carried = node.as<attrs::Loop>().carried_count;
     for (int64_t i = 0; i < carried; ++i) list(kFirstCarriedOperand + i);

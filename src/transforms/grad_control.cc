@@ -5,6 +5,7 @@
 #include "ops/control.h"
 #include "ops/make.h"
 #include "transforms/backward.h"
+#include "transforms/custom_gradient.h"
 #include "transforms/dependence.h"
 
 namespace mind::transforms {
@@ -266,10 +267,22 @@ Region backward_trip(Value loop, const Positions& wanted, Cotangents& sums) {
   return loop.builder().trace(params, stage);
 }
 
+void custom_rule(Backward& backward, Value node, const Cotangents& results) {
+  Values arguments = region_arguments(node);
+  bool masked = false;
+  for (size_t i = 0; i < results.size(); ++i) {
+    arguments.push_back(or_zeros(results[i], arguments[i]));
+    masked |= results[i].masked;
+  }
+  const Values terms = node.builder().inline_graph(node.node().region(kGradientRegion), arguments);
+  for (size_t i = 0; i < terms.size(); ++i) backward.add(arguments[i], {terms[i], masked});
+}
+
 }  // namespace
 
 void branch_rule(Backward& backward, Value branch, const Cotangents& results) {
   const Node node = branch.node();
+  if (has_custom_gradient(node)) return custom_rule(backward, branch, results);
   const Values arguments = region_arguments(branch);
   Flags given;
   for (const Cotangent& result : results) given.push_back(static_cast<bool>(result.value));

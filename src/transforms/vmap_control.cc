@@ -1,6 +1,7 @@
 // Branches, loops and effects on a batch.
 #include "ops/ops.h"
 #include "transforms/batching.h"
+#include "transforms/custom_gradient.h"
 #include "transforms/dependence.h"
 
 namespace mind::transforms {
@@ -96,11 +97,38 @@ BatchedValues diverging_loop(const Batch& batch, const Node& node, const Batched
   return with_flags(std::span(results).subspan(1), Flags(count, true));
 }
 
+// Each row has a gradient of its own, so all that gets one is given a batch axis.
+BatchedValues with_batched_gradient(const Batch& batch, const Node& node, BatchedValues arguments) {
+  const Graph& rule = node.region(kGradientRegion);
+  const size_t count = node.region().outputs().size();
+  Flags batched = batched_among(arguments);
+  const bool has_rows = std::ranges::count(batched, true) > 0;
+  std::fill_n(batched.begin(), rule.outputs().size(), has_rows);
+  // The rule must know which rows are live, so that the others fail none of its checks.
+  if (batch.live) {
+    arguments.push_back({batch.live, true});
+    batched.push_back(true);
+  }
+  const Flags all_rows(rule.outputs().size(), has_rows);
+  const auto on_rows = [&](List<Value> given) {
+    const size_t own = node.operands.size() - 1;
+    const Batch inner{batch.builder, batch.size, batch.live ? given[own] : Value()};
+    BatchedValues params = with_flags(given.first(own), batched);
+    for (const Value cotangent : given.subspan(batched.size()))
+      params.push_back({cotangent, has_rows});
+    if (has_rows) return as_flagged(inner, inner.run(rule, params), all_rows);
+    return batch.builder.inline_graph(rule, as_flagged(inner, params, Flags(params.size())));
+  };
+  return with_flags(pass_with_gradient(as_flagged(batch, arguments, batched), count, on_rows),
+                    all_rows);
+}
+
 }  // namespace
 
 BatchedValues batch_branch(const Batch& batch, const Node& node, const BatchedValues& operands) {
   const auto [condition, diverges] = operands[0];
   const BatchedValues arguments(operands.begin() + 1, operands.end());
+  if (has_custom_gradient(node)) return with_batched_gradient(batch, node, arguments);
   if (diverges) {
     const Values taken = run_side(batch, condition, node.region(0), arguments);
     const Values otherwise = run_side(batch, ~condition, node.region(1), arguments);

@@ -43,13 +43,15 @@ CASES += [
         ("eb71856a9c65a8ab", '(erfc(x as f64 * 5.0) + lgamma(x as f64 * 12.0)) * cbrt(x as f64) * atan2(x as f64, 0.3)'),
         ("dd3228c69b9c137a", 'cumprod(1.0 + x / 8.0) + cummax(x) - cummin(x) + roll(x, 3) + polyval(x[:5], x)'),
         ("09340655cac1e55e", 'gradient(x, 0.1) + gradient(x, cumsum(x + 2.0), edge_order=2) + trapezoid(diff(x), x[1:])'),
-        ("d4c4f1cca0fbc8e3", 'convolve(x, x[:9], "same") + correlate(x, x[:300], "same")'),
+        ("3920f4915d67fd16", 'convolve(x, x[:9], "same") + correlate(x, x[:300], "same")'),
         ("84c5d28aa86bf613", 'interp(x, sort(x[:50]), x[50:100]) + sum(histogram(x, linspace(-1.0, 1.0, 9), x) ** 2)'),
         ("19c7ef34b8c7459b", 'bincount(searchsorted(sort(x[:20]), x), x, length=21)'),
         ("6580a12ebc078e80", 'median(x) + quantile(x, 0.3) + percentile(x, 71.0) + nanmedian(sqrt(x)) + nanquantile(sqrt(x), 0.9)'),
         ("5b21e1b483f6cd3e", 'nansum(sqrt(x)) + nanmean(sqrt(x)) + nanstd(sqrt(x)) + nanmax(sqrt(x)) + nanprod(sqrt(x) + 0.4)'),
         ("4b6dab9f89d362eb", 'cov(reshape(x, [3, -1])) + corrcoef(reshape(x, [3, -1])) + diag(cross(x[:3], x[3:6]))'),
         ("c323c5ddd5684d1e", 'trace(kron(reshape(x[:9], [3, 3]), reshape(x[:16], [4, 4]))) + norm(x, 3.0)'),
+        ("bdba760ce5b6a88c", "jvp(|v| { let mut s = v; for i in 0..40 { s = tanh(s * v) / max(v) + cumsum(s) / 99.0; } s })(x, cos(x)).1"),
+        ("276319b726e38b47", "hessian(|v| logsumexp(v * v[::-1]))(x[:40]) + jacobian(|v| softmax(v)[:2])(x[:40])[1]"),
     ]
 ]  # fmt: skip
 

@@ -271,7 +271,7 @@ ROWS = [
     Row("gradient(a, b, axis=0)", lambda a, b: np.gradient(a, b, axis=0), [[(5, 2), positive()], [(2,), positive()]]),
     Row("gradient(a, cumsum(b), axis=1, edge_order=2)", lambda a, b: np.gradient(a, b.cumsum(), axis=1, edge_order=2), [[(2, 5), positive(5)]]),
     Row("trapezoid(a, b)", np.trapezoid, [[(2, 5), (5,)], [(2, 3), (2, 3)], [(1,), (1,)]]),
-    Row("convolve(a, b)", np.convolve, [[(7,), (3,)], [(2,), (5,)], [ints(-9, 9, 7), ints(-9, 9, 2)]]),
+    Row("convolve(a, b)", np.convolve, [[(7,), (3,)], [(14,), (15,)], [ints(-9, 9, 7), ints(-9, 9, 2)]]),
     Row('correlate(a, b, "same")', lambda a, b: np.correlate(a, b, "same"), [[(7,), (4,)], [(4,), (7,)]]),
     Row("polyval(a, b)", np.polyval, [[(4,), (2, 3)], [(0,), (3,)]]),
     # Statistics

@@ -119,6 +119,11 @@ np.average(m, 1, t, returned=True), np.average(m, 0, keepdims=True), np.count_no
 np.divide(v, w, out=np.zeros_like(v), where=w > 0), np.add(k, k, dtype=float), np.hypot.outer(v, k)
 np.select([v > 1, v > 0], [v, 2 * v], -1), np.lexsort((v, k)), np.partition(v, 2)[2], np.vecdot(m, v)
 np.apply_along_axis(lambda row: row[:2] * row.sum(), 1, c), m.dot(v), np.linalg.multi_dot([v, m.T, m])
+np.piecewise(v, [v < 0, v < -1], [np.negative, 2.0]), np.piecewise(k, k > 1, [0.5, np.square]), np.fix(v * 3)
+np.choose(k % 2, [v, -w]), np.polyder(v, 2), np.resize(m, (3, 11)), np.resize(z, 2), np.put(v, k, w[:2]) or v
+np.union1d(k, [7]), np.setdiff1d(k, [1]), np.intersect1d(k, k[:3]), special.logsumexp(m, 1, b=k)
+m[np.ix_(k[:2] % 4, v > 0)], np.ravel_multi_index((k, j), (5, 4)), m[np.triu_indices_from(m, 1)]
+np.dot([s, v[1]], [v[2], 1.0]), np.linalg.norm([v[0], s]), np.cumsum([s, j]), np.diag([s, 1])
 v[v > 0] *= 2; m[m < 0] += s; m[:, w > 0] -= 1; v, m
 np.add.at(v, k, w); np.subtract.at(m, (j, k), 1.0); np.add.at(k, [0, 0], 1); v, m, k
 np.maximum.at(v, k, w); np.minimum.at(m, (0, k), t); v, m
@@ -127,7 +132,7 @@ np.fill_diagonal(m, s); np.put_along_axis(c, c.argmax(1, keepdims=True), 0, 1); 
 np.copyto(v, w, where=w > 0); v
 np.array([0.5, 1.5, 2.5, 3.5, 4.5])[k], np.array([[1, 2], [3, 4], [5, 6], [7, 8]])[j]
 np.linspace(0, 1, 5)[k] * v, np.arange(10, 20)[j], np.sqrt(np.arange(5.0))[k], np.eye(5)[k]
-TABLE[k], TABLE[j] * v, np.take(TABLE, k), TABLE.reshape(1, -1)[0, k]
+np.take([1, 2, 3, 4, 5.5], k), np.modf(e), v.compress(w > 0), TABLE[k], TABLE[j] * v, np.take(TABLE, k), TABLE.reshape(1, -1)[0, k]
 """
 TABLE = np.array([3.0, 1.0, 4.0, 1.5, 9.0])
 
@@ -232,3 +237,47 @@ def test_accuracy(name, dtype):
         exact = [reference(*map(mpmath.mpf, row)) for row in arguments.T.tolist()]
         errors = [float(abs(x - y)) for x, y in zip(found.tolist(), exact, strict=True)]
     assert np.max(errors / np.spacing(abs(np.array(exact, dtype)))) <= bound
+
+
+def limited(v, w, m, k):
+    v, m, k = v.copy(), m.copy(), k.copy()
+    v[v < 0] *= -2
+    v[w > 0] = np.sin(w[w > 0]) / np.sqrt(w[w > 0]) + v[w > 0].mean()
+    m[m[:, 0] > 0] -= w
+    k[k != 0] = 12 // k[k != 0]
+    chosen = w[v > 0]
+    return (
+        v,
+        m,
+        k,
+        m[m[:, 1] > 0].mean(0),
+        np.min(m[m < 0], axis=0),
+        chosen.sum(),
+        np.max(abs(chosen)),
+        np.std(np.clip(chosen, 0, 1), ddof=1),
+    )
+
+
+def test_masks_work_where_shapes_cannot_depend_on_data():
+    data = [arrays(9)[name] for name in "vwmk"]
+    in_a_loop = flow.scan(lambda _, row: (None, limited(*row)), None, [x[None] for x in data])[1]
+    mapped = flow.vmap(limited)(*[x[None] for x in data])
+    for a, b, expected in zip(in_a_loop, mapped, limited(*data), strict=True):
+        same(a, b)
+        np.testing.assert_allclose(a[0], expected, rtol=1e-14, strict=True)
+
+    def roots(x):
+        x = x.copy()
+        x[x > 0] = np.sqrt(x[x > 0])
+        return x.sum()
+
+    m = data[2]
+    slopes = flow.vmap(flow.grad(roots))(m)
+    np.testing.assert_allclose(slopes, np.where(m > 0, 0.5 / abs(m) ** 0.5, 1), rtol=1e-14)
+    for call in ("x[x > 0]", "x[x > 0] + x", "np.sort(x[x > 0]).sum()", "len(x[x > 0])"):
+        with pytest.raises(mindc.TracingError, match="depends on data"):
+            flow.vmap(eval(f"lambda x: {call}"))(m)
+    with pytest.raises(AssertionError, match="one mask"):
+        flow.vmap(lambda x: (x[x > 0] * x[x < 0]).sum())(m)
+    with pytest.raises(AssertionError, match="empty selection"):
+        flow.vmap(lambda x: x[x > 99].max())(m)

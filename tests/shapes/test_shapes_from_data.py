@@ -121,4 +121,4 @@ def test_inside_a_loop_it_is_refused():
     )
     assert "test.mind:1:" in mind_error(source, command="check")
     with pytest.raises(mindc.TracingError, match="depends on data"):
-        flow.vmap(lambda row: row[row > 0].sum())(np.ones((2, 3), "f4"))
+        flow.vmap(lambda row: row[row > 0][0])(np.ones((2, 3), "f4"))

@@ -245,12 +245,16 @@ def _numpy_of(bunch: Bunch) -> NDArray[Any]:
     return np.asarray(memoryview(bunch))
 
 
-def from_dlpack(source: Any) -> Bunch:
+def from_dlpack(source: Any, *, device: Any = None, copy: bool | None = None) -> Bunch:
     """A Bunch over the memory of a PyTorch, JAX, CuPy or other DLPack array, on its device."""
     given = _dlpack.Import(source)
     array = np.from_dlpack(given)
     bunch = _dlpack.share_on_gpu(array) if given.is_on_gpu else to_bunch(array)
-    return _core.reinterpret(bunch, bfloat16) if given.was_bfloat16 else bunch
+    bunch = _core.reinterpret(bunch, bfloat16) if given.was_bfloat16 else bunch
+    place = bunch.device if device is None else to_device(device)
+    if copy is False and place != bunch.device:
+        raise BufferError(f"from_dlpack: copy=False, but the array is not on {place}")
+    return _core.copy_to(bunch, place) if copy else moved(bunch, place)
 
 
 def _from_ndarray(array: NDArray[Any]) -> Bunch:

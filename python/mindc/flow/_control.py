@@ -7,7 +7,7 @@ from typing import Any
 from mindc._errors import DTypeError, ShapeError
 from mindc.flow import _tree
 from mindc.flow._array import ArrayLike, describe, have_one_type
-from mindc.flow._dtypes import bool_, float64, is_float
+from mindc.flow._dtypes import bool_, float64, int64, is_float
 from mindc.flow._followed import run_once
 from mindc.flow._operands import cast, extent, is_number, store, tensor
 from mindc.flow._outside.watch import run_body
@@ -20,7 +20,9 @@ from mindc.flow._precision import (
     twin_of,
 )
 from mindc.flow._trace import Trace, Traced, current_trace, emit, is_tracing
-from mindc.flow._traced_number import value_of
+from mindc.flow._traced_number import is_open_extent, value_of
+
+_ENDLESS = 2**63 - 1
 
 
 def _like(value: Any, other: Any) -> Traced:
@@ -97,50 +99,77 @@ def _last_state(exact: Traced, returned: Any, data: list[Any]) -> Traced:
     return cast(exact, returned.dtype)
 
 
+class _State:
+    """What a loop carries, from its first value to its last. `given` are its other inputs."""
+
+    def __init__(self, name: str, init: Any, given: list[Any]) -> None:
+        self._what = f"{name}: the state that the step takes and the state that it returns"
+        leaves, self._structure = _tree.flatten(init)
+        self.data = [*given, *leaves]
+        self.inputs = [tensor(leaf) for leaf in settled(given, self.data)]
+        self._exact = [i for i, x in enumerate(leaves) if _is_carried_exactly(x, self.inputs)]
+        dtype = next((x.dtype for x in self.inputs if is_float(x.dtype)), None)
+        self.first = [
+            tensor(
+                x, float64 if i in self._exact else dtype if type(value_of(x)) is float else None
+            )
+            for i, x in enumerate(settled(leaves, self.data))
+        ]
+        self._returned: list[Any] = []
+
+    def seen(self, carried: list[Traced]) -> Any:
+        """As the user's code gets it."""
+        leaves = [
+            as_default_float(x, self.data) if i in self._exact else x for i, x in enumerate(carried)
+        ]
+        return _tree.unflatten(self._structure, leaves)
+
+    def entering(self, body: Trace) -> Any:
+        return self.seen([body.param(x.dtype, x.shape) for x in self.first])
+
+    def leaving(self, result: Any) -> list[Traced]:
+        self._returned = _staged(_tree.flatten_like(self._structure, result, self._what))
+        state = list(map(_like, self._returned, self.first))
+        for i in self._exact:
+            state[i] = cast(state[i], float64) if is_float(state[i].dtype) else state[i]
+        _expect_same_types(self._what, self.first, state)
+        return state
+
+    def last(self, results: list[Traced]) -> Any:
+        leaves = [
+            _last_state(x, self._returned[i], self.data) if i in self._exact else x
+            for i, x in enumerate(results)
+        ]
+        return _tree.unflatten(self._structure, leaves)
+
+
 def _scan(step: Any, init: Any, xs: Any, length: int | None, reverse: bool) -> tuple[Any, Any]:
     outer = current_trace()
     given, input_structure = _tree.flatten(xs)
-    leaves, structure = _tree.flatten(init)
-    data = [*given, *leaves]
-    inputs = [tensor(leaf) for leaf in settled(given, data)]
+    state = _State("scan", init, given)
+    inputs = state.inputs
     if not all(x.shape for x in inputs) or (length is None and not inputs):
         raise ShapeError("scan needs arrays with a first axis to step along, or a length")
     trips = inputs[0].shape[0] if length is None else extent(length)
-    exact = [i for i, leaf in enumerate(leaves) if _is_carried_exactly(leaf, inputs)]
-    dtype = next((x.dtype for x in inputs if is_float(x.dtype)), None)
-    carried = [
-        tensor(leaf, float64 if i in exact else dtype if type(value_of(leaf)) is float else None)
-        for i, leaf in enumerate(settled(leaves, data))
-    ]
-    what = "scan: the state that the step takes and the state that it returns"
     with Trace(outer, has_rows=True) as inner:
-        state = [inner.param(x.dtype, x.shape) for x in carried]
-        state = [as_default_float(x, data) if i in exact else x for i, x in enumerate(state)]
+        old = state.entering(inner)
         rows = [inner.param(x.dtype, x.shape[1:]) for x in inputs]
         at_start = inner.nodes(rows)
-        arguments = _tree.unflatten(structure, state), _tree.unflatten(input_structure, rows)
-        result = run_body("a loop body", step, *arguments)
+        result = run_body("a loop body", step, old, _tree.unflatten(input_structure, rows))
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError("scan: the step must return a pair of the new state and an output")
-        returned = _staged(_tree.flatten_like(structure, result[0], what))
-        state = list(map(_like, returned, carried))
-        for i in exact:
-            state[i] = cast(state[i], float64) if is_float(state[i].dtype) else state[i]
-        _expect_same_types(what, carried, state)
+        new = state.leaving(result[0])
         outputs, output_structure = _tree.flatten(result[1])
         changed = [i for i, row in enumerate(rows) if row._node is not at_start[i]]
         body = inner.close(
-            [*state, *map(tensor, settled(outputs, data)), *[rows[i] for i in changed]]
+            [*new, *map(tensor, settled(outputs, state.data)), *[rows[i] for i in changed]]
         )
-    inputs += inner.row_numbers(trips)
-    nodes = outer.here().scan(body, trips, outer.nodes(carried), outer.nodes(inputs), bool(reverse))
-    results = outer.wrap(nodes)
+    inputs = inputs + inner.row_numbers(trips)
+    first = outer.nodes(state.first)
+    results = outer.wrap(outer.here().scan(body, trips, first, outer.nodes(inputs), bool(reverse)))
     for i in reversed(changed):
         store("scan", results.pop(), given[i])
-    for i in exact:
-        results[i] = _last_state(results[i], returned[i], data)
-    last = _tree.unflatten(structure, results[: len(carried)])
-    return last, _tree.unflatten(output_structure, results[len(carried) :])
+    return state.last(results[: len(new)]), _tree.unflatten(output_structure, results[len(new) :])
 
 
 def scan(
@@ -156,3 +185,79 @@ def scan(
     """
     result: tuple[Any, Any] = run_once(_scan, step, init, xs, length, reverse)
     return result
+
+
+def _loop(
+    state: _State,
+    trips: Traced,
+    step: Callable[[Traced, Any], Any],
+    goes_on: Callable[[list[Traced]], Traced],
+) -> Any:
+    outer = current_trace()
+    go = goes_on(state.first)
+    with Trace(outer, has_rows=True) as inner:
+        old = state.entering(inner)
+        new = state.leaving(step(inner.row_number(), old))
+        body = inner.close([goes_on(new), *new])
+    nodes = outer.here().loop(body, outer.node(trips), outer.node(go), outer.nodes(state.first))
+    return state.last(outer.wrap(nodes))
+
+
+def _count(what: str, value: Any) -> Traced:
+    count = tensor(value)
+    if count.shape or count.dtype.kind not in "iu":
+        raise DTypeError(f"{what} must be one integer, not {describe(count)}")
+    return cast(count, int64)
+
+
+def _while_loop(condition: Any, body: Any, init: Any, max_steps: Any) -> Any:
+    state = _State("while_loop", init, [])
+
+    def goes_on(carried: list[Traced]) -> Traced:
+        copies = [emit("identity", x) for x in carried]
+        flag = tensor(run_body("a loop's condition", condition, state.seen(copies)), bool_)
+        if flag.size != 1:
+            raise ShapeError(f"while_loop: the condition is {describe(flag)}; use any or all")
+        return emit("reshape", flag, ())
+
+    trips = _count("while_loop: max_steps", _ENDLESS if max_steps is None else max_steps)
+    return _loop(state, trips, lambda _, old: run_body("a loop body", body, old), goes_on)
+
+
+def while_loop(
+    condition: Callable[[Any], ArrayLike],
+    body: Callable[[Any], Any],
+    init: Any,
+    max_steps: int | None = None,
+) -> Any:
+    """Runs `state = body(state)` while `condition(state)` holds, and returns the last state.
+
+    max_steps: the loop also stops after this many. A constant makes its gradient quicker.
+    """
+    return run_once(_while_loop, condition, body, init, max_steps)
+
+
+def _fori_loop(lower: Any, upper: Any, body: Any, init: Any) -> Any:
+    start, stop = _count("fori_loop: lower", lower), _count("fori_loop: upper", upper)
+    # The gradient keeps every state only where the count is known before the loop runs.
+    is_known = all(type(end) is int or is_open_extent(end) for end in (lower, upper))
+    trips = tensor(upper - lower) if is_known else emit("sub", stop, start)
+
+    def step(trip: Traced, old: Any) -> Any:
+        index = emit("add", trip, start)
+        index._is_scalar = index._promotes = True
+        return run_body("a loop body", body, index, old)
+
+    return _loop(
+        _State("fori_loop", init, []), trips, step, lambda _: emit("full", (), True, bool_)
+    )
+
+
+def fori_loop(
+    lower: ArrayLike, upper: ArrayLike, body: Callable[[Any, Any], Any], init: Any
+) -> Any:
+    """Runs `state = body(i, state)` for each i in `range(lower, upper)`, and returns the state.
+
+    `body` is traced once, and the ends may be traced values.
+    """
+    return run_once(_fori_loop, lower, upper, body, init)

@@ -51,7 +51,12 @@ def _numbers(a: ArrayLike, b: ArrayLike) -> list[Any]:
     return [_number(x) for x in tensors(pair)] if _are_bools(pair) else pair
 
 
-positive: Unary = op(named(lambda x: emit("identity", tensor(x)), "positive"))
+@op
+def positive(x: ArrayLike) -> Array:
+    """`+x`, which is a copy."""
+    return emit("identity", tensor(x))
+
+
 square: Unary = op(named(lambda x: emit("square", _number(x)), "square"))
 abs, floor, ceil, trunc = map(_keeps_bools, ("abs", "floor", "ceil", "trunc"))
 add = _arithmetic("add", on_bools="bitwise_or")

@@ -8,10 +8,13 @@ from mindc import _core
 from mindc.flow._array import Array, ArrayLike, Bunch, describe, moved, to_bunch
 from mindc.flow._devices import CPU
 from mindc.flow._dtypes import bool_, int64
+from mindc.flow._elementwise import where
 from mindc.flow._op import Op, op, view_op
 from mindc.flow._operands import indices, is_number, tensor
 from mindc.flow._precision import alias_by_index
-from mindc.flow._trace import Traced, emit, emit_several, is_tracing, subscript
+from mindc.flow._selected import Selected
+from mindc.flow._shape import copy
+from mindc.flow._trace import Traced, current_trace, emit, emit_several, is_tracing, subscript
 from mindc.flow._traced_number import TracedNumber, is_open_extent
 
 _INDEX_KINDS = "integers, slices, None, an ellipsis, and arrays of integers or bools"
@@ -123,7 +126,15 @@ def _as_mask(key: Any) -> Any:
     return key.reshape(1) if _is_array(key) else np.array([bool(key)])
 
 
+def _has_no_shape(x: Array, key: Any) -> bool:
+    """Whether x[key] depends on data where no shape may. An outside mask can be a constant."""
+    is_mask = type(key) is Traced and key.dtype is bool_ and key.ndim > 0 and not key._made_of
+    return is_mask and current_trace().parent is not None and key.shape == x.shape[: key.ndim]
+
+
 def get_item(x: Array, key: Any) -> Array:
+    if _has_no_shape(x, key):
+        return Selected(tensor(copy(x)), emit("identity", key))
     if _is_one_bool(key):
         return x[None][_as_mask(key)]
     items = _expand(x.shape, key)
@@ -151,6 +162,9 @@ _assign = Op(_scatter, writes=True)
 
 
 def set_item(x: Array, key: Any, value: ArrayLike) -> None:
+    if type(value) is Selected and _has_no_shape(x, key):
+        value.assign_to(x, key, where)
+        return
     if _is_one_bool(key):
         x, key = x[None], tensor(key).reshape(1) if type(key) is TracedNumber else _as_mask(key)
     value = _beside(x, value)

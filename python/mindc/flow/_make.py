@@ -32,12 +32,29 @@ def flow(data: ArrayLike, dtype: Any = None, device: Any = None) -> Bunch:
     return Bunch(data, dtype, device)
 
 
-def asarray(data: ArrayLike, dtype: Any = None, device: Any = None) -> Array:
-    """The data as an array, with no copy where none is needed."""
+def _can_share(data: ArrayLike, array: Array) -> bool:
+    if not hasattr(data, "__dlpack__") or not getattr(getattr(data, "dtype", 0), "isnative", True):
+        return False
+    own = to_bunch(data)
+    return own.dtype is array.dtype and own.device == array.device
+
+
+def asarray(
+    data: ArrayLike, dtype: Any = None, device: Any = None, *, copy: bool | None = None
+) -> Array:
+    """The data as an array, with no copy where none is needed. `copy` demands or forbids one."""
+    if copy:
+        return Bunch(data, dtype, device)
     if not isinstance(data, Array):
-        return shared(data, dtype, device)
-    array = data if dtype is None or to_dtype(dtype) is data.dtype else data.astype(dtype)
-    return array if device is None else to(array, device)
+        array: Array = shared(data, dtype, device)
+        is_shared = copy is False and _can_share(data, array)
+    else:
+        array = data if dtype is None or to_dtype(dtype) is data.dtype else data.astype(dtype)
+        array = array if device is None else to(array, device)
+        is_shared = array is data
+    if copy is False and not is_shared:
+        raise ValueError("asarray: copy=False, but this conversion needs a copy")
+    return array
 
 
 def to(x: Array, device: Any) -> Array:

@@ -16,6 +16,7 @@ from mindc.flow._numpy_shapes import diagonal
 from mindc.flow._op import Op, named
 from mindc.flow._operands import is_operand, store
 from mindc.flow._schema import SCHEMAS
+from mindc.flow._standard import array_namespace, to_device
 from mindc.flow._trace import Traced
 from mindc.flow._traced_number import pinned, value_of
 
@@ -104,7 +105,10 @@ def install() -> None:
         **{name: FUNCTIONS[name] for name, schema in SCHEMAS.items() if schema.starts_with_operand},
         **{name: FUNCTIONS[name] for name in _MORE_METHODS.split()},
         "copy": shapes.copy,
+        "compress": lambda x, condition, axis=None: FUNCTIONS["compress"](condition, x, axis),
         "to": to,
+        "to_device": to_device,
+        "__array_namespace__": array_namespace,
         "diagonal": diagonal,
         **{f"__{name}__": _operator(name, getattr(elementwise, name)) for name in _COMPARISONS},
         "__neg__": FUNCTIONS["neg"],

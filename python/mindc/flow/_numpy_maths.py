@@ -11,12 +11,14 @@ from mindc.flow._array import Array
 from mindc.flow._control import scan
 from mindc.flow._dtypes import bool_, float64, is_float, to_dtype
 from mindc.flow._einsum import tensordot
-from mindc.flow._numpy_shapes import as_array, ops, reshaped, shape_of
+from mindc.flow._numpy_shapes import as_array, broadcast_arrays, ops, reshaped, shape_of
 from mindc.flow._op import op
 from mindc.flow._operands import factors, floats, is_list, is_number, tensor
 from mindc.flow._precision import defaulting_to
 from mindc.flow._shape import copy
+from mindc.flow._standard import count_nonzero, cumulative_prod, cumulative_sum
 from mindc.flow._statistics import histogram_edges
+from mindc.flow._trace import emit
 from mindc.flow._transforms import vmap
 
 
@@ -134,6 +136,37 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return default
 
 
+def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Any:
+    """Each function is given all of x, and not just the elements at which it is chosen."""
+    conditions = list(condlist) if isinstance(condlist, list | tuple) else [condlist]
+    if len(funclist) - len(conditions) not in (0, 1):
+        raise ValueError(f"piecewise: {len(funclist)} functions for {len(conditions)} conditions")
+    pieces = [f(x, *args, **kwargs) if callable(f) else f for f in funclist]
+    pieces = [tensor(piece, x.dtype) for piece in [*pieces, 0]]
+    count = len(conditions)
+    return _select(conditions[::-1], pieces[:count][::-1], pieces[count])
+
+
+def _choose(a: Any, choices: Any) -> Any:
+    a, *choices = broadcast_arrays(a, *choices)
+    emit("require", (a >= 0) & (a < len(choices)), "choose: an index is out of range")
+    return ops.take_along_axis(ops.stack(choices), a[None].astype(int), 0)[0]
+
+
+def _among(invert: bool) -> Callable[..., Any]:
+    def function(a: Any, b: Any) -> Any:
+        distinct = ops.unique(as_array(a))
+        return distinct[ops.isin(distinct, b, invert=invert)]
+
+    return function
+
+
+def _polyder(p: Any, m: int = 1) -> Any:
+    for _ in range(m):
+        p = p[:-1] * ops.arange(p.shape[0] - 1, 0, -1)
+    return p
+
+
 def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
     bins, side = as_array(bins), "left" if right else "right"
     rising = ops.searchsorted(bins, x, side)
@@ -211,10 +244,6 @@ def _without_nans(function: Callable[..., Any], fill: int) -> Callable[..., Any]
     return filled
 
 
-def _count_nonzero(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return ops.sum(x != 0, axis, keepdims=keepdims)
-
-
 def _ptp(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
     return ops.max(x, axis, keepdims=keepdims) - ops.min(x, axis, keepdims=keepdims)
 
@@ -233,7 +262,9 @@ MATHS_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.clip: _clip,
     np.average: _average,
     np.ptp: _ptp,
-    np.count_nonzero: _count_nonzero,
+    np.count_nonzero: count_nonzero,
+    np.cumulative_sum: cumulative_sum,
+    np.cumulative_prod: cumulative_prod,
     np.nancumsum: _without_nans(ops.cumsum, 0),
     np.nancumprod: _without_nans(ops.cumprod, 1),
     np.nan_to_num: _nan_to_num,
@@ -244,7 +275,14 @@ MATHS_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.isneginf: lambda x: x == -np.inf,
     np.unique: _unique,
     np.extract: lambda condition, x: ops.compress(ops.ravel(condition), x),
+    np.union1d: lambda a, b: ops.unique(ops.concat([a, b], None)),
+    np.intersect1d: _among(invert=False),
+    np.setdiff1d: _among(invert=True),
     np.select: _select,
+    np.piecewise: _piecewise,
+    np.choose: _choose,
+    np.fix: ops.trunc,
+    np.polyder: _polyder,
     np.digitize: _digitize,
     np.bincount: lambda x, weights=None, minlength=0: ops.bincount(x, _wide(weights), minlength),
     np.histogram2d: _histogram2d,

@@ -17,7 +17,7 @@ from mindc.flow._functions import FUNCTIONS
 from mindc.flow._make import asarray
 from mindc.flow._operands import integers, is_list, is_number, tensor
 from mindc.flow._shape import copy
-from mindc.flow._trace import is_tracing
+from mindc.flow._trace import emit, is_tracing
 from mindc.flow._traced_number import TracedNumber
 
 ops = SimpleNamespace(**FUNCTIONS)
@@ -208,6 +208,34 @@ def _unravel_index(indices: Any, shape: Any) -> Any:
     return tuple(flat // math.prod(extents[i + 1 :]) % n for i, n in enumerate(extents))
 
 
+def _ravel_multi_index(multi_index: Any, dims: Any) -> Any:
+    flat = 0
+    for index, count in zip(multi_index, dims, strict=True):
+        is_inside = tensor((index >= 0) & (index < count))
+        emit("require", is_inside, "ravel_multi_index: a coordinate is out of range")
+        flat = flat * count + ops.astype(as_array(index), int)
+    return flat
+
+
+def _ix(*lines: Any) -> Any:
+    lines = tuple(map(as_array, lines))
+    positions = [np.nonzero(x)[0] if x.dtype.kind == "b" else x for x in lines]
+    return meshgrid(*positions, indexing="ij", sparse=True)
+
+
+def _put(x: Any, ind: Any, v: Any) -> None:
+    places, values, flat = reshaped(ind, (-1,)), reshaped(v, (-1,)), ops.flatten(x)
+    flat[places] = ops.take(values, ops.arange(places.size) % values.size)
+    x[...] = flat.reshape(x.shape)
+
+
+def _resize(x: Any, new_shape: Any) -> Any:
+    shape = integers(new_shape)
+    if x.size == 0:
+        return ops.zeros(shape, x.dtype)
+    return ops.take(x, ops.arange(math.prod(shape)) % x.size).reshape(shape)
+
+
 SHAPE_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.concatenate: _joining(ops.concat),
     np.stack: _joining(ops.stack),
@@ -247,6 +275,13 @@ SHAPE_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.diagflat: lambda x, k=0: ops.diag(ops.ravel(x), k),
     np.fill_diagonal: _fill_diagonal,
     np.put_along_axis: _put_along_axis,
+    np.put: _put,
+    np.resize: _resize,
     np.unravel_index: _unravel_index,
+    np.ravel_multi_index: _ravel_multi_index,
+    np.ix_: _ix,
+    np.diag_indices_from: lambda x: np.diag_indices(x.shape[0], x.ndim),
+    np.triu_indices_from: lambda x, k=0: np.triu_indices(x.shape[0], k, x.shape[1]),
+    np.tril_indices_from: lambda x, k=0: np.tril_indices(x.shape[0], k, x.shape[1]),
     np.lib.stride_tricks.sliding_window_view: _sliding_window_view,
 }

@@ -12,6 +12,7 @@ from mindc.flow._lazy import LazyTensor, defer
 from mindc.flow._operands import store, tensor
 from mindc.flow._precision import stage_with_twin
 from mindc.flow._schema import SCHEMAS
+from mindc.flow._selected import Selected
 from mindc.flow._staged import Staged
 from mindc.flow._trace import Traced, current_trace, emit, is_tracing
 
@@ -100,6 +101,9 @@ class Op(Staged):
 
     def _call_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
         if is_tracing():
+            for x in args:
+                if type(x) is Selected:
+                    return x.apply(self._name, self, args, kwargs)
             if _is_inside_op.get():
                 return self._function(*args, **kwargs)
             return self._stage_for_user(args, kwargs)

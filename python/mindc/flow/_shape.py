@@ -12,7 +12,7 @@ from mindc.flow._make import asarray
 from mindc.flow._op import dense_view_op, op, view_op
 from mindc.flow._operands import factors, indices, integers, tensor
 from mindc.flow._table import padding_amounts
-from mindc.flow._trace import Traced, emit
+from mindc.flow._trace import Traced, current_trace, emit
 
 Axes = int | Sequence[int]
 
@@ -49,6 +49,13 @@ def moveaxis(x: ArrayLike, source: Axes, destination: Axes) -> Array:
     for place, axis in sorted(zip(destinations, sources, strict=True)):
         order.insert(place, axis)
     return emit("transpose", x, tuple(order))
+
+
+@view_op
+def reshape(x: ArrayLike, shape: Axes, *, copy: bool | None = None) -> Array:
+    """With `copy=True` it is never a view."""
+    result = emit("reshape", x, integers(shape))
+    return emit("identity", result) if copy else result
 
 
 @dense_view_op
@@ -98,10 +105,27 @@ def split(x: ArrayLike, indices_or_sections: Axes, axis: int = 0) -> list[Array]
     return [moveaxis(rows[a:b], 0, axis) for a, b in itertools.pairwise([0, *cuts, length])]
 
 
+def _is_known(x: Traced) -> bool:
+    """An outside array counts, since its elements can be asked for."""
+    trace = current_trace()
+    return bool(x._made_of) or trace.builder.evaluate(trace.node(x)) is not None
+
+
+def _repeat_by_data(x: Traced, counts: Traced, axis: int) -> Array:
+    current_trace().reveal_arguments()
+    counts = emit("broadcast_to", counts, (moveaxis(x, axis, 0).shape[0],))
+    emit("require", counts >= 0, "repeat: a count is negative")
+    # At each position, as many elements end as the next one lies further on.
+    endings = emit("bincount", emit("cumsum", counts))
+    return emit("gather", x, emit("cumsum", endings)[:-1], axis)
+
+
 @op
 def repeat(x: ArrayLike, repeats: Axes, axis: int | None = None) -> Array:
     """`repeats` may have one count for each element."""
     x, axis = along(x, axis)
+    if isinstance(repeats, Array) and not _is_known(tensor(repeats)):
+        return _repeat_by_data(x, tensor(repeats), axis)
     counts = integers(repeats)
     if len(counts) == 1:
         return emit("repeat", x, counts[0], axis)

@@ -1,7 +1,7 @@
 """NumPy's conventions for quantiles, covariances and counts."""
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from mindc.flow._operands import (
     tensor,
 )
 from mindc.flow._shape import Axes
-from mindc.flow._trace import Traced, current_trace, emit
+from mindc.flow._trace import Traced, current_trace, emit, emit_several
 from mindc.flow._traced_number import TracedNumber
 
 Method = Literal["linear", "lower", "higher", "nearest", "midpoint"]
@@ -172,3 +172,15 @@ def histogram(
         widths = cast(emit("diff", edges), float64)
         counts = tensor(counts, float64) / widths / tensor(counts.sum(), float64)
     return counts, emit("identity", edges)
+
+
+class UniqueAll(NamedTuple):
+    values: Array
+    indices: Array
+    inverse_indices: Array
+    counts: Array
+
+
+@op
+def unique_all(x: ArrayLike, axis: int | None = None) -> UniqueAll:
+    return UniqueAll(*emit_several("unique_all", tensor(x), axis))

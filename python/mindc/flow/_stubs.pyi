@@ -11,8 +11,8 @@ from mindc.flow._make import full as full, full_like as full_like, zeros_like as
 from mindc.flow._random import dropout as dropout
 from mindc.flow._reduce import sum as sum, prod as prod, nansum as nansum, nanprod as nanprod, mean as mean, nanmean as nanmean, logsumexp as logsumexp, max as max, min as min, any as any, all as all, argmax as argmax, argmin as argmin, var as var, std as std, nanvar as nanvar, nanstd as nanstd, norm as norm, cumsum as cumsum, cumprod as cumprod, trace as trace, sort as sort, argsort as argsort, matmul as matmul, dot as dot, outer as outer, kron as kron
 from mindc.flow._sampled import diff as diff, gradient as gradient, trapezoid as trapezoid, interp as interp, convolve as convolve, correlate as correlate
-from mindc.flow._shape import moveaxis as moveaxis, ravel as ravel, concat as concat, roll as roll, split as split, repeat as repeat, pad as pad
-from mindc.flow._statistics import quantile as quantile, nanquantile as nanquantile, percentile as percentile, nanpercentile as nanpercentile, cov as cov, corrcoef as corrcoef, searchsorted as searchsorted, isin as isin, bincount as bincount, histogram as histogram
+from mindc.flow._shape import moveaxis as moveaxis, reshape as reshape, ravel as ravel, concat as concat, roll as roll, split as split, repeat as repeat, pad as pad
+from mindc.flow._statistics import quantile as quantile, nanquantile as nanquantile, percentile as percentile, nanpercentile as nanpercentile, cov as cov, corrcoef as corrcoef, searchsorted as searchsorted, isin as isin, bincount as bincount, histogram as histogram, unique_all as unique_all
 
 def relu(x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
     '`maximum(x, 0)`'
@@ -212,8 +212,6 @@ def compress(condition: ArrayLike, x: ArrayLike, axis: int | None = ..., *, out:
     'The parts of an axis at which a vector of conditions holds. With no axis, `x` is flattened first.'
 def unique(x: ArrayLike, axis: int | None = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'The distinct elements in order, or the distinct parts along an axis. All NaNs count as one.'
-def unique_all(x: ArrayLike, axis: int | None = ..., *, out: ArrayLike = ..., device: Any = ...) -> tuple[Array, Array, Array, Array]:
-    'Those, the position at which each first stands, the place among them of each element of `x`, and how often each occurs.'
 def nms(boxes: ArrayLike, scores: ArrayLike, iou_threshold: ArrayLike = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'Non-maximum suppression. It gives the positions of the boxes that are kept, by falling score, and drops each whose intersection over union with a kept one is above the threshold. A box is two opposite corners.'
 def cummax(x: ArrayLike, axis: int | None = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
@@ -222,15 +220,13 @@ def cummin(x: ArrayLike, axis: int | None = ..., *, out: ArrayLike = ..., device
     'The smallest element so far. NaN wins.'
 def polyval(p: ArrayLike, x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'The polynomial with the coefficients `p`, highest power first, at `x`.'
-def reshape(x: ArrayLike, shape: int | Sequence[int], *, out: ArrayLike = ..., device: Any = ...) -> Array:
-    'The same elements in another shape. One extent may be -1.'
 def flatten(x: ArrayLike, start_axis: int = ..., end_axis: int = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'Merges the axes from `start_axis` to `end_axis`.'
 def transpose(x: ArrayLike, axes: int | Sequence[int] | None = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'Permutes the axes, and by default reverses them.'
 def swapaxes(x: ArrayLike, axis1: int, axis2: int, *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'Exchanges two axes.'
-def expand_dims(x: ArrayLike, axis: int | Sequence[int], *, out: ArrayLike = ..., device: Any = ...) -> Array:
+def expand_dims(x: ArrayLike, axis: int | Sequence[int] = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'Adds axes of extent 1, at these positions of the result.'
 def squeeze(x: ArrayLike, axis: int | Sequence[int] | None = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'Removes these axes of extent 1, or all of them.'
@@ -322,13 +318,24 @@ subtract = sub
 multiply = mul
 divide = div
 floor_div = floor_divide
+remainder = mod
 power = pow
 negative = neg
 clip = clamp
 cast = astype
 detach = stop_gradient
 ln = log
+equal = eq
+not_equal = ne
+less = lt
+less_equal = le
+greater = gt
+greater_equal = ge
+bitwise_invert = invert
+bitwise_left_shift = left_shift
+bitwise_right_shift = right_shift
 reduce_sum = sum
+permute_dims = transpose
 unsqueeze = expand_dims
 concatenate = concat
 arctan2 = atan2

@@ -102,6 +102,13 @@ def escaped() -> TracingError:
     )
 
 
+def data_dependent_shape() -> TracingError:
+    return tracing_error(
+        "a shape depends on data inside a branch, a loop body, a mapped function or vjp",
+        "use flow.where(mask, x, 0), or select before it",
+    )
+
+
 def _itself(value: Any) -> Any:
     return value
 
@@ -231,10 +238,7 @@ class Trace:
     def reveal_arguments(self) -> None:
         """A shape that depends on data is staged for this call's, as other shapes are."""
         if self.parent:
-            raise tracing_error(
-                "a shape depends on data inside a branch, a loop body, a mapped function or vjp",
-                "use flow.where(mask, x, 0), or select before it",
-            )
+            raise data_dependent_shape()
         while self.unrevealed:
             node, argument = self.unrevealed.pop()
             if isinstance(argument, int | float | np.generic):

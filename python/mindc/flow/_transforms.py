@@ -56,7 +56,7 @@ class _Transformed(Kernel):
         return finished(self._call_once(structure, list(map(plain_leaf, leaves))), args, kwargs)
 
 
-def _transformed(function: Function, original: Function) -> Function:
+def transformed(function: Function, original: Function) -> Function:
     if not callable(original):
         raise TypeError(f"expected a function, not {type(original).__name__}")
     functools.update_wrapper(function, original, updated=())
@@ -64,7 +64,7 @@ def _transformed(function: Function, original: Function) -> Function:
     return _Transformed(function, options if isinstance(options, Options) else DEFAULT_OPTIONS)
 
 
-def _variable(leaf: Any) -> Traced:
+def as_variable(leaf: Any) -> Traced:
     x = floats(leaf) if is_number(leaf) else tensor(leaf)
     if not is_float(x.dtype):
         raise DTypeError(f"cannot differentiate with respect to {describe(x)}: it is not a float")
@@ -76,10 +76,12 @@ def _new_variable(leaf: Any, data: list[Any]) -> Traced:
     is_plain_number = type(value_of(leaf)) is int or is_default_float(leaf)
     if is_plain_number and (is_number(leaf) or not leaf.shape):
         return as_default_float(emit("identity", tensor(leaf, float64)), data)
-    return emit("identity", _variable(settled([leaf], data)[0] if is_default_float(leaf) else leaf))
+    return emit(
+        "identity", as_variable(settled([leaf], data)[0] if is_default_float(leaf) else leaf)
+    )
 
 
-def _differentiable(arguments: tuple[Any, ...]) -> tuple[list[Any], _tree.Structure, list[bool]]:
+def differentiable(arguments: tuple[Any, ...]) -> tuple[list[Any], _tree.Structure, list[bool]]:
     """The leaves, the rest, and which leaves are fixed. An object is no gradient of itself."""
     leaves, structure = _tree.flatten(arguments)
     for argument, part in zip(arguments, structure.children, strict=True):
@@ -105,16 +107,21 @@ def _gradients(
     return [emit("full", x.shape, 0, x.dtype) if is_fixed else next(found) for x, is_fixed in pairs]
 
 
+def check_argnums(argnums: int | Sequence[int], count: int) -> None:
+    chosen = integers(argnums)
+    if not all(-count <= i < count for i in chosen):
+        raise TypeError(f"argnums is {argnums}, but there are {count} positional arguments")
+    if len({i % count for i in chosen}) != len(chosen):
+        raise ValueError(f"argnums is {argnums}, which names an argument twice")
+
+
 def _differentiated(function: Function, argnums: int | Sequence[int], has_aux: bool) -> Function:
     chosen = integers(argnums)
 
     def run(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        if not all(-len(args) <= i < len(args) for i in chosen):
-            raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments")
-        if len({i % len(args) for i in chosen}) != len(chosen):
-            raise ValueError(f"argnums is {argnums}, which names an argument twice")
+        check_argnums(argnums, len(args))
         trace = current_trace()
-        leaves, structure, fixed = _differentiable(tuple(args[i] for i in chosen))
+        leaves, structure, fixed = differentiable(tuple(args[i] for i in chosen))
         data = _tree.tree_leaves((args, kwargs))
         variables = [
             tensor(leaf) if is_fixed else _new_variable(leaf, data)
@@ -149,7 +156,7 @@ def value_and_grad(
     function: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Function:
     """A function that returns `(function(...), gradient)`. See `grad`."""
-    return _transformed(_differentiated(function, argnums, has_aux), function)
+    return transformed(_differentiated(function, argnums, has_aux), function)
 
 
 def grad(function: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Function:
@@ -164,7 +171,7 @@ def grad(function: Function, argnums: int | Sequence[int] = 0, has_aux: bool = F
         result, gradients = both(*args, **kwargs)
         return (gradients, result[1]) if has_aux else gradients
 
-    return _transformed(run, function)
+    return transformed(run, function)
 
 
 def vjp(function: Function, *primals: Any) -> Any:
@@ -173,7 +180,7 @@ def vjp(function: Function, *primals: Any) -> Any:
     if not primals:
         return functools.partial(vjp, function)
     outer = current_trace() if is_tracing() else None
-    leaves, structure, fixed = _differentiable(primals)
+    leaves, structure, fixed = differentiable(primals)
     dtypes = [float64 if is_default_float(x) and holds_float64(leaves) else None for x in leaves]
     if outer is None:
         leaves = [Bunch(plain_leaf(x), dtype) for x, dtype in zip(leaves, dtypes, strict=True)]
@@ -186,7 +193,7 @@ def vjp(function: Function, *primals: Any) -> Any:
     with Trace(outer) as inner:
         params = [inner.param(leaf.dtype, leaf.shape, leaf) for leaf in leaves]
         variables = [
-            x if is_fixed else _variable(x) for x, is_fixed in zip(params, fixed, strict=True)
+            x if is_fixed else as_variable(x) for x, is_fixed in zip(params, fixed, strict=True)
         ]
         at_start = inner.nodes(params)
         call = functools.partial(function, *_tree.unflatten(structure, variables))
@@ -274,4 +281,4 @@ def vmap(function: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
             store("vmap", results.pop(), given[i])
         return _tree.unflatten(shape, results)
 
-    return _transformed(run, function)
+    return transformed(run, function)

@@ -236,7 +236,7 @@ def static_values(structure: Structure) -> Iterator[Any]:
         yield from static_values(child)
 
 
-def _children_like(structure: Structure, tree: Any, what: str) -> Sequence[Any]:
+def children_like(structure: Structure, tree: Any, what: str) -> Sequence[Any]:
     opened = split(tree)
     if opened is not None and opened[0] is structure.join:
         join, data, children = opened
@@ -263,7 +263,7 @@ def flatten_like(structure: Structure, tree: Any, what: str) -> list[Any]:
         if flatten(tree)[1] != structure:
             raise _mismatch(structure, tree, what)
         return [tree] if structure.join is None else []
-    pairs = zip(structure.children, _children_like(structure, tree, what), strict=True)
+    pairs = zip(structure.children, children_like(structure, tree, what), strict=True)
     return [leaf for child, item in pairs for leaf in flatten_like(child, item, what)]
 
 
@@ -271,7 +271,7 @@ def spread(prefix: Any, structure: Structure, what: str) -> list[Any]:
     """One value for each leaf, from a tree whose own leaves may stand for whole subtrees."""
     if split(prefix) is None:
         return [prefix] * leaf_count(structure)
-    pairs = zip(structure.children, _children_like(structure, prefix, what), strict=True)
+    pairs = zip(structure.children, children_like(structure, prefix, what), strict=True)
     return [value for child, item in pairs for value in spread(item, child, what)]
 
 

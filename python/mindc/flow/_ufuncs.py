@@ -46,6 +46,10 @@ def _heaviside(x: Any, at_zero: Any) -> Any:
     return ops.where(x == 0, at_zero, ops.maximum(ops.sign(x), 0))
 
 
+def _modf(x: Any) -> Any:
+    return ops.copysign(ops.where(ops.isinf(x), 0, x - ops.trunc(x)), x), ops.trunc(x)
+
+
 @op
 def vecdot(a: Any, b: Any, /, *, axis: int = -1) -> Array:
     """The dot products of the vectors along an axis. The other axes broadcast."""
@@ -78,6 +82,7 @@ _TRACED_UFUNCS: dict[Any, Callable[..., Any]] = {
     np.heaviside: _of_floats("heaviside", _heaviside),
     np.float_power: Op(named(lambda a, b: tensor(a, float64) ** b, "float_power")),
     np.divmod: lambda a, b: (ops.floor_divide(a, b), ops.mod(a, b)),
+    np.modf: _of_floats("modf", _modf),
     np.vecdot: vecdot,
 }
 

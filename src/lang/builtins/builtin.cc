@@ -30,7 +30,7 @@ const Builtin* find_in(std::span<const Builtin> builtins, std::string_view name)
 std::vector<Builtin> collect_builtins() {
   std::vector<Builtin> own;
   for (const auto group : {elementwise_builtins, make_builtins, shape_builtins, program_builtins,
-                           transform_builtins}) {
+                           transform_builtins, derivative_builtins, tree_builtins}) {
     own.insert(own.end(), group().begin(), group().end());
   }
   std::vector<Builtin> all;

@@ -33,10 +33,12 @@ void for_each_builtin(FunctionRef<void(const Builtin&)> visit);
 // or a later top-level variable. The set is closed, so that a new op changes no program's meaning.
 bool has_precedence(std::string_view builtin_name);
 
+std::span<const Builtin> derivative_builtins();
 std::span<const Builtin> elementwise_builtins();
 std::span<const Builtin> make_builtins();
 std::span<const Builtin> program_builtins();
 std::span<const Builtin> shape_builtins();
 std::span<const Builtin> transform_builtins();
+std::span<const Builtin> tree_builtins();
 
 }  // namespace mind::lang

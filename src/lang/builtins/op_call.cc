@@ -1,5 +1,6 @@
 #include "lang/builtins/op_call.h"
 
+#include "lang/builtins/trees.h"
 #include "lang/stage/arithmetic.h"
 #include "lang/stage/overflow.h"
 
@@ -55,10 +56,19 @@ class OpCall {
       positions[count++] = i;
     }
     MIND_CHECK(!signature_.gives_several());
-    return in_common_dtype(context_, {operands, count}, needs_floats, [&](List<Value> values) {
-      for (size_t i = 0; i < values.size(); ++i) arguments_[positions[i]] = values[i];
-      dtype_ = values[0].dtype();
-      return build()[0];
+    const auto on_leaves = [&](List<Object> leaves) {
+      return in_common_dtype(context_, leaves, needs_floats, [&](List<Value> values) {
+        for (size_t i = 0; i < values.size(); ++i) arguments_[positions[i]] = values[i];
+        dtype_ = values[0].dtype();
+        return build()[0];
+      });
+    };
+    const std::span<const Object> all(operands, count);
+    if (std::ranges::find(all, Object::kRecord, &Object::kind) == all.end()) return on_leaves(all);
+    return map_trees(call_, all, [&](List<Object> leaves) {
+      // The other arguments adapt to each field's dtype anew.
+      std::ranges::fill(arguments_, ops::Argument());
+      return on_leaves(leaves);
     });
   }
 

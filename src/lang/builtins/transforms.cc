@@ -1,5 +1,5 @@
-// `grad(f)` and its kin give a builtin that is not in the table, with `f` as its first argument.
-#include "lang/builtins/call.h"
+#include "lang/builtins/transforms.h"
+
 #include "ops/make.h"
 #include "transforms/grad.h"
 #include "transforms/vmap.h"
@@ -7,32 +7,8 @@
 namespace mind::lang {
 namespace {
 
-Object bound(BuiltinCall& call, const Builtin& builtin, List<Object> arguments) {
-  if (!call.first().is_callable()) call.fail_argument("f", "a function");
-  const Object function = call.context.compound(
-      Object::kBuiltin, {.items = call.context.arena.copy<Object>(arguments), .builtin = &builtin});
-  return call.rest().empty() ? function : call.interpreter.call(function, call.rest());
-}
-
 Object or_unit(const Object& option) {
   return option.kind == Object::kUnset ? Object::unit() : option;
-}
-
-bool is_float_tensor(const Object& leaf) {
-  return leaf.kind == Object::kTensor && is_float(leaf.dtype);
-}
-
-// The argument with a node of its own for each float, so that other uses of it do not count.
-Object watched(BuiltinCall& call, size_t position, const Object& argument) {
-  Context& context = call.context;
-  return context.map_leaves(
-      call.interpreter.as_parameter(call.first(), position, argument), [&](const Object& leaf) {
-        if (!leaf.is_numeric()) return leaf;
-        const Typing typing = combine({DType::kF32}, leaf.typing());
-        if (!is_float(typing.dtype)) return leaf;
-        const Adapts adapts = typing.adapts == Adapts::kUntyped ? Adapts::kUntyped : Adapts::kFixed;
-        return Context::tensor(prim::identity(context.held(leaf, typing)), adapts);
-      });
 }
 
 // Gradients built like `target`. Its integers get zeros, and its strings stay as they are.
@@ -305,6 +281,31 @@ constexpr Builtin kBuiltins[] = {
 };
 
 }  // namespace
+
+Object bound(BuiltinCall& call, const Builtin& builtin, List<Object> arguments) {
+  if (!call.first().is_callable()) call.fail_argument("f", "a function");
+  const Object function = call.context.compound(
+      Object::kBuiltin, {.items = call.context.arena.copy<Object>(arguments), .builtin = &builtin});
+  return call.rest().empty() ? function : call.interpreter.call(function, call.rest());
+}
+
+Object watched(BuiltinCall& call, size_t position, const Object& argument) {
+  Context& context = call.context;
+  return context.map_leaves(
+      call.interpreter.as_parameter(call.first(), position, argument), [&](const Object& leaf) {
+        if (!leaf.is_numeric()) return leaf;
+        const Typing typing = combine({DType::kF32}, leaf.typing());
+        if (!is_float(typing.dtype)) return leaf;
+        const Adapts adapts = typing.adapts == Adapts::kUntyped ? Adapts::kUntyped : Adapts::kFixed;
+        return Context::tensor(prim::identity(context.held(leaf, typing)), adapts);
+      });
+}
+
+Object gradient_function(Context& context, const Object& function) {
+  const Object parts[] = {function, Object::unit(), Object::unit()};
+  return context.compound(Object::kBuiltin,
+                          {.items = context.arena.copy<Object>(parts), .builtin = &kGradOf});
+}
 
 std::span<const Builtin> transform_builtins() { return kBuiltins; }
 

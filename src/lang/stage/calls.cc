@@ -198,7 +198,11 @@ Object Interpreter::call_for_row(const Object& callee, List<Argument> arguments,
   Values indices = loop_indices_;
   if (context.language_version >= 2) indices.push_back(row);
   const Scoped in_row(loop_indices_, std::move(indices));
-  const Scoped in_vmap(open_vmaps_, open_vmaps_ + 1);
+  return call_transformed(callee, arguments);
+}
+
+Object Interpreter::call_transformed(const Object& callee, List<Argument> arguments) {
+  const Scoped in_transform(open_transforms_, open_transforms_ + 1);
   return call(callee, arguments);
 }
 

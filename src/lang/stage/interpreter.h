@@ -81,6 +81,8 @@ class Interpreter {
   // Differs from call to call, and from one trip of a loop or one row of a `vmap` to the next.
   Value next_random_key();
   Object call_for_row(const Object& callee, List<Argument> arguments, Value row);
+  // For a function that is staged apart and then rewritten, so that it cannot change a state.
+  Object call_transformed(const Object& callee, List<Argument> arguments);
   Constant load(std::string_view path, std::string_view name, const LoadOptions& options);
   // Whether a specialisation might leave out the code that is being staged.
   bool might_not_be_reached() const {
@@ -259,7 +261,7 @@ class Interpreter {
   std::list<State> states_;
   std::vector<StateSpec> state_specs_;    // One for each tensor in the states.
   std::vector<size_t> state_parameters_;  // Their positions among the graph's, as it is staged.
-  int open_vmaps_ = 0;
+  int open_transforms_ = 0;
   std::vector<Frame*> file_frames_;
   std::vector<Definition> definitions_;
   Frame* frame_ = nullptr;

@@ -67,10 +67,11 @@ void Interpreter::declare_state(const Syntax& node, const Object& initial) {
   const auto refuse = [&](const Error& error) {
     report_.add(node.span, error.code, error.what(), error.hint);
   };
-  if (!checking_uncalled_ && (region_ > 0 || open_vmaps_ > 0)) {
+  if (!checking_uncalled_ && (region_ > 0 || open_transforms_ > 0)) {
     return refuse(
         {Code::kNotConstant,
-         "a state cannot be declared inside a run-time branch, a counted loop or a `vmap`",
+         "a state cannot be declared inside a run-time branch, a counted loop or a `vmap`, "
+         "`jvp`, `jacobian` or `custom_vjp`",
          "declare it before them; a `for` over a list gives each item a state of its own"});
   }
   if (initial.holds_unknown()) return;

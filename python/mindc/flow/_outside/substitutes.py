@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mindc import _core
+from mindc.flow._array import Array
 from mindc.flow._dtypes import to_dtype
 from mindc.flow._functions import FUNCTIONS as OPS
 from mindc.flow._operands import cast, integers, tensor
@@ -148,14 +149,35 @@ def _filling(original: Callable[..., Any]) -> Callable[..., Any]:
     return full
 
 
+def _weighted_logsumexp(x: Any, weights: Any, axis: Any, keepdims: bool) -> Any:
+    x = OPS["where"](np.not_equal(weights, 0), x, -math.inf)
+    largest = OPS["stop_gradient"](x.max(axis, keepdims=True))
+    shift = OPS["where"](np.isfinite(largest), largest, 0)
+    result = np.log(np.sum(np.exp(x - shift) * weights, axis, keepdims=True)) + shift
+    return result if keepdims else result.squeeze(axis)
+
+
+def _taking(original: Callable[..., Any]) -> Callable[..., Any]:
+    """For `np.take`, which NumPy does not hand over for its indices."""
+
+    def take(a: Any, indices: Any, *args: Any, **kwargs: Any) -> Any:
+        if type(indices) is Traced and not isinstance(a, Array) and _is_for_the_user():
+            a = _stacked(a) if _holds_traced(a) else tensor(np.asarray(a))
+        return original(a, indices, *args, **kwargs)
+
+    return take
+
+
 def _of_scipy(original: Callable[..., Any], name: str) -> Callable[..., Any]:
     """For a reduction or a softmax of SciPy's, which converts its argument before it starts."""
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        is_simple = 1 <= len(args) <= 2 and kwargs.keys() <= {"axis", "keepdims"}
+        is_simple = 1 <= len(args) <= 2 and kwargs.keys() <= {"axis", "keepdims", "b"}
         if not (is_simple and _holds_traced(args[0]) and _is_for_the_user()):
             return original(*args, **kwargs)
         x, axis = _stacked(args[0]), args[1] if len(args) > 1 else kwargs.get("axis")
+        if name == "logsumexp" and kwargs.get("b") is not None:
+            return _weighted_logsumexp(x, kwargs["b"], axis, kwargs.get("keepdims", False))
         if name == "logsumexp":
             return OPS[name](x, axis, keepdims=kwargs.get("keepdims", False))
         axes = range(x.ndim) if axis is None else integers(axis)
@@ -189,7 +211,7 @@ def _staging(original: Callable[..., Any], kinds: str = "biuf") -> Callable[...,
 
 def _stacking(original: Callable[..., Any]) -> Callable[..., Any]:
     """For a function that NumPy does not hand over when its traced values come in a list."""
-    return lambda a, *args, **kwargs: original(_stacked(a), *args, **kwargs)
+    return lambda *args, **kwargs: original(*map(_stacked, args), **kwargs)
 
 
 def _of_numbers(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -222,9 +244,13 @@ FUNCTIONS: dict[int, Callable[..., Any]] = {
     id(np.asanyarray): _converter(np.asanyarray, None),
     id(np.ascontiguousarray): _contiguous,
     id(np.full): _filling(np.full),
+    id(np.take): _taking(np.take),
 }
 _MAKERS = (*_FILLS, np.eye, np.identity, np.zeros_like, np.ones_like, np.empty_like)
-_REDUCTIONS = (np.sum, np.mean, np.prod, np.max, np.min, np.std, np.var, np.argmax, np.argmin)
+_TAKE_LISTS: tuple[Callable[..., Any], ...] = (
+    *(np.sum, np.mean, np.prod, np.max, np.min, np.std, np.var, np.argmax, np.argmin, np.median),
+    *(np.cumsum, np.diff, np.sort, np.diag, np.dot, np.cross, np.outer, np.linalg.norm),
+)
 _TABLES = (np.arange, np.linspace, np.logspace, np.geomspace)
 # For code that fails without them, one more in each round. NumPy's own arrays can do more than
 # traced ones. The first round stages those that get written to, and the second those that are
@@ -232,7 +258,7 @@ _TABLES = (np.arange, np.linspace, np.logspace, np.geomspace)
 LATER_ROUNDS = (
     {
         **{id(function): _staging(function) for function in _MAKERS},
-        **{id(function): _stacking(function) for function in (*_REDUCTIONS, np.median)},
+        **{id(function): _stacking(function) for function in _TAKE_LISTS},
         id(np.full): _staging(FUNCTIONS[id(np.full)]),
         id(np.array): _staging(FUNCTIONS[id(np.array)], kinds="f"),
     },
