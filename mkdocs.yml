@@ -48,6 +48,7 @@ nav:
       - guide/training.md
       - guide/reproducibility.md
       - guide/engines.md
+      - guide/platforms.md
       - guide/performance.md
       - guide/cuda.md
   - Reference:

@@ -61,6 +61,12 @@ def publish(setup: str, results: Sequence[Result]) -> None:
         (PAGE, "models", ["models", "first-results"], tables.real_models),
         (PAGE, "llm", ["llm", "llm-batch", "llm-quality"], tables.against_peers),
         (PAGE, "applications", ["applications"], tables.plain),
+        (
+            PAGE,
+            "runtime",
+            ["runtime-size", "runtime-audio", "runtime-browser"],
+            tables.beside_peers,
+        ),
         (PAGE, "growth", ["compile-growth"], tables.growth),
         (PAGE, "arenas", ["mlp", "gradients", "models"], tables.arenas),
         (PAGE, "actors", ["actors"], tables.actors),

@@ -92,6 +92,11 @@ def plain(results: Sequence[Result]) -> str:
     return markdown(["work", "mindc", "speed against ONNX Runtime"], rows)
 
 
+def beside_peers(results: Sequence[Result]) -> str:
+    rows = [[title(r), our_figure(r), r.peer_name, figure(r.peer, r)] for r in results]
+    return markdown(["work", "mindc", "compared with", "its figure"], rows)
+
+
 def real_models(results: Sequence[Result]) -> str:
     """A row for each model, with the time to its first result and both peers."""
     steady = [r for r in results if r.section == "models"]

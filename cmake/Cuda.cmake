@@ -15,6 +15,5 @@ add_custom_command(OUTPUT ${device_library}
     -P ${CMAKE_CURRENT_LIST_DIR}/EmbedDeviceLibrary.cmake
   DEPENDS ${device_headers} ${CMAKE_CURRENT_LIST_DIR}/EmbedDeviceLibrary.cmake VERBATIM)
 target_sources(mind_cuda PRIVATE ${device_library})
-target_link_libraries(mind_cuda PRIVATE ${CMAKE_DL_LIBS})
 # NVRTC and the driver take far longer than any of this code.
 target_compile_options(mind_cuda PRIVATE $<$<CONFIG:Release>:-Os>)

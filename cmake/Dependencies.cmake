@@ -16,11 +16,19 @@ function(mind_header_library target folder)
   target_include_directories(${target} INTERFACE ${folder})
 endfunction()
 
-find_package(Threads REQUIRED)
+if(EMSCRIPTEN) # Threads would need a page that is isolated from other origins.
+  add_library(Threads::Threads INTERFACE IMPORTED)
+else()
+  find_package(Threads REQUIRED)
+endif()
 
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h)
 if(NOT HIGHWAY_INCLUDE_DIR)
-  mind_download(highway google/highway 1.0.3)
+  if(EMSCRIPTEN OR APPLE) # 1.0 has no f64 in WebAssembly, and is older than these compilers.
+    mind_download(highway google/highway 1.3.0)
+  else()
+    mind_download(highway google/highway 1.0.3)
+  endif()
   set(HIGHWAY_INCLUDE_DIR ${highway_SOURCE_DIR})
 endif()
 
@@ -31,7 +39,8 @@ if(NOT UTFCPP_INCLUDE_DIR)
 endif()
 mind_header_library(utf8::cpp ${UTFCPP_INCLUDE_DIR})
 
-if(MIND_CORE_ONLY)
+# Only the runner for Windows adds to what the runtime needs.
+if(MIND_CORE_ONLY OR (MIND_RUNTIME_ONLY AND NOT WIN32))
   return()
 endif()
 
@@ -48,6 +57,17 @@ if(NOT ZLIB_FOUND)
   add_library(ZLIB::ZLIB ALIAS downloaded_zlib)
 endif()
 
+find_path(JSON_INCLUDE_DIR nlohmann/ordered_map.hpp)
+if(NOT JSON_INCLUDE_DIR)
+  mind_download(json nlohmann/json v3.11.3)
+  set(JSON_INCLUDE_DIR ${json_SOURCE_DIR}/include)
+endif()
+mind_header_library(nlohmann_json::nlohmann_json ${JSON_INCLUDE_DIR})
+
+if(MIND_RUNTIME_ONLY)
+  return()
+endif()
+
 find_path(MBEDTLS_INCLUDE_DIR mbedtls/sha256.h)
 find_library(MBEDTLS_CRYPTO_LIBRARY libmbedcrypto.a)
 if(MBEDTLS_INCLUDE_DIR AND MBEDTLS_CRYPTO_LIBRARY)
@@ -60,12 +80,6 @@ else()
   target_compile_options(downloaded_mbedtls PRIVATE -w)
   target_include_directories(downloaded_mbedtls SYSTEM PUBLIC ${mbedtls_SOURCE_DIR}/include)
   add_library(MbedTLS::mbedcrypto ALIAS downloaded_mbedtls)
-endif()
-
-find_package(nlohmann_json 3.10 QUIET)
-if(NOT nlohmann_json_FOUND)
-  mind_download(json nlohmann/json v3.11.3)
-  mind_header_library(nlohmann_json::nlohmann_json ${json_SOURCE_DIR}/include)
 endif()
 
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)

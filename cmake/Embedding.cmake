@@ -1,22 +1,18 @@
 # What other programs link: libmind with its packages, and the library behind --emit=shared.
 target_include_directories(mind_capi PUBLIC ${PROJECT_SOURCE_DIR}/include)
 
-# Hiding all else also lets a static zlib that was compiled for programs go into a library.
-function(mind_export_only target pattern)
-  set(script ${PROJECT_BINARY_DIR}/${target}.exports)
-  file(CONFIGURE OUTPUT ${script} CONTENT "{ global: ${pattern}; local: *; };\n")
-  # Binding a name on first use would take a lock in a real-time call.
-  target_link_options(${target} PRIVATE LINKER:--version-script=${script},-z,now)
-endfunction()
-
 # src/cli/elf_image.cc relies on the long soname, the old kind of hash table and the segment.
-add_library(mind_prebuilt_library MODULE src/programs/library.cc)
-add_library(mind_prebuilt_library-cuda MODULE src/programs/library.cc src/programs/with_cuda.cc)
+add_library(mind_library_entry OBJECT src/programs/library.cc)
+target_link_libraries(mind_library_entry PUBLIC mind_capi)
+add_library(mind_prebuilt_library MODULE src/programs/no_front_ends.cc)
+add_library(mind_prebuilt_library-source MODULE)
+add_library(mind_prebuilt_library-cuda MODULE src/programs/with_cuda.cc)
 target_link_libraries(mind_prebuilt_library-cuda PRIVATE mind_cuda)
-set(prebuilt_libraries mind_prebuilt_library mind_prebuilt_library-cuda)
+set(prebuilt_libraries mind_prebuilt_library mind_prebuilt_library-source
+  mind_prebuilt_library-cuda)
 string(REPEAT _ 255 room_for_soname)
 foreach(library IN LISTS prebuilt_libraries)
-  target_link_libraries(${library} PRIVATE mind_capi)
+  target_link_libraries(${library} PRIVATE mind_library_entry)
   mind_export_only(${library} room_for_*)
   mind_stand_alone(${library})
   target_link_options(${library} PRIVATE $<$<CONFIG:Release,MinSizeRel>:-s>
@@ -32,6 +28,8 @@ if(SKBUILD)
   return()
 endif()
 
+include(cmake/RuntimeLibrary.cmake)
+
 add_library(mind SHARED $<TARGET_OBJECTS:mind_capi> src/programs/with_cuda.cc)
 add_library(mind::mind ALIAS mind)
 target_link_libraries(mind PRIVATE mind_engines mind_profile mind_cuda)
@@ -39,16 +37,10 @@ target_include_directories(mind INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 mind_export_only(mind mind_*)
 set_target_properties(mind PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-add_dependencies(mindc mind)
+add_dependencies(mindc mind mind-runtime)
 
-set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/mind)
 install(TARGETS mind mindc EXPORT mind
   RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY include/mind TYPE INCLUDE)
-install(EXPORT mind NAMESPACE mind:: FILE mindConfig.cmake DESTINATION ${package_folder})
-include(CMakePackageConfigHelpers)
-write_basic_package_version_file(mindConfigVersion.cmake COMPATIBILITY SameMajorVersion)
-install(FILES ${PROJECT_BINARY_DIR}/mindConfigVersion.cmake DESTINATION ${package_folder})
 
 # Relative to the file itself, so that an installation can be moved.
 file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})

@@ -9,6 +9,12 @@ set(MIND_FLAGS_avx512 ${MIND_FLAGS_avx2} -mavx512f -mavx512vl -mavx512dq -mavx51
 set(MIND_FLAGS_neon -DHWY_COMPILE_ONLY_STATIC -march=armv8-a+crypto)
 set(MIND_FLAGS_sve -DHWY_COMPILE_ONLY_STATIC -march=armv8.2-a+sve)
 set(MIND_FLAGS_rvv -DHWY_COMPILE_ONLY_STATIC -march=rv64gcv)
+# A browser refuses a whole module for one unknown instruction, so these are two modules.
+set(MIND_FLAGS_wasm -DHWY_COMPILE_ONLY_STATIC -msimd128)
+set(MIND_FLAGS_wasm-fma ${MIND_FLAGS_wasm} -mrelaxed-simd)
+if(APPLE) # Every Mac with an Arm CPU has the crypto extension.
+  set(MIND_FLAGS_neon -DHWY_COMPILE_ONLY_STATIC)
+endif()
 
 # Highway 1.0.3 uses RISC-V's early intrinsics, which g++ never had and Clang 16 renamed.
 set(MIND_RVV_COMPILER "" CACHE STRING "Clang 15, for the RISC-V V kernels alone")
@@ -27,7 +33,13 @@ function(mind_try_isa isa)
   endif()
 endfunction()
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(EMSCRIPTEN)
+  set(available_isas wasm)
+elseif(WIN32) # Windows 11 needs SSE4.2 itself.
+  set(available_isas sse4 avx2 avx512)
+elseif(APPLE AND CMAKE_SYSTEM_PROCESSOR STREQUAL arm64)
+  set(available_isas neon)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(available_isas scalar sse4 avx2 avx512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(available_isas scalar neon)
@@ -70,20 +82,24 @@ file(GLOB simd_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cpu/simd/*.cc
 # Otherwise g++ copies and spills each sum of a block's tile in every step of its loop.
 set_source_files_properties(src/cpu/simd/integer_loops.cc PROPERTIES COMPILE_OPTIONS
   "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter;-fno-tree-coalesce-vars>")
-foreach(isa IN LISTS MIND_ISAS)
-  string(TOUPPER ${isa} upper)
-  target_compile_definitions(mind_cpu PRIVATE MIND_HAS_${upper})
+function(mind_kernels isa)
   add_library(mind_simd_${isa} OBJECT ${simd_sources})
   target_include_directories(mind_simd_${isa} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_include_directories(mind_simd_${isa} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
   target_compile_options(mind_simd_${isa} PRIVATE ${MIND_FLAGS_${isa}} -Wno-psabi)
   # These loops call nothing that throws, and their unwind tables would be 120 KB of the runner.
-  if(NOT MIND_SANITIZE)
+  if(NOT MIND_SANITIZE AND NOT EMSCRIPTEN)
     target_compile_options(mind_simd_${isa} PRIVATE
       "$<$<CONFIG:Release>:-fno-exceptions;-fno-asynchronous-unwind-tables>")
   endif()
   # Code for one instruction set must not be merged with code for another.
   set_property(TARGET mind_simd_${isa} PROPERTY INTERPROCEDURAL_OPTIMIZATION OFF)
+endfunction()
+
+foreach(isa IN LISTS MIND_ISAS)
+  string(TOUPPER ${isa} upper)
+  target_compile_definitions(mind_cpu PRIVATE MIND_HAS_${upper})
+  mind_kernels(${isa})
   target_sources(mind_cpu PRIVATE $<TARGET_OBJECTS:mind_simd_${isa}>)
 endforeach()
 

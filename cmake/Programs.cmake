@@ -44,26 +44,15 @@ foreach(runner IN LISTS runners)
     LINKER:-T,${PROJECT_SOURCE_DIR}/cmake/model_segment.ld)
 endforeach()
 
-# Loading the shared C++ library would take longer than all the rest of a small run.
-include(CheckLinkerFlag)
-set(static_cxx -static-libstdc++ -static-libgcc)
-check_linker_flag(CXX "${static_cxx}" MIND_HAS_STATIC_CXX)
-set(packed_relocations LINKER:-z,pack-relative-relocs)
-check_linker_flag(CXX "${packed_relocations};LINKER:--fatal-warnings" MIND_HAS_PACKED_RELOCATIONS)
-function(mind_stand_alone target)
-  if(MIND_HAS_STATIC_CXX AND NOT MIND_SANITIZE AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-    target_link_options(${target} PRIVATE ${static_cxx} LINKER:--as-needed)
-  endif()
-  # They need glibc 2.36, and a wheel may go to an older one.
-  if(MIND_HAS_PACKED_RELOCATIONS AND NOT SKBUILD)
-    target_link_options(${target} PRIVATE ${packed_relocations})
-  endif()
-endfunction()
 foreach(program mindc ${runners})
   target_link_libraries(${program} PRIVATE mind_cli)
   mind_stand_alone(${program})
 endforeach()
 
 install(TARGETS ${runners} RUNTIME DESTINATION ${runner_folder})
+# scripts/platforms.sh cross-compiles it.
+set(MIND_WINDOWS_RUNNER ${runner_build_folder}/runner-windows.exe CACHE FILEPATH
+  "The runner for --target-os=windows, which is installed if it exists")
+install(FILES ${MIND_WINDOWS_RUNNER} DESTINATION ${runner_folder} OPTIONAL)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})

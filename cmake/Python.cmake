@@ -25,6 +25,8 @@ if(SKBUILD)
   install(TARGETS mind_python LIBRARY DESTINATION mindc COMPONENT python)
   install(TARGETS mindc RUNTIME DESTINATION mindc/_programs/bin COMPONENT python)
   install(TARGETS ${runners} RUNTIME DESTINATION mindc/_programs/libexec/mindc COMPONENT python)
+  install(FILES ${MIND_WINDOWS_RUNNER}
+    DESTINATION mindc/_programs/libexec/mindc COMPONENT python OPTIONAL)
   install(TARGETS ${prebuilt_libraries}
     LIBRARY DESTINATION mindc/_programs/libexec/mindc COMPONENT python)
 else()

@@ -3,7 +3,7 @@
 set(stencil_isas ${MIND_ISAS})
 list(FILTER stencil_isas INCLUDE REGEX "^(sse4|avx2|avx512|neon)$")
 find_program(MIND_HOST_PYTHON python3 NO_CMAKE_FIND_ROOT_PATH)
-if(NOT stencil_isas OR NOT CMAKE_EXECUTABLE_FORMAT STREQUAL ELF)
+if(NOT stencil_isas OR NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
   return()
 elseif(NOT MIND_HOST_PYTHON)
   message(WARNING "python3 was not found, so this build has no JIT")

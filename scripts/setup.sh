@@ -61,3 +61,13 @@ need_venv() {
   "$folder/bin/pip" install --quiet --disable-pip-version-check --requirement "$requirements" >&2
   cp "$requirements" "$folder/installed.txt"
 }
+
+# Takes a folder, and the packages of conda-forge to install there if it does not exist.
+need_conda() {
+  [[ ! -d $1 ]] || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "dev: please install micromamba, which gets ${*: -1} from conda-forge" >&2
+    exit 1
+  fi
+  micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$@" >&2
+}

@@ -3,13 +3,20 @@
 // A function that can fail returns MIND_OK or an error's number, and never aborts. Tensors are
 // dense, row-major and aligned to their element. Every `_free` takes NULL. An engine keeps what it
 // needs of its model, so the two may be freed in any order.
+//
+// The runtime library, libmind-runtime, loads only .mindc files. It lacks mind_model_compile, and
+// all that follows the extreme engine.
 #ifndef MIND_MIND_H
 #define MIND_MIND_H
 
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef _WIN32
+#define MIND_API  // The import library resolves these, so one header serves both kinds of library.
+#else
 #define MIND_API __attribute__((visibility("default")))
+#endif
 #define MIND_MAX_RANK 12
 
 #ifdef __cplusplus
@@ -68,10 +75,12 @@ MIND_API const char* mind_last_error(void);
 
 typedef struct mind_model mind_model;
 
-// From a .mind or .onnx file, or from .mind text. `entry` names the function, or is NULL.
+// From a .mindc, .mind or .onnx file, or from .mind text. `entry` names the function, or is NULL.
 MIND_API mind_status mind_model_load(const char* path, const char* entry, mind_model** model);
 MIND_API mind_status mind_model_compile(const char* text, const char* entry, mind_model** model);
-// The same, with more folders from which the program may load and import, as --root gives.
+// From the contents of a .mindc file, which it copies.
+MIND_API mind_status mind_model_from_bytes(const void* bytes, size_t size, mind_model** model);
+// As the first two, with more folders from which the program may load and import, as --root gives.
 MIND_API mind_status mind_model_load_with_roots(const char* path, const char* entry,
                                                 const char* const* roots, size_t root_count,
                                                 mind_model** model);

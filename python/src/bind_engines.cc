@@ -5,7 +5,7 @@
 #include "engines/actor_system.h"
 #include "engines/neural_net.h"
 #include "engines/session.h"
-#include "threads/affinity.h"
+#include "os/affinity.h"
 
 namespace mind::python {
 namespace {
@@ -165,7 +165,7 @@ class Actors {
   }
 
   void interrupt() { system_.interrupt(); }
-  void take_process_affinity() const { threads::take_process_affinity(worker_count()); }
+  void take_process_affinity() const { os::take_process_affinity(worker_count()); }
   int worker_count() const { return system_.worker_count(); }
   nb::tuple statistics() const {
     const ActorStatistics now = system_.statistics();

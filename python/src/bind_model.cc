@@ -1,6 +1,7 @@
 #include <map>
 #include "base/version.h"
 #include "bindings.h"
+#include "cli/arguments.h"
 #include "cli/shared_library.h"
 #include "cli/standalone.h"
 #include "io/outputs.h"

@@ -1,9 +1,8 @@
 #include "host.h"
 
-#include <unistd.h>
-
 #include "base/diagnostics.h"
 #include "bindings.h"
+#include "os/threads.h"
 
 namespace mind::python {
 namespace {
@@ -15,7 +14,7 @@ auto acquire_or_wait(const Acquire& acquire) {
   try {
     return acquire();
   } catch (...) {
-    for (;;) pause();
+    for (;;) os::sleep_for(std::chrono::minutes(1));
   }
 }
 

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "base/allocation_hook.h"
-#include "base/cgroup.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "os/cgroup.h"
 
 namespace mind::python::pool {
 namespace {
@@ -50,7 +50,7 @@ int64_t most_kept_bytes = kMostKeptBytes;
 void settle_most_kept_bytes() {
   static bool is_settled = false;
   if (std::exchange(is_settled, true)) return;
-  if (const std::optional<MemoryLimit> limit = cgroup_memory_limit()) {
+  if (const std::optional<os::MemoryLimit> limit = os::cgroup_memory_limit()) {
     most_kept_bytes = std::clamp(limit->bytes / 8, kLargeBytes, kMostKeptBytes);
   }
 }

@@ -1,7 +1,6 @@
 #include "base/fork.h"
 
-#include <pthread.h>
-#include <unistd.h>
+#include "os/threads.h"
 
 namespace mind {
 namespace {
@@ -11,7 +10,7 @@ constinit std::atomic<int> waiting_forks = 0;
 constinit std::atomic<int> depth = 0;
 constinit thread_local int own_delays = 0;
 
-void wait_a_little() { usleep(20); }
+void wait_a_little() { os::sleep_for(std::chrono::microseconds(20)); }
 
 int own_share() { return own_delays > 0 ? 1 : 0; }
 
@@ -28,7 +27,7 @@ void in_child() {
 
 // Registered at load time, because a fork could fall in the middle of doing it on first use.
 [[gnu::constructor]] void watch_forks() {
-  pthread_atfork(
+  os::on_fork(
       before_fork, [] { --waiting_forks; }, in_child);
 }
 

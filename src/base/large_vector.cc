@@ -1,12 +1,11 @@
 #include "base/large_vector.h"
 
-#include <sys/mman.h>
-
 #include <atomic>
 #include <cstdint>
 #include <new>
 
 #include "base/memory_limit.h"
+#include "os/memory.h"
 
 namespace mind {
 namespace {
@@ -34,7 +33,7 @@ void* take_kept(size_t pages) {
 
 bool keep(void* block, size_t pages) {
   const bool has_room = kept_pages.fetch_add(pages) + pages <= kMostKeptPages;
-  if (has_room && madvise(block, pages * kHugePage, MADV_FREE) == 0) {
+  if (has_room && os::offer_pages(block, pages * kHugePage)) {
     for (std::atomic<uintptr_t>& slot : kept_blocks) {
       uintptr_t none = 0;
       if (slot.compare_exchange_strong(none, reinterpret_cast<uintptr_t>(block) + pages))
@@ -53,7 +52,7 @@ void* allocate_paged(size_t bytes) {
   if (void* block = take_kept(pages)) return block;
   const MemoryClaim claim(static_cast<int64_t>(bytes));
   void* block = ::operator new (pages* kHugePage, std::align_val_t{kHugePage});
-  madvise(block, pages * kHugePage, MADV_HUGEPAGE);
+  os::prefer_huge_pages(block, pages * kHugePage);
   claim.commit(block);
   return block;
 }

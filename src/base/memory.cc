@@ -1,14 +1,13 @@
 #include "base/memory.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <optional>
+#include <utility>
 
 #include "base/allocation_hook.h"
 #include "base/error.h"
 #include "base/memory_limit.h"
+#include "os/memory.h"
 
 namespace mind {
 
@@ -16,7 +15,7 @@ std::atomic<AllocationHook> allocation_hook = nullptr;
 
 void FreeAligned::operator()(std::byte* block) const {
   note_allocation(block, kFreed);
-  std::free(block);
+  os::free_aligned(block);
 }
 
 AlignedBytes allocate_aligned(int64_t bytes) {
@@ -25,13 +24,12 @@ AlignedBytes allocate_aligned(int64_t bytes) {
   const bool huge = bytes >= 2 * kHugePage;
   std::optional<MemoryClaim> claim;
   if (bytes >= kLeastClaimedBytes) claim.emplace(bytes);
-  void* block = nullptr;
-  if (posix_memalign(&block, huge ? kHugePage : kAlignment, std::max<int64_t>(bytes, 1)) != 0) {
-    fail(Code::kAllocationFailed, "cannot allocate ", bytes, " bytes");
-  }
-#ifdef MADV_HUGEPAGE
-  if (huge) madvise(block, bytes, MADV_HUGEPAGE);
-#endif
+  void* const block =
+      std::in_range<ptrdiff_t>(bytes)
+          ? os::allocate_aligned(std::max<int64_t>(bytes, 1), huge ? kHugePage : kAlignment)
+          : nullptr;
+  if (block == nullptr) fail(Code::kAllocationFailed, "cannot allocate ", bytes, " bytes");
+  if (huge) os::prefer_huge_pages(block, bytes);
   if (claim) claim->commit(block);
   note_allocation(block, bytes);
   return AlignedBytes(static_cast<std::byte*>(block));

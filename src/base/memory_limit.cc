@@ -1,12 +1,11 @@
 #include "base/memory_limit.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <atomic>
 
-#include "base/cgroup.h"
 #include "base/error.h"
+#include "os/cgroup.h"
+#include "os/memory.h"
 
 namespace mind {
 namespace {
@@ -20,16 +19,16 @@ constinit std::atomic<bool> is_limited = false;
 constinit std::atomic<int64_t> uncommitted_bytes = 0;
 
 // What is left after all open claims, less a reserve for page tables and for reporting the failure.
-int64_t room_under(const MemoryLimit& limit) {
+int64_t room_under(const os::MemoryLimit& limit) {
   const int64_t reserve = limit.bytes / 128 + (4 << 20);
   return limit.free_bytes - reserve - uncommitted_bytes;
 }
 
 void renew_credit(int64_t claimed) {
-  std::optional<MemoryLimit> limit = cgroup_memory_limit();
+  std::optional<os::MemoryLimit> limit = os::cgroup_memory_limit();
   if (limit && room_under(*limit) < 0) {
-    malloc_trim(0);  // What the allocator keeps counts as used.
-    limit = cgroup_memory_limit();
+    os::trim_heap();  // What the allocator keeps counts as used.
+    limit = os::cgroup_memory_limit();
   }
   is_limited = limit.has_value();
   const int64_t room = limit ? room_under(*limit) : INT64_MAX;

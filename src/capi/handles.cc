@@ -1,9 +1,12 @@
 #include "capi/handles.h"
 
+#include <cstring>
+
 #include "base/diagnostics.h"
 #include "base/version.h"
-#include "capi/thread_text.h"
 #include "engines/failures.h"
+#include "io/byte_buffer.h"
+#include "os/thread_text.h"
 
 namespace mind::capi {
 namespace {
@@ -41,7 +44,7 @@ static_assert(agree(MIND_MAILBOXES_FULL, engines::kMailboxesFull) &&
 
 constexpr char kOutOfMemory[] = "error[E6004]: out of memory";
 
-using LastError = ThreadText<struct ForLastError>;
+using LastError = os::ThreadText<struct ForLastError>;
 
 std::string full_text(const Error& error) {
   std::string text;
@@ -70,15 +73,15 @@ Tensor borrow_one(const mind_tensor& tensor, size_t index, Elements elements) {
   return {type, std::shared_ptr<std::byte>(std::shared_ptr<void>(), first)};
 }
 
+}  // namespace
+
 ModelOptions options_for(const char* entry, const char* const* roots, size_t root_count) {
-  ModelOptions options{.entry = entry != nullptr ? entry : ""};
+  ModelOptions options{.entry = entry != nullptr ? entry : "", .keeps_stored_mode = true};
   for (size_t i = 0; i < root_count; ++i) {
     options.roots.emplace_back(required(required(roots, "the list of roots")[i], "a root"));
   }
   return options;
 }
-
-}  // namespace
 
 mind_status record_current_error() noexcept {
   try {
@@ -157,16 +160,14 @@ mind_status mind_model_load_with_roots(const char* path, const char* entry,
   });
 }
 
-mind_status mind_model_compile(const char* text, const char* entry, mind_model** model) {
-  return mind_model_compile_with_roots(text, entry, nullptr, 0, model);
-}
-
-mind_status mind_model_compile_with_roots(const char* text, const char* entry,
-                                          const char* const* roots, size_t root_count,
-                                          mind_model** model) {
+mind_status mind_model_from_bytes(const void* bytes, size_t size, mind_model** model) {
   return create(model, [&] {
+    required(bytes, "the model's address");
+    io::ByteBuffer copy(static_cast<int64_t>(size));
+    if (size != 0) std::memcpy(copy.spare().data(), bytes, size);
+    copy.advance(static_cast<int64_t>(size));
     return std::make_unique<mind_model>(
-        Model::from_text(required(text, "the text"), options_for(entry, roots, root_count)));
+        Model::from_stored(std::move(copy).finish(), options_for(nullptr, nullptr, 0)));
   });
 }
 

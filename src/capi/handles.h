@@ -56,6 +56,17 @@ T* required(T* pointer, std::string_view name) {
   return pointer;
 }
 
+inline const Model& model_of(const mind_model* model) {
+  return required(model, "the model")->model;
+}
+
+template <class Engine>
+Engine& engine_of(Engine* engine) {
+  return *required(engine, "the engine");
+}
+
+ModelOptions options_for(const char* entry, const char* const* roots, size_t root_count);
+
 // Stores a new handle, or null after a failure.
 template <class Handle, class Make>
 mind_status create(Handle** handle, const Make& make) noexcept {

@@ -49,6 +49,20 @@ void check_command_options(const Arguments& arguments) {
         "only `mindc build` writes an executable, a library or ONNX; --save writes a run's "
         "results");
   }
+  const CompileOptions& mode = arguments.model_options.compile;
+  const bool needs_linux = mode.device != Device::kCpu || mode.mlir_opt;
+  if (arguments.emit == Emit::kModel && (needs_linux || mode.fast_math)) {
+    throw UsageError(
+        "a model file takes no --fast-math, --target or --mlir-opt: whoever loads it chooses "
+        "those");
+  }
+  if (arguments.is_for_windows && arguments.emit == Emit::kShared) {
+    throw UsageError(
+        "for a library on Windows, write a model file with --emit=model and load it with "
+        "mind-runtime.dll");
+  }
+  if (arguments.is_for_windows && needs_linux)
+    throw UsageError("--target-os=windows takes neither --target=cuda nor --mlir-opt");
   if (emits_text &&
       (arguments.json || arguments.hash || arguments.benchmark || !arguments.save.empty())) {
     throw UsageError("--emit does not run the model, so there are no results to report");

@@ -143,10 +143,16 @@ class Parser {
     if (result_.command == Command::kInspect) return;
     if (!is_run) options_.add_flag("--profile", "Let the executable give time profiles");
     options_.add_flag("--trace-alloc", "Let the executable give memory profiles");
-    options_.add_choice(
-        "--emit", "An executable, a library, ONNX, the graph, the plan, a drawing, CUDA or MLIR",
-        {"exe", "shared", "onnx", "ir", "plan", "dot", "cuda", "mlir"},
-        [this](size_t index) { result_.emit = static_cast<Emit>(index + 1); });
+    options_.add_choice("--emit",
+                        "An executable, a library, a model file, ONNX, the graph, the plan, a "
+                        "drawing, CUDA or MLIR",
+                        {"exe", "shared", "model", "onnx", "ir", "plan", "dot", "cuda", "mlir"},
+                        [this](size_t index) { result_.emit = static_cast<Emit>(index + 1); });
+    if (result_.command == Command::kBuild) {
+      options_.add_choice("--target-os", "The system that the executable is for",
+                          {"linux", "windows"},
+                          [this](size_t index) { result_.is_for_windows = index == 1; });
+    }
     options_.add_text("--output", "FILE",
                       is_run ? "Where to write that, or the profile" : "Where to write that",
                       result_.output, 'o');
@@ -235,6 +241,7 @@ class Parser {
 
     if (!operands.empty()) result_.model = operands[0];
     result_.chooses_runs = options_.is_given("--warmup") || options_.is_given("--iterations");
+    if (result_.command == Command::kBuild) choose_kind_of_output();
     choose_mode();
     result_.model_options.compile = mode_;
     for (const std::string& text : shapes_) {
@@ -260,6 +267,14 @@ class Parser {
       }
     }
     return words;
+  }
+
+  void choose_kind_of_output() {
+    const std::string extension = io::extension_of(result_.output);
+    if (result_.emit == Emit::kDefault && names_library(result_.output))
+      result_.emit = Emit::kShared;
+    if (result_.emit == Emit::kDefault && extension == kModelExtension) result_.emit = Emit::kModel;
+    if (result_.emit == Emit::kModel) mode_ = CompileOptions::release_safe();
   }
 
   void choose_mode() {
@@ -335,6 +350,13 @@ class Parser {
 };
 
 }  // namespace
+
+bool names_library(const std::string& path) {
+  const std::string name = path.substr(io::folder_of(path).size());
+  const size_t suffix = name.rfind(".so");
+  return suffix != name.npos && name.find_first_not_of(".0123456789", suffix + 3) == name.npos &&
+         (name.size() == suffix + 3 || name[suffix + 3] == '.');
+}
 
 Arguments parse_mindc_arguments(int argc, const char* const* argv) {
   if (argc < 2) throw UsageError("a command or a MODEL is required");

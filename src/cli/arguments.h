@@ -15,7 +15,18 @@ enum class Command : uint8_t {
   kQuantize,
   kInfo
 };
-enum class Emit : uint8_t { kDefault, kExecutable, kShared, kOnnx, kIr, kPlan, kDot, kCuda, kMlir };
+enum class Emit : uint8_t {
+  kDefault,
+  kExecutable,
+  kShared,
+  kModel,
+  kOnnx,
+  kIr,
+  kPlan,
+  kDot,
+  kCuda,
+  kMlir
+};
 enum class ProfileView : uint8_t { kNone, kTime, kTrace, kFlameGraph };
 
 struct ProfileArguments {
@@ -46,6 +57,7 @@ struct Arguments {
   bool chooses_optimization = false;  // The user gave a mode or a level.
   bool chooses_target = false;
   Emit emit = Emit::kDefault;
+  bool is_for_windows = false;
   std::string output;
   bool time_passes = false;
   bool dump_passes = false;
@@ -78,6 +90,9 @@ struct Arguments {
 
 // The files that profiles go to, each after the option that names it.
 std::vector<std::pair<const char*, std::string>> profile_files(const Arguments& arguments);
+
+// Whether it ends in .so, or in that and a version.
+bool names_library(const std::string& path);
 
 Arguments parse_mindc_arguments(int argc, const char* const* argv);
 

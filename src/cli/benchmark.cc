@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "cli/console.h"
-#include "cli/machine.h"
 #include "io/elements.h"
 #include "io/json_text.h"
+#include "os/process.h"
 #include "profile/profilers.h"
 
 namespace mind::cli {
@@ -52,7 +52,7 @@ std::string benchmark(Runner& runner, List<Tensor> inputs, List<NamedTensor> res
   const double rate = samples * 1e6 / std::max(times.mean_time * 1e6, kClockTick);
   const cpu::Target& target = runner.executable().target();
   const bool is_on_gpu = runner.executable().device_program() != nullptr;
-  const int64_t memory = peak_memory_bytes();
+  const int64_t memory = os::peak_memory_bytes();
   const std::string hash = io::hash_tensors(results);
 
   if (arguments.json) {

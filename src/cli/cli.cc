@@ -2,6 +2,7 @@
 
 #include "cli/benchmark.h"
 #include "cli/machine.h"
+#include "cli/model_file.h"
 #include "cli/session.h"
 #include "cli/shared_library.h"
 #include "cli/standalone.h"
@@ -21,6 +22,14 @@ namespace {
 std::string default_output(const std::string& model) {
   const std::string name = model.substr(io::folder_of(model).size());
   return name.substr(0, name.size() - io::extension_of(name).size());
+}
+
+std::string default_file(const Arguments& arguments) {
+  const std::string name = default_output(arguments.model);
+  if (arguments.emit == Emit::kShared) return cat("lib", name, ".so");
+  return cat(name, arguments.emit == Emit::kModel ? kModelExtension
+                   : arguments.is_for_windows     ? ".exe"
+                                                  : "");
 }
 
 void check_text_output(const std::string& path, Emit emit) {
@@ -85,16 +94,17 @@ void build(Session& session, const std::string& runner) {
   if (arguments.emit == Emit::kOnnx ||
       (arguments.emit == Emit::kDefault && onnx_export::names_onnx(arguments.output)))
     return export_onnx(session);
-  const bool is_library = arguments.emit == Emit::kShared ||
-                          (arguments.emit == Emit::kDefault && names_library(arguments.output));
-  const std::string name = default_output(arguments.model);
-  const std::string output = !arguments.output.empty() ? arguments.output
-                             : is_library              ? cat("lib", name, ".so")
-                                                       : name;
+  const std::string output = !arguments.output.empty() ? arguments.output : default_file(arguments);
   prebuild_for_any_inputs(session);
   check(session);
+  if (arguments.emit == Emit::kModel)
+    return write_model_file(session.model, output, session.reporter);
   const std::string prebuilt = runner.empty() ? find_runner() : runner;
-  if (is_library) return write_shared_library(session.model, output, prebuilt);
+  if (arguments.emit == Emit::kShared) return write_shared_library(session.model, output, prebuilt);
+  if (arguments.is_for_windows) {
+    return write_windows_executable(serialize_as_graph(session.model, session.reporter), output,
+                                    prebuilt);
+  }
   write_executable(session.model, output, prebuilt);
 }
 
@@ -129,22 +139,6 @@ int mindc_main(int argc, const char* const* argv, const std::string& runner) {
       case Command::kInspect: return inspect(session);
       default: return run(session);
     }
-  });
-}
-
-int runner_main(int argc, const char* const* argv) {
-  Reporter reporter;
-  return reporter.guard(argc > 0 ? argv[0] : "the program's", [&] {
-    const Stopwatch stopwatch;
-    const Model model = open_built_model();
-    const double load_microseconds = stopwatch.microseconds();
-    const Arguments arguments = parse_runner_arguments(argc, argv, model);
-    reporter.as_json = arguments.json_diagnostics;
-    if (arguments.command == Command::kShowText) return print_result(arguments.text);
-    Session session = adopt_model(model, arguments, reporter);
-    session.compile_microseconds = load_microseconds;
-    if (arguments.writes_files()) io::note_source(own_executable());
-    run(session);
   });
 }
 

@@ -1,7 +1,5 @@
 #include "cli/console.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -41,7 +39,7 @@ void report(const Error& error, bool as_json) {
     if (std::current_exception()) throw;
   } catch (const std::bad_alloc&) {
     print_aside("error[E6004]: out of memory\n");
-    _exit(1);
+    std::_Exit(1);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error[E4999]: %s\n", error.what());
   }
@@ -50,7 +48,7 @@ void report(const Error& error, bool as_json) {
 
 }  // namespace
 
-void print_result(std::string_view text) { io::write_all(STDOUT_FILENO, text, "standard output"); }
+void print_result(std::string_view text) { io::write_to_standard_output(text); }
 
 void print_aside(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 

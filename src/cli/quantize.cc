@@ -1,4 +1,3 @@
-#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
@@ -6,13 +5,14 @@
 #include "cli/session.h"
 #include "io/json_text.h"
 #include "io/outputs.h"
+#include "os/files.h"
 
 namespace mind::cli {
 namespace {
 
 // A terminal gets one line that is rewritten, and a log a line for each quarter.
 void show_progress(int64_t done, int64_t total, int64_t& shown) {
-  const bool is_terminal = isatty(STDERR_FILENO) != 0;
+  const bool is_terminal = os::standard_error_is_terminal();
   const int64_t step = is_terminal ? 1 : 25;
   const int64_t percent = (total == 0 ? 100 : done * 100 / total) / step * step;
   if (std::exchange(shown, percent) == percent) return;

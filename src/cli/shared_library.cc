@@ -18,18 +18,14 @@ std::string stem_of(std::string name) {
 
 }  // namespace
 
-bool names_library(const std::string& path) {
-  const std::string name = path.substr(io::folder_of(path).size());
-  const size_t suffix = name.rfind(".so");
-  return suffix != name.npos && name.find_first_not_of(".0123456789", suffix + 3) == name.npos &&
-         (name.size() == suffix + 3 || name[suffix + 3] == '.');
-}
-
 void write_shared_library(const Model& model, const std::string& path, const std::string& runner) {
   io::check_output(path);
   io::check_extension(path, "a library", {".so"});
-  const std::string prebuilt =
-      cat(io::folder_of(runner), "library", model.options().device == Device::kCuda ? "-cuda" : "");
+  const std::string serialized = model.serialize();
+  const std::string prebuilt = cat(io::folder_of(runner), "library",
+                                   model.options().device == Device::kCuda ? "-cuda"
+                                   : Model::holds_source(serialized)       ? "-source"
+                                                                           : "");
   if (!io::file_exists(prebuilt)) {
     throw_error(Code::kFileAccess, cat("the prebuilt library ", quote(prebuilt), " is missing"),
                 "mindc needs it to build libraries: install the two together");
@@ -49,7 +45,6 @@ void write_shared_library(const Model& model, const std::string& path, const std
   }
   const std::string prefix = c_prefix(stem);
   const std::string header = c_header(model, prefix);
-  const std::string serialized = model.serialize();
   std::optional<ElfImage> image;
   try {
     image.emplace(io::read_file(prebuilt).bytes);

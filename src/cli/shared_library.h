@@ -9,7 +9,4 @@ namespace mind::cli {
 // starts with NAME. The prebuilt library lies beside `runner`.
 void write_shared_library(const Model& model, const std::string& path, const std::string& runner);
 
-// Whether it ends in .so, or in that and a version.
-bool names_library(const std::string& path);
-
 }  // namespace mind::cli

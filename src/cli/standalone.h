@@ -6,9 +6,6 @@
 
 namespace mind::cli {
 
-// The path of the running program.
-std::string own_executable();
-
 // The runner that was built or installed with the running mindc.
 std::string find_runner();
 
@@ -16,13 +13,14 @@ std::string find_runner();
 // for source lie beside the given one.
 void write_executable(const Model& model, const std::string& path, const std::string& cpu_runner);
 
+// The same for Windows, from a stored model that holds a graph.
+void write_windows_executable(std::string_view serialized, const std::string& path,
+                              const std::string& cpu_runner);
+
 // Whether the path names a regular file of machine code, and so not a source file.
 bool is_executable_file(const std::string& path);
 
-// The model in a built executable. Its constants stay in the mapped file.
+// The model in a built executable.
 Model read_executable(const std::string& path);
-
-// The model of the built executable that is running.
-Model open_built_model();
 
 }  // namespace mind::cli

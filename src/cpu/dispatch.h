@@ -34,6 +34,9 @@ inline constexpr Isa kBuiltIsas[] = {
 #ifdef MIND_HAS_RVV
     Isa::kRvv,
 #endif
+#ifdef MIND_HAS_WASM
+    Isa::kWasm,
+#endif
 };
 
 // Loops that keep arrays of vectors are built only where a vector's size is known.

@@ -4,64 +4,31 @@
 #include <bit>
 #include <cstdlib>
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#elif defined(__linux__)
-#include <sys/auxv.h>
-#include <sys/prctl.h>
-#endif
-
 #include "base/error.h"
 #include "base/fork.h"
 #include "cpu/dispatch.h"
+#include "os/cpu.h"
 
 namespace mind::cpu {
 namespace {
 
-constexpr std::string_view kNames[] = {"scalar", "sse4", "avx2", "avx512", "neon", "sve", "rvv"};
+constexpr std::string_view kNames[] = {"scalar", "sse4", "avx2", "avx512",
+                                       "neon",   "sve",  "rvv",  "wasm"};
 
 constexpr std::string_view kDotSuffix = "+dot";
 
-// It is the first AMD core with this extension.
-bool is_zen5() {
-#if defined(__x86_64__)
-  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect");
-#else
-  return false;
-#endif
-}
-
-// Zero where there is no SVE.
-int sve_vector_bytes() {
-#if defined(__aarch64__) && defined(__linux__)
-  if ((getauxval(AT_HWCAP) & HWCAP_SVE) != 0) {
-    return std::max(prctl(PR_SVE_GET_VL), 0) & PR_SVE_VL_LEN_MASK;
-  }
-#endif
-  return 0;
-}
-
-// Each case asks for all that cmake/InstructionSets.cmake lets the compiler use.
 bool cpu_runs(Isa isa) {
   switch (isa) {
-    case Isa::kScalar: return true;
-#if defined(__x86_64__)
-    case Isa::kSse4: return __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt");
-    case Isa::kAvx2:
-      return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-             __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
-    case Isa::kAvx512:
-      return cpu_runs(Isa::kAvx2) && __builtin_cpu_supports("avx512f") &&
-             __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-             __builtin_cpu_supports("avx512bw");
-#elif defined(__aarch64__)
-    case Isa::kNeon: return true;
-    case Isa::kSve: return std::has_single_bit(static_cast<unsigned>(sve_vector_bytes()));
-#elif defined(__riscv) && defined(__linux__)
-    case Isa::kRvv: return (getauxval(AT_HWCAP) >> ('V' - 'A') & 1) != 0;
-#endif
-    default: return false;
+    case Isa::kSse4: return os::cpu_has(os::CpuFeature::kSse4);
+    case Isa::kAvx2: return os::cpu_has(os::CpuFeature::kAvx2);
+    case Isa::kAvx512: return os::cpu_has(os::CpuFeature::kAvx512);
+    case Isa::kSve: return std::has_single_bit(static_cast<unsigned>(os::sve_vector_bytes()));
+    case Isa::kRvv: return os::cpu_has(os::CpuFeature::kRiscvVectors);
+    case Isa::kScalar:
+    case Isa::kNeon:
+    case Isa::kWasm: break;
   }
+  return true;
 }
 
 std::string_view wanted_isa() {
@@ -71,6 +38,9 @@ std::string_view wanted_isa() {
 
 Isa choose_isa() {
   const std::vector<Isa> supported = supported_isas();
+  if (supported.empty()) {
+    fail(Code::kBackendUnavailable, "this build needs a CPU with ", name_of(kBuiltIsas[0]));
+  }
   const std::string_view wanted = wanted_isa();
   if (wanted.empty()) return supported.back();
   std::string choices;
@@ -96,7 +66,7 @@ std::vector<Isa> supported_isas() {
     if (cpu_runs(isa)) supported.push_back(isa);
   }
   // At NEON's own width SVE gains nothing, and lacks the kernels that need vectors of known size.
-  if (supported.size() > 1 && supported.back() == Isa::kSve && sve_vector_bytes() == 16) {
+  if (supported.size() > 1 && supported.back() == Isa::kSve && os::sve_vector_bytes() == 16) {
     std::swap(supported.back(), supported[supported.size() - 2]);
   }
   return supported;
@@ -108,22 +78,13 @@ Isa default_isa() {
   return isa;
 }
 
-bool has_dot_product([[maybe_unused]] Isa isa) {
-#if defined(__x86_64__)
-  if (isa != Isa::kAvx2) return isa == Isa::kAvx512 && __builtin_cpu_supports("avx512vnni");
-  // Not every compiler knows AVX-VNNI by name. A virtual machine takes long to answer.
+bool has_dot_product(Isa isa) {
+  if (isa == Isa::kAvx512) return os::cpu_has(os::CpuFeature::kAvx512Vnni);
+  if (isa == Isa::kNeon || isa == Isa::kSve) return os::cpu_has(os::CpuFeature::kArmDotProduct);
+  if (isa != Isa::kAvx2) return false;
   const DelayForks until_made;
-  static const bool has_avx_vnni = [] {
-    unsigned features = 0, other = 0;
-    return __get_cpuid_count(7, 1, &features, &other, &other, &other) != 0 &&
-           (features >> 4 & 1) != 0;
-  }();
+  static const bool has_avx_vnni = os::cpu_has(os::CpuFeature::kAvxVnni);
   return has_avx_vnni;
-#elif defined(__aarch64__) && defined(__linux__)
-  return isa != Isa::kScalar && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-#else
-  return false;
-#endif
 }
 
 bool default_allows_dot_product() {
@@ -134,10 +95,12 @@ bool default_allows_dot_product() {
 
 // Zen 5 loses a tenth to prefetches of its stores.
 bool gains_from_store_prefetch(Isa isa) {
-  return isa == Isa::kAvx2 || (isa == Isa::kAvx512 && !is_zen5());
+  return isa == Isa::kAvx2 || (isa == Isa::kAvx512 && !os::cpu_is_zen5());
 }
 
 // Ice Lake sustains little over one 64-byte load a cycle, for two multiply-adds.
-bool loads_keep_up(Isa isa) { return isa == Isa::kAvx2 || (isa == Isa::kAvx512 && is_zen5()); }
+bool loads_keep_up(Isa isa) {
+  return isa == Isa::kAvx2 || (isa == Isa::kAvx512 && os::cpu_is_zen5());
+}
 
 }  // namespace mind::cpu

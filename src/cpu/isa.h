@@ -6,7 +6,7 @@
 
 namespace mind::cpu {
 
-enum class Isa : uint8_t { kScalar, kSse4, kAvx2, kAvx512, kNeon, kSve, kRvv };
+enum class Isa : uint8_t { kScalar, kSse4, kAvx2, kAvx512, kNeon, kSve, kRvv, kWasm };
 
 std::string_view name_of(Isa isa);
 

@@ -1,11 +1,10 @@
 #include "cpu/tiled_kernel.h"
 
-#include <unistd.h>
-
 #include "base/fork.h"
 #include "base/text.h"
 #include "cpu/prebuilt_loops.h"
 #include "cpu/work_split.h"
+#include "os/cpu.h"
 
 namespace mind::cpu {
 namespace {
@@ -103,11 +102,7 @@ int64_t read_cache_bytes() {
   constexpr int64_t kSmallest = int64_t{256} << 10;
   constexpr int64_t kUsual = int64_t{512} << 10;
   constexpr int64_t kLargest = int64_t{2} << 20;
-#ifdef _SC_LEVEL2_CACHE_SIZE
-  const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-#else
-  const int64_t bytes = 0;
-#endif
+  const int64_t bytes = os::level2_cache_bytes();
   return std::clamp(bytes > 0 ? bytes : kUsual, kSmallest, kLargest);
 }
 

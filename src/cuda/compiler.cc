@@ -1,7 +1,5 @@
 #include "cuda/compiler.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 
 #include "base/float_mode.h"
@@ -9,6 +7,7 @@
 #include "cuda/generate.h"
 #include "io/file.h"
 #include "io/sha256.h"
+#include "os/host.h"
 
 namespace mind::cuda {
 namespace {
@@ -61,8 +60,10 @@ struct Compiler {
                   "update the driver, or install the NVRTC of the version that nvidia-smi shows");
     }
     // NVRTC opens this by its name alone, which fails outside the loader's path.
-    if (const std::string folder = io::folder_of(file); !folder.empty())
-      dlopen(cat(folder, "libnvrtc-builtins.so.", version).c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (const std::string folder = io::folder_of(file); !folder.empty()) {
+      std::string ignored;
+      os::open_library(cat(folder, "libnvrtc-builtins.so.", version), ignored);
+    }
     architecture_option = cat("--gpu-architecture=", gives_cubin ? "sm_" : "compute_", best);
     fingerprint = io::sha256({cat(version, ' ', architecture_option, '\n'), translation_unit({})});
   }

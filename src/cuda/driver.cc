@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "os/host.h"
+
 namespace mind::cuda {
 namespace {
 
@@ -11,7 +13,7 @@ constexpr std::string_view kDriverToInstall = "NVIDIA's driver, release 525 or l
 // As the launchers of Open MPI, MPICH and Slurm give it.
 int local_rank() {
   for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
-    if (const char* text = secure_getenv(name))
+    if (const char* text = os::trusted_variable(name))
       return static_cast<int>(std::strtoul(text, nullptr, 10) % INT32_MAX);
   }
   return 0;

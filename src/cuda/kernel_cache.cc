@@ -1,16 +1,13 @@
 #include "cuda/kernel_cache.h"
 
-#include <dirent.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 
 #include "base/error.h"
 #include "io/checksum.h"
 #include "io/file.h"
+#include "os/files.h"
+#include "os/host.h"
 
 namespace mind::cuda {
 namespace {
@@ -28,24 +25,16 @@ std::string_view take_until(std::string_view& text, char end) {
   return taken;
 }
 
-// The files are code, so only their owner may add to the folders.
-void make_folders(const std::string& folder) {
-  for (size_t end = 0; end != std::string::npos;) {
-    end = folder.find('/', end + 1);
-    mkdir(folder.substr(0, end).c_str(), S_IRWXU);
-  }
-}
-
 }  // namespace
 
 KernelCache::KernelCache(std::string folder, const std::string& fingerprint, int64_t most_bytes)
     : folder_(std::move(folder)), prefix_(fingerprint.substr(0, 16)), most_bytes_(most_bytes) {}
 
 std::string KernelCache::default_folder() {
-  if (const char* chosen = secure_getenv("MIND_CUDA_CACHE")) return chosen;
-  const char* const caches = secure_getenv("XDG_CACHE_HOME");
+  if (const char* chosen = os::trusted_variable("MIND_CUDA_CACHE")) return chosen;
+  const char* const caches = os::trusted_variable("XDG_CACHE_HOME");
   if (caches != nullptr && *caches == '/') return cat(caches, "/mindc/cuda");
-  const char* const home = secure_getenv("HOME");
+  const char* const home = os::trusted_variable("HOME");
   return home != nullptr && *home == '/' ? cat(home, "/.cache/mindc/cuda") : "";
 }
 
@@ -79,14 +68,14 @@ void KernelCache::store(const Image& image) const {
   std::string rest;
   for (const std::string& name : image.kernel_names) rest += name + ' ';
   rest += '\n' + image.code;
-  make_folders(folder_);
+  os::make_private_folder(folder_);  // The files are code.
   const std::string first = path_of(image.kernel_names[0]);
   try {
     io::write_file_atomically(first, {heading_for(rest), "\n", rest});
     for (const std::string& name : std::span(image.kernel_names).subspan(1)) {
       const std::string path = path_of(name);
-      unlink(path.c_str());
-      if (link(first.c_str(), path.c_str()) != 0) break;
+      os::remove_file(path);
+      if (!os::make_hard_link(first, path)) break;
     }
   } catch (const Error&) {
     return;
@@ -100,22 +89,20 @@ void KernelCache::prune() const {
     int64_t bytes = 0;
     std::vector<std::string> paths;
   };
-  std::map<std::tuple<int64_t, int64_t, uint64_t>, File, std::greater<>> newest_first;
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder_.c_str()), closedir);
-  if (listing == nullptr) return;
-  while (const dirent* entry = readdir(listing.get())) {
-    const std::string path = cat(folder_, '/', entry->d_name);
-    struct stat status {};
-    if (!path.ends_with(kExtension) || lstat(path.c_str(), &status) != 0) continue;
-    File& file = newest_first[{status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ino}];
-    file.bytes = status.st_size;
+  std::map<std::pair<int64_t, uint64_t>, File, std::greater<>> newest_first;
+  for (const std::string& name : os::names_in_folder(folder_)) {
+    const std::string path = cat(folder_, '/', name);
+    const auto info = path.ends_with(kExtension) ? os::file_info(path) : std::nullopt;
+    if (!info) continue;
+    File& file = newest_first[{info->written_at, info->number}];
+    file.bytes = info->bytes;
     file.paths.push_back(path);
   }
   int64_t total = 0;
   for (const auto& [age, file] : newest_first) {
     total += file.bytes;
     if (total <= most_bytes_) continue;
-    for (const std::string& path : file.paths) unlink(path.c_str());
+    for (const std::string& path : file.paths) os::remove_file(path);
   }
 }
 

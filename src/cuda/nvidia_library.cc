@@ -1,16 +1,13 @@
 #include "cuda/nvidia_library.h"
 #include "cuda/install.h"
-
-#include <dlfcn.h>
-
-#include <cstdlib>
+#include "os/host.h"
 
 namespace mind::cuda {
 
 namespace {
 
 std::string& package_folders() {
-  static const char* const given = secure_getenv("MIND_CUDA_PACKAGES");
+  static const char* const given = os::trusted_variable("MIND_CUDA_PACKAGES");
   static auto& folders = *new std::string(given != nullptr ? given : "");
   return folders;
 }
@@ -22,10 +19,10 @@ NvidiaLibrary::NvidiaLibrary(const Search& search)
   const bool is_chosen = !chosen_or(search.variable, {}).empty();
   std::string first_reason;
   for (const std::string& file : chosen_or(search.variable, search.files)) {
-    handle_ = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+    std::string reason;
+    handle_ = os::open_library(file, reason);
     if (handle_ != nullptr) return;
-    const char* const reason = dlerror();
-    if (first_reason.empty() && reason != nullptr) first_reason = reason;
+    if (first_reason.empty()) first_reason = reason;
   }
   throw_error(Code::kBackendUnavailable,
               cat("cannot load ", name_, is_chosen ? cat(" from ", search.variable) : "", ": ",
@@ -34,13 +31,13 @@ NvidiaLibrary::NvidiaLibrary(const Search& search)
 }
 
 void* NvidiaLibrary::find(const char* symbol) const {
-  if (void* const address = dlsym(handle_, symbol)) return address;
+  if (void* const address = os::find_symbol(handle_, symbol)) return address;
   throw_error(Code::kBackendUnavailable, cat(name_, " has no function ", symbol),
               cat("install ", what_to_install_));
 }
 
 std::vector<std::string> chosen_or(const char* variable, std::vector<std::string> others) {
-  const char* const chosen = secure_getenv(variable);
+  const char* const chosen = os::trusted_variable(variable);
   if (chosen != nullptr && *chosen != '\0') return {chosen};
   return others;
 }
@@ -54,7 +51,8 @@ std::vector<std::string> toolkit_files(std::string_view stem, std::string_view p
   std::vector<std::string> files;
   for (int major = driver_version / 1000; major >= kOldestMajor; --major) {
     std::vector<std::string> folders = {""};
-    if (const char* home = secure_getenv("CUDA_HOME")) folders.push_back(cat(home, "/lib64/"));
+    if (const char* home = os::trusted_variable("CUDA_HOME"))
+      folders.push_back(cat(home, "/lib64/"));
     folders.emplace_back("/usr/local/cuda/lib64/");
     for (std::string_view rest = package_folders(); !rest.empty();) {
       const std::string_view folder = rest.substr(0, rest.find(':'));

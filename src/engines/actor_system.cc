@@ -1,7 +1,5 @@
 #include "engines/actor_system.h"
 
-#include <pthread.h>
-
 #include <cmath>
 #include <thread>
 
@@ -10,7 +8,8 @@
 #include "engines/latency_histogram.h"
 #include "engines/mailbox.h"
 #include "engines/request_batcher.h"
-#include "threads/affinity.h"
+#include "os/affinity.h"
+#include "os/threads.h"
 #include "threads/pool.h"
 
 namespace mind::engines {
@@ -110,8 +109,8 @@ InferenceActorSystem::InferenceActorSystem(const Model& model, const ActorOption
   try {
     for (const auto& worker : state_->workers) {
       worker->thread = std::thread([kept = state_, &self = *worker, count] {
-        threads::take_process_affinity(count);
-        pthread_setname_np(pthread_self(), "mind-actor");
+        os::take_process_affinity(count);
+        os::name_this_thread("mind-actor");
         system_of_this_worker = kept.get();
         self.serve();
       });

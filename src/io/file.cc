@@ -1,18 +1,11 @@
 #include "io/file.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <climits>
 #include <utility>
 
 #include "base/error.h"
-#include "base/pages.h"
 #include "io/byte_buffer.h"
-#include "io/descriptor.h"
+#include "io/file_error.h"
+#include "os/memory.h"
 
 namespace mind::io {
 namespace {
@@ -21,19 +14,26 @@ void check_size(int64_t bytes, int64_t most) {
   if (bytes > most) fail(Code::kLimit, "it is larger than ", most >> 20, " MiB");
 }
 
-int64_t read_some(const Descriptor& file, std::span<char> to, const std::string& path) {
-  while (true) {
-    const ssize_t count = read(file.number(), to.data(), to.size());
-    if (count >= 0) return count;
-    if (errno != EINTR) fail_access("read", path);
+FileBytes read_whole(const std::string& path, FunctionRef<int64_t(char)> limit_for) {
+  const os::InputFile file(path);
+  const os::FileInfo before = file.info();
+  const int64_t size = before.is_regular ? before.bytes : 0;
+  char first = 0;
+  if (file.read_some({&first, 1}) == 0) return ByteBuffer(0).finish();
+  const int64_t most_bytes = limit_for(first);
+  check_size(size, most_bytes);
+  ByteBuffer buffer(size + 1);
+  os::avoid_huge_pages({buffer.spare().data(), buffer.spare().size()});
+  os::populate_pages({buffer.spare().data(), buffer.spare().size()});
+  buffer.spare()[0] = first;
+  for (int64_t count = 1; count != 0; count = file.read_some(buffer.spare())) {
+    buffer.advance(count);
+    check_size(buffer.size(), most_bytes);
   }
-}
-
-bool has_changed(const Descriptor& file, const struct stat& before) {
-  struct stat now {};
-  return fstat(file.number(), &now) == 0 &&
-         (now.st_size != before.st_size || now.st_mtim.tv_sec != before.st_mtim.tv_sec ||
-          now.st_mtim.tv_nsec != before.st_mtim.tv_nsec);
+  const os::FileInfo after = file.info();
+  if (size != 0 && (after.bytes != size || after.written_at != before.written_at))
+    fail(Code::kFileAccess, "it was written to while being read");
+  return std::move(buffer).finish();
 }
 
 }  // namespace
@@ -43,67 +43,46 @@ FileBytes read_file(const std::string& path) {
 }
 
 FileBytes read_file(const std::string& path, FunctionRef<int64_t(char)> limit_for) {
-  check_path("read", path);
-  const Descriptor file(path, O_RDONLY);
-  struct stat status {};
-  if (!file.is_open() || fstat(file.number(), &status) != 0) fail_access("read", path);
-  const int64_t size = S_ISREG(status.st_mode) ? status.st_size : 0;
-  try {
-    char first = 0;
-    if (read_some(file, {&first, 1}, path) == 0) return ByteBuffer(0).finish();
-    const int64_t most_bytes = limit_for(first);
-    check_size(size, most_bytes);
-    ByteBuffer buffer(size + 1);
-    avoid_huge_pages({buffer.spare().data(), buffer.spare().size()});
-    populate_pages({buffer.spare().data(), buffer.spare().size()});
-    buffer.spare()[0] = first;
-    for (int64_t count = 1; count != 0; count = read_some(file, buffer.spare(), path)) {
-      buffer.advance(count);
-      check_size(buffer.size(), most_bytes);
+  return reporting_file_errors([&] {
+    try {
+      return read_whole(path, limit_for);
+    } catch (const Error& error) {
+      fail(error.code, "cannot read ", quote(path), ": ", error.what());
     }
-    if (size != 0 && has_changed(file, status)) {
-      fail(Code::kFileAccess, "cannot read ", quote(path), ": it was written to while being read");
-    }
-    return std::move(buffer).finish();
-  } catch (const Error& error) {
-    if (error.code == Code::kFileAccess) throw;
-    fail(error.code, "cannot read ", quote(path), ": ", error.what());
-  }
+  });
 }
 
 std::string real_path_of_file(const std::string& path) {
-  check_path("read", path);
-  char real[PATH_MAX];
-  struct stat status {};
-  if (realpath(path.c_str(), real) == nullptr || stat(real, &status) != 0)
-    fail_access("read", path);
-  if (!S_ISREG(status.st_mode)) fail(Code::kFileAccess, quote(path), " is not a regular file");
-  return real;
+  return reporting_file_errors([&] {
+    os::check_path("read", path);
+    std::string real = os::real_path(path);
+    const auto info = real.empty() ? std::nullopt : os::file_info(real);
+    if (!info) os::fail_access("read", path);
+    if (!info->is_regular) fail(Code::kFileAccess, quote(path), " is not a regular file");
+    return real;
+  });
 }
 
-void write_all(int descriptor, std::string_view bytes, const std::string& name) {
-  while (!bytes.empty()) {
-    const ssize_t count = write(descriptor, bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR) fail_access("write", name);
-    if (count > 0) bytes.remove_prefix(count);
-  }
+void write_to_standard_output(std::string_view bytes) {
+  reporting_file_errors([&] { os::write_to_standard_output(bytes); });
 }
 
 bool file_starts_with(const std::string& path, std::string_view start) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
-  const Descriptor file(path, O_RDONLY);
+  if (const auto info = os::file_info(path); !info || !info->is_regular) return false;
   std::string found(start.size(), 0);
-  return read(file.number(), found.data(), found.size()) > 0 && found == start;
+  try {
+    return os::InputFile(path).read_some(found) > 0 && found == start;
+  } catch (const os::FileError&) {
+    return false;
+  }
 }
 
-bool file_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+bool file_exists(const std::string& path) { return os::file_info(path).has_value(); }
 
 bool is_same_file(const std::string& a, const std::string& b) {
-  struct stat first {};
-  struct stat second {};
-  return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 &&
-         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+  const auto first = os::file_info(a);
+  const auto second = os::file_info(b);
+  return first && second && first->device == second->device && first->number == second->number;
 }
 
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }

@@ -34,8 +34,7 @@ void write_file_atomically(const std::string& path, List<std::string_view> parts
 // Fails now where `write_file_atomically` surely would, as for a folder that is not there.
 void check_can_write(const std::string& path);
 
-// Writes to an open descriptor. `name` is for the message.
-void write_all(int descriptor, std::string_view bytes, const std::string& name);
+void write_to_standard_output(std::string_view bytes);
 
 // False for anything but a regular file, since looking into a pipe would use it up.
 bool file_starts_with(const std::string& path, std::string_view start);

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/bool_bytes.h"
-#include "base/pages.h"
+#include "os/memory.h"
 
 namespace mind::io {
 namespace {
@@ -20,9 +20,9 @@ Tensor move_out(const TensorType& type, const FileBytes& elements) {
     const auto address = reinterpret_cast<uintptr_t>(elements.bytes.data() + done);
     const std::string_view part =
         elements.bytes.substr(done, kBytesAtOnce - address % kBytesAtOnce);
-    populate_pages({reinterpret_cast<const char*>(tensor.data() + done), part.size()});
+    os::populate_pages({reinterpret_cast<const char*>(tensor.data() + done), part.size()});
     std::memcpy(tensor.data() + done, part.data(), part.size());
-    release_pages(part);
+    os::release_pages(part);
     done += part.size();
   }
   return tensor;
@@ -36,7 +36,7 @@ Tensor take_tensor(const TensorType& type, const FileBytes& elements) {
     return move_out(type, elements);
   }
   const auto release = [elements = elements](std::byte* /*first*/) mutable {
-    release_pages(elements.bytes);
+    os::release_pages(elements.bytes);
     elements.owner.reset();  // A weak pointer keeps this function alive.
   };
   return {type, std::shared_ptr<std::byte>(first, release)};

@@ -1,12 +1,8 @@
 #include "io/outputs.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <set>
-#include <vector>
 
 #include "base/error.h"
-#include "base/fork.h"
 #include "io/file.h"
 
 namespace mind::io {
@@ -24,29 +20,7 @@ constexpr std::string_view kFormatExtensions[] = {
     // Documents and pictures.
     ".json", ".html", ".htm", ".svg", ".dot", ".gv", ".png", ".jpg", ".jpeg", ".pdf"};
 
-// Never destroyed, because a thread may read a file while the process exits.
-Mutex sources_mutex;
-std::set<std::string>* sources = nullptr;
-
 }  // namespace
-
-void note_source(const std::string& path) {
-  std::error_code error;
-  const std::filesystem::path real = std::filesystem::canonical(path, error);
-  if (error || !std::filesystem::is_regular_file(real, error)) return;
-  const std::lock_guard lock(sources_mutex);
-  if (sources == nullptr) sources = new std::set<std::string>;
-  sources->insert(real.string());
-}
-
-bool is_source(const std::string& path) {
-  if (!file_exists(path)) return false;
-  std::vector<std::string> known;
-  if (const std::lock_guard lock(sources_mutex); sources != nullptr) {
-    known.assign(sources->begin(), sources->end());
-  }
-  return std::ranges::any_of(known, [&](const auto& source) { return is_same_file(source, path); });
-}
 
 void check_extension(const std::string& path, std::string_view what,
                      List<std::string_view> own_extensions) {

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/float_mode.h"
-#include "base/pages.h"
 #include "io/csv.h"
 #include "io/idx.h"
 #include "io/inflate.h"
 #include "io/npy.h"
 #include "io/safetensors.h"
 #include "io/zip.h"
+#include "os/memory.h"
 
 namespace mind::io {
 namespace {
@@ -76,7 +76,7 @@ TensorFile::TensorFile(FileBytes file, std::string path, ReadOptions options)
 }
 
 TensorFile::~TensorFile() {
-  for (const Member& member : members_) release_pages(member.stored.bytes);
+  for (const Member& member : members_) os::release_pages(member.stored.bytes);
 }
 
 std::optional<size_t> TensorFile::find(std::string_view name) const {

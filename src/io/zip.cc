@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "base/pages.h"
 #include "io/bytes.h"
 #include "io/checksum.h"
 #include "io/inflate.h"
+#include "os/memory.h"
 
 namespace mind::io {
 namespace {
@@ -127,7 +127,7 @@ FileBytes PackedMember::unpack() const {
          ", and only deflate is supported");
   }
   FileBytes contents = method == kDeflated ? inflate_exactly(packed.bytes, size) : packed;
-  if (method == kDeflated) release_pages(packed.bytes);
+  if (method == kDeflated) os::release_pages(packed.bytes);
   if (crc32(contents.bytes) != crc) fail(Code::kFileFormat, "it is damaged: the checksum differs");
   return contents;
 }

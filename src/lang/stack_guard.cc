@@ -1,10 +1,9 @@
 #include "lang/stack_guard.h"
 
-#include <pthread.h>
-
 #include <exception>
 
 #include "base/error.h"
+#include "os/threads.h"
 
 namespace mind::lang {
 namespace {
@@ -30,16 +29,9 @@ void* run_job(void* argument) {
 
 void run_on_large_stack(FunctionRef<void(const StackGuard&)> work) {
   Job job{work};
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kLargeBytes);
-  pthread_t thread;
-  const int status = pthread_create(&thread, &attributes, run_job, &job);
-  pthread_attr_destroy(&attributes);
-  if (status != 0) {
+  if (!os::run_on_stack(kLargeBytes, run_job, &job)) {
     fail(Code::kAllocationFailed, "cannot start a thread to compile this deeply nested program");
   }
-  pthread_join(thread, nullptr);
   if (job.failure) std::rethrow_exception(job.failure);
 }
 

@@ -1,5 +1,9 @@
-// Alone in its file, so that a program can be linked without the front ends.
+// All that needs the front ends is here, so that a program can be linked without them.
+#include <algorithm>
+
 #include "base/float_mode.h"
+#include "io/elements.h"
+#include "model/model_state.h"
 #include "model/origin.h"
 #include "onnx/importer.h"
 #include "runtime/executable.h"
@@ -32,6 +36,53 @@ std::shared_ptr<const Source> open_source(const Origin& origin, const std::strin
                                     device == Device::kCuda,
                                     origin.language_version};
   return with_state_pairs(lang::open_module(request), origin.state_pairs);
+}
+
+std::string language_of(const std::string& path, std::string_view contents) {
+  const bool is_onnx = io::extension_of(path) == ".onnx" || contents.starts_with(onnx::kFirstByte);
+  return is_onnx ? "onnx" : "mind";
+}
+
+std::shared_ptr<ProjectFiles> read_project_files(ByteReader& in) {
+  return std::make_shared<ProjectFiles>(in);
+}
+
+Model Model::open(const Origin& origin, const std::string& shown_folder,
+                  const ModelOptions& options) {
+  Origin own = origin;
+  own.state_pairs = options.state;
+  std::shared_ptr<const Source> source = open_source(own, shown_folder, options.compile.device);
+  origin.files->finish_opening();
+  for (const InputSpec& input : source->optional_inputs()) {
+    const auto is_for_it = [&](const auto& fixed) { return fixed.first == input.name; };
+    if (std::ranges::any_of(options.shapes, is_for_it)) own.given_inputs.push_back(input.name);
+  }
+  if (!own.given_inputs.empty()) source = open_source(own, shown_folder, options.compile.device);
+  std::vector<InputSpec> ports = ports_of(*source);
+  for (const auto& [name, shape] : options.shapes) fix_shape(ports, name, shape);
+  return {own, std::move(source), options.compile, std::move(ports), shown_folder};
+}
+
+Model Model::load_source(const std::string& path, const ModelOptions& options, PassLog* log) {
+  const std::string folder = io::folder_of(path);
+  const std::string name = path.substr(folder.size());
+  const auto files = std::make_shared<ProjectFiles>(folder, options.roots);
+  const auto main = timed(log, "read", [&] { return files->read_main(name); });
+  const Origin origin{language_of(name, main->bytes()), name, options.entry, files};
+  return timed(log, "parse and check", [&] { return open(origin, folder, options); });
+}
+
+Model Model::from_text(std::string text, const ModelOptions& options, const std::string& name) {
+  const Origin origin{"mind", name, options.entry,
+                      std::make_shared<ProjectFiles>("", options.roots)};
+  origin.files->add_main(name, io::own(std::move(text)));
+  return open(origin, "", options);
+}
+
+Model Model::from_onnx(io::FileBytes contents, const ModelOptions& options) {
+  const Origin origin{"onnx", "<bytes>", options.entry, std::make_shared<ProjectFiles>()};
+  origin.files->add_main(origin.path, std::move(contents));
+  return open(origin, "", options);
 }
 
 }  // namespace mind

@@ -23,6 +23,8 @@ struct ModelOptions {
   std::vector<std::pair<std::string, std::vector<Dimension>>> shapes;
   std::vector<std::string> roots;  // More folders from which a program may load and import.
   std::vector<StatePair> state;    // For an ONNX model.
+  // A stored model keeps its own level and checks, for callers who cannot choose them.
+  bool keeps_stored_mode = false;
 };
 
 // What a run does with printed lines, and what it calls now and then: see `Runner`.
@@ -40,6 +42,8 @@ class Model {
   // A source file, or one that `save` wrote. Its imports and loaded tensors are found beside it.
   static Model load(const std::string& path, const ModelOptions& options = {},
                     PassLog* log = nullptr);
+  // As `load` does for a file that `save` wrote. It takes over `contents`.
+  static Model from_stored(const io::FileBytes& contents, const ModelOptions& options = {});
   // .mind text. `name` appears in messages, and imports are found in the working directory.
   static Model from_text(std::string text, const ModelOptions& options = {},
                          const std::string& name = "<source>");
@@ -118,6 +122,7 @@ class Model {
                                              List<const Segments*> rejected) const;
 
   static std::optional<Model> load_stored(const std::string& path, const ModelOptions& options);
+  static Model load_source(const std::string& path, const ModelOptions& options, PassLog* log);
   static Model open(const Origin& origin, const std::string& shown_folder,
                     const ModelOptions& options);
 

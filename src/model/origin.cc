@@ -4,7 +4,6 @@
 
 #include "ir/replay.h"
 #include "model/signature.h"
-#include "onnx/importer.h"
 #include "runtime/executable.h"
 
 namespace mind {
@@ -43,11 +42,6 @@ class StagedSource final : public Source {
 };
 
 }  // namespace
-
-std::string language_of(const std::string& path, std::string_view contents) {
-  const bool is_onnx = io::extension_of(path) == ".onnx" || contents.starts_with(onnx::kFirstByte);
-  return is_onnx ? "onnx" : "mind";
-}
 
 std::shared_ptr<const Source> staged_source(Program program, std::vector<InputSpec> inputs,
                                             std::vector<StateSpec> states) {

@@ -31,6 +31,8 @@ std::string language_of(const std::string& path, std::string_view contents);
 std::shared_ptr<const Source> open_source(const Origin& origin, const std::string& shown_folder,
                                           Device device);
 
+std::shared_ptr<ProjectFiles> read_project_files(ByteReader& in);
+
 // The graph's parameters have the types of the inputs and then of the states.
 std::shared_ptr<const Source> staged_source(Program program, std::vector<InputSpec> inputs,
                                             std::vector<StateSpec> states);

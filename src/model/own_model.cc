@@ -1,34 +1,24 @@
 #include "model/own_model.h"
 
-#include <link.h>
-#include <sys/mman.h>
-
-#include <cerrno>
-
-extern "C" [[gnu::visibility("hidden")]] const ElfW(Ehdr) __ehdr_start;
-
-// cmake/model_segment.ld gives this section a segment of its own, after all the others. It holds no
-// variable, whose bounds a sanitizer would apply to the model.
-asm(".pushsection .mind_model, \"a\"\n.quad 0\n.popsection");
+#include "os/files.h"
+#include "os/process.h"
 
 namespace mind {
 
 Model open_own_model() {
-  const auto* const base = reinterpret_cast<const char*>(&__ehdr_start);
-  const auto* const segments = reinterpret_cast<const ElfW(Phdr)*>(base + __ehdr_start.e_phoff);
-  const ElfW(Phdr)* first = nullptr;
-  std::string_view last;
-  for (const ElfW(Phdr) & segment : std::span(segments, __ehdr_start.e_phnum)) {
-    if (segment.p_type != PT_LOAD) continue;
-    if (first == nullptr) first = &segment;
-    last = {base + (segment.p_vaddr - first->p_vaddr), segment.p_filesz};
+  const std::optional<std::string_view> bytes = os::own_model_bytes();
+  if (!bytes) fail(Code::kFileFormat, "the stored model is damaged: it is cut short");
+  return Model::deserialize(*bytes, std::make_shared<char>());
+}
+
+Model naming_file(const std::string& path, FunctionRef<Model()> open) {
+  try {
+    return open();
+  } catch (const Error& error) {
+    if (error.code != Code::kFileFormat) throw;
+    throw_error(error.code, cat("cannot load ", quote(os::real_path(path)), ": ", error.what()),
+                error.hint);
   }
-  // Reading past the end of a file that was cut short would kill the host. Linux 5.14 can tell.
-  constexpr int kPopulateRead = 22;
-  if (madvise(const_cast<char*>(last.data()), last.size(), kPopulateRead) != 0 && errno == EFAULT) {
-    fail(Code::kFileFormat, "the stored model is damaged: it is cut short");
-  }
-  return Model::deserialize(last, std::make_shared<char>());
 }
 
 }  // namespace mind

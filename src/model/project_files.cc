@@ -1,7 +1,5 @@
 #include "model/project_files.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <utility>
@@ -10,6 +8,7 @@
 #include "lang/limits.h"
 #include "model/origin.h"
 #include "onnx/remarks.h"
+#include "os/files.h"
 
 namespace mind {
 namespace {
@@ -44,10 +43,8 @@ std::string resolved(const std::string& path) {
 
 // Unlike the time of the last write, it also moves when a file is renamed into place.
 std::chrono::system_clock::time_point change_time(const std::string& path) {
-  struct stat status {};
-  stat(path.c_str(), &status);
-  return std::chrono::system_clock::from_time_t(status.st_ctim.tv_sec) +
-         std::chrono::nanoseconds(status.st_ctim.tv_nsec);
+  const std::chrono::nanoseconds time(os::file_info(path).value_or(os::FileInfo()).changed_at);
+  return std::chrono::system_clock::time_point(time);
 }
 
 bool replace_all(std::string& text, const std::string& old, const std::string& replacement) {

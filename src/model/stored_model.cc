@@ -1,4 +1,4 @@
-// The stored form of a model. docs/reference/formats.md gives the layout.
+// Reads a stored model.
 #include <algorithm>
 #include <cstring>
 
@@ -7,21 +7,13 @@
 #include "io/checksum.h"
 #include "io/outputs.h"
 #include "model/model_state.h"
+#include "model/stored_format.h"
 #include "model/stored_graph.h"
 
 namespace mind {
 namespace {
 
-constexpr std::string_view kMagic = "MINDMODL";
-constexpr uint32_t kFormatVersion = 1;
-constexpr std::string_view kGivenInput = "input ";  // The start of a setting's name.
-
-struct Header {
-  char magic[8];
-  uint32_t format_version;
-  uint32_t checksum;  // Of all that follows the header.
-  uint64_t total_bytes;
-};
+using namespace stored;
 
 void check_header(std::string_view bytes) {
   Header header{};
@@ -42,17 +34,6 @@ void check_header(std::string_view bytes) {
   }
 }
 
-void write_loops(ByteWriter& out, const cpu::PrebuiltLoops& prebuilt) {
-  out.text(prebuilt.isa());
-  out.text(prebuilt.code());
-  out.size(prebuilt.loops().size());
-  for (const auto& [program, repeats, offset] : prebuilt.loops()) {
-    out.text(program);
-    out.text(repeats);
-    out.integer(offset);
-  }
-}
-
 // The code is copied, so what runs is what the checksum has just covered.
 std::shared_ptr<const cpu::PrebuiltLoops> read_loops(ByteReader& in) {
   std::string isa(in.text());
@@ -63,41 +44,6 @@ std::shared_ptr<const cpu::PrebuiltLoops> read_loops(ByteReader& in) {
                      static_cast<uint32_t>(in.integer_below(std::ssize(code)))});
   }
   return std::make_shared<cpu::PrebuiltLoops>(std::move(isa), std::move(loops), std::move(code));
-}
-
-// What the body holds beyond that of the first release, which refuses these by name.
-struct Extras {
-  bool has_symbols = false;
-  bool names_axes = false;
-  bool has_state = false;
-};
-
-// By name, so that a later release can add one and still read this one's.
-void write_settings(ByteWriter& out, const CompileOptions& options, const Origin& origin,
-                    const Extras& extras) {
-  std::vector<std::pair<std::string, int64_t>> settings = {
-      {"numerics", origin.numerics_version},
-      {"language", origin.language_version},
-      {"level", options.opt_level},
-      {"fusion", options.enable_fusion},
-      {"division checks", options.check_divisions},
-  };
-  for (const std::string& name : origin.given_inputs)
-    settings.emplace_back(cat(kGivenInput, name), 1);
-  if (extras.has_symbols) settings.emplace_back("symbols", 1);
-  if (extras.names_axes) settings.emplace_back("axis names", 1);
-  if (extras.has_state) settings.emplace_back("state", 1);
-  if (options.profile) settings.emplace_back("profile", 1);
-  if (options.trace_alloc) settings.emplace_back("trace alloc", 1);
-  if (options.fast_math) settings.emplace_back("fast math", 1);
-  if (options.device == Device::kCuda) settings.emplace_back("cuda target", 1);
-  if (options.prebuilt_loops) settings.emplace_back("mlir loops", options.mlir_opt.value());
-  out.size(settings.size());
-  for (const auto& [name, value] : settings) {
-    out.text(name);
-    out.integer(value);
-  }
-  if (options.prebuilt_loops) write_loops(out, *options.prebuilt_loops);
 }
 
 int known_version(std::string_view what, int version, int ours) {
@@ -150,28 +96,11 @@ CompileOptions read_settings(ByteReader& in, Origin& origin, Extras& extras) {
   return options;
 }
 
-void write_axis_names(ByteWriter& out, const std::vector<InputSpec>& ports) {
-  for (const InputSpec& port : ports) {
-    for (const Dimension& dimension : port.shape) {
-      if (!dimension.is_fixed()) out.text(dimension.symbol);
-    }
-  }
-}
-
 void read_axis_names(ByteReader& in, std::vector<InputSpec>& ports) {
   for (InputSpec& port : ports) {
     for (Dimension& dimension : port.shape) {
       if (!dimension.is_fixed()) dimension.symbol = in.text();
     }
-  }
-}
-
-void write_states(ByteWriter& out, List<StateSpec> states) {
-  out.size(states.size());
-  for (const StateSpec& state : states) {
-    out.integers(std::vector<int64_t>(state.grows.begin(), state.grows.end()));
-    out.integer(state.initial ? 1 : 0);
-    if (state.initial) out.tensor(state.initial->tensor());
   }
 }
 
@@ -208,87 +137,34 @@ std::shared_ptr<const Source> read_staged_source(ByteReader& in, const Extras& e
   return staged_source(std::move(program), std::move(ports), std::move(states));
 }
 
-// None if some shapes need staging anew.
-std::optional<Program> graph_for_all_shapes(const Model& model, bool has_source) {
-  if (!model.optional_inputs().empty()) return std::nullopt;
-  try {
-    Program program = model.stage_open();
-    const Symbols* const symbols = program.graph->symbols().get();
-    if (!has_source || symbols == nullptr || !symbols->has_guards()) return program;
-  } catch (const Error& error) {
-    const bool is_certain = model.has_fixed_shapes() && error.code != Code::kNotConstant;
-    if (!has_source || is_certain || error.code == Code::kInternal) throw;
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
-std::string Model::serialize() const {
-  const Origin& origin = state_->origin;
-  const std::vector<InputSpec> ports = state_->ports();
-  const std::optional<Program> program =
-      graph_for_all_shapes(with_state_exposed(), origin.language != "graph");
-  const Extras extras{program && program->graph->symbols() != nullptr,
-                      !OpenAxes(ports).names.empty(),
-                      program ? !states().empty() : !origin.state_pairs.empty()};
-
-  ByteWriter out;
-  out.bytes.resize(sizeof(Header));
-  write_settings(out, options(), origin, extras);
-  if (program) {
-    out.text("graph");
-    write_graph(out, *program->graph);
-    for (const InputSpec& port : ports) out.text(port.name);
-    for (const std::string& name : program->output_names) out.text(name);
-    if (extras.names_axes) write_axis_names(out, ports);
-    if (extras.has_state) write_states(out, states());
-  } else {
-    for (const std::string* text : {&origin.language, &origin.path, &origin.entry}) out.text(*text);
-    origin.files->write(out, origin.language == "onnx" ? origin.path : "");
-    if (extras.has_state) out.size(origin.state_pairs.size());
-    for (const auto& [input, output] : origin.state_pairs) {
-      out.text(input);
-      out.text(output);
-    }
-    for (const InputSpec& port : ports) {
-      for (const Dimension& dimension : port.shape) out.integer(dimension.extent);
-    }
-    if (extras.names_axes) write_axis_names(out, ports);
-  }
-
-  Header header{{},
-                kFormatVersion,
-                io::crc32(std::string_view(out.bytes).substr(sizeof(Header))),
-                out.bytes.size()};
-  kMagic.copy(header.magic, sizeof header.magic);
-  std::memcpy(out.bytes.data(), &header, sizeof header);
-  return std::move(out.bytes);
-}
-
-void Model::save(const std::string& path) const {
-  io::check_output(path);
-  io::check_extension(path, "a model", {kModelExtension});
-  io::write_file_atomically(path, {serialize()});
-}
-
 // It takes the caller's options, and so never the machine code that the file may hold.
+Model Model::from_stored(const io::FileBytes& contents, const ModelOptions& options) {
+  if (!options.entry.empty())
+    fail(Code::kInvalidArgument, "a stored model has no functions to choose from");
+  Model model = deserialize(contents.bytes, contents.owner);
+  CompileOptions own = options.compile;
+  if (options.keeps_stored_mode) {
+    own.opt_level = model.options().opt_level;
+    own.check_divisions = model.options().check_divisions;
+  }
+  model = model.with_options(own);
+  if (!options.state.empty()) model = model.with_state(options.state);
+  for (const auto& [name, shape] : options.shapes) {
+    if (std::ranges::count(model.optional_inputs(), name, &InputSpec::name) != 0)
+      model = model.with_inputs({name});
+    model = model.with_shape(name, shape);
+  }
+  return model;
+}
+
 std::optional<Model> Model::load_stored(const std::string& path, const ModelOptions& options) {
   if (!io::file_starts_with(path, kMagic) && io::extension_of(path) != kModelExtension)
     return std::nullopt;
   try {
-    if (!options.entry.empty())
-      fail(Code::kInvalidArgument, "a stored model has no functions to choose from");
     io::note_source(path);
-    const io::FileBytes file = io::read_file(path);
-    Model model = deserialize(file.bytes, file.owner).with_options(options.compile);
-    if (!options.state.empty()) model = model.with_state(options.state);
-    for (const auto& [name, shape] : options.shapes) {
-      if (std::ranges::count(model.optional_inputs(), name, &InputSpec::name) != 0)
-        model = model.with_inputs({name});
-      model = model.with_shape(name, shape);
-    }
-    return model;
+    return from_stored(io::read_file(path), options);
   } catch (Error& error) {
     if (error.place.file.empty() && error.code != Code::kFileAccess) error.place.file = path;
     throw;
@@ -318,7 +194,7 @@ Model Model::deserialize(std::string_view bytes, const std::shared_ptr<const voi
 
   origin.path = in.text();
   origin.entry = in.text();
-  origin.files = std::make_shared<ProjectFiles>(in);
+  origin.files = read_project_files(in);
   origin.state_pairs.resize(extras.has_state ? in.count() : 0);
   for (auto& [input, output] : origin.state_pairs) {
     input = in.text();

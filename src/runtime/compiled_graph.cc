@@ -16,7 +16,7 @@ constexpr int64_t kLargeStepElements = 1 << 17;
 bool has_fma(const CompileOptions& options) {
   if (options.device != Device::kCpu) return true;
   const cpu::Isa isa = options.isa ? *options.isa : cpu::default_isa();
-  return isa != cpu::Isa::kScalar && isa != cpu::Isa::kSse4;
+  return isa != cpu::Isa::kScalar && isa != cpu::Isa::kSse4 && isa != cpu::Isa::kWasm;
 }
 
 }  // namespace

@@ -4,9 +4,9 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "base/cgroup.h"
 #include "base/error.h"
-#include "threads/affinity.h"
+#include "os/affinity.h"
+#include "os/cgroup.h"
 #include "threads/pool.h"
 
 namespace mind::threads {
@@ -16,7 +16,7 @@ namespace {
 int quota_cpus() {
   static constinit std::atomic<int> known = 0;
   if (known == 0) {
-    const int limit = cgroup_cpu_limit();
+    const int limit = os::cgroup_cpu_limit();
     known = limit == 0 ? kMaxThreads : std::min(limit, kMaxThreads);
   }
   return known;
@@ -25,7 +25,7 @@ int quota_cpus() {
 }  // namespace
 
 int available_cpus() {
-  const int allowed = affinity_cpus();
+  const int allowed = os::affinity_cpus();
   return allowed <= 1 ? 1 : std::min(allowed, quota_cpus());
 }
 

@@ -1,21 +1,14 @@
 #include "threads/interrupt.h"
 
-#include <ctime>
 #include <utility>
 
 #include "base/float_mode.h"
+#include "os/threads.h"
 
 namespace mind::threads {
 namespace {
 
 constinit thread_local Interrupt* current_interrupt = nullptr;
-
-// Right to a few milliseconds, and several times as quick to read as the exact time.
-std::chrono::nanoseconds coarse_time() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
-}
 
 }  // namespace
 
@@ -28,7 +21,7 @@ Interrupt* Interrupt::current() { return current_interrupt; }
 
 bool Interrupt::is_raised() {
   if (is_raised_.load(std::memory_order_relaxed)) return true;
-  if (std::this_thread::get_id() != caller_ || coarse_time() < next_poll_) return false;
+  if (std::this_thread::get_id() != caller_ || os::coarse_time() < next_poll_) return false;
   try {
     const Scope apart(nullptr);
     const DefaultFloatMode for_the_host;
@@ -38,7 +31,7 @@ bool Interrupt::is_raised() {
     is_raised_ = true;
     return true;
   }
-  next_poll_ = coarse_time() + kPollPeriod;
+  next_poll_ = os::coarse_time() + kPollPeriod;
   return false;
 }
 

@@ -3,20 +3,15 @@
 // job only while it holds one of its tasks, so the caller never waits for one that came too late.
 #include "threads/pool.h"
 
-#include <pthread.h>
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <bit>
 #include <chrono>
-#include <csignal>
 
 #include "base/dims.h"
 #include "base/float_mode.h"
-#include "threads/affinity.h"
-#include "threads/away_from.h"
-#include "threads/futex.h"
+#include "os/affinity.h"
+#include "os/threads.h"
 #include "threads/interrupt.h"
 #include "threads/subnormals.h"
 #include "threads/task_observer.h"
@@ -53,7 +48,7 @@ bool poll(bool crowded, const Ready& ready) {
     const auto now = std::chrono::steady_clock::now();
     if (first) start = now;
     if (now - start > kSleepAfter) return false;
-    if (crowded || now - start > kYieldAfter) sched_yield();
+    if (crowded || now - start > kYieldAfter) os::yield();
   }
 }
 
@@ -64,13 +59,13 @@ class Sleeper {
   template <class Ready>
   void sleep(const Ready& ready, bool polls = false) {
     asleep_ = 1;
-    if (!ready()) wait_while(asleep_, 1, polls);
+    if (!ready()) os::wait_while(asleep_, 1, polls ? kPollPeriod : std::chrono::milliseconds(0));
     asleep_ = 0;
   }
 
   void wake() {
     if (asleep_ == 0 || asleep_.exchange(0) == 0) return;
-    wake_one(asleep_);
+    os::wake_one(asleep_);
   }
 
   void reset() { asleep_ = 0; }
@@ -124,21 +119,8 @@ class Pool {
     if (workers_ + 1 >= thread_count || growing_.exchange(true)) return;
     attempted_ = thread_count;
     note_callers_cpu();
-    // Signals belong to the host's threads, apart from those that a fault raises.
-    sigset_t blocked;
-    sigset_t before;
-    sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) {
-      sigdelset(&blocked, fault);
-    }
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    while (workers_ + 1 < thread_count) {
-      pthread_t thread;
-      if (pthread_create(&thread, nullptr, start_worker, &seats_[workers_ + 1]) != 0) break;
-      pthread_detach(thread);
+    while (workers_ + 1 < thread_count && os::start_worker(start_worker, &seats_[workers_ + 1]))
       ++workers_;
-    }
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     growing_ = false;
   }
 
@@ -190,8 +172,8 @@ class Pool {
   static void* start_worker(void* seat);
 
   [[noreturn]] void serve(int worker) {
-    pthread_setname_np(pthread_self(), "mind-worker");
-    take_process_affinity(attempted_);
+    os::name_this_thread("mind-worker");
+    os::take_process_affinity(attempted_);
     const DefaultFloatMode float_mode;
     cpus_ = available_cpus();
     Seat& seat = seats_[worker];
@@ -199,17 +181,18 @@ class Pool {
       const int threads = static_cast<int>(std::bit_cast<Run>(seat.run.load()).threads);
       wake_helpers_of(worker, threads);
       const bool crowded = is_crowded(threads);
-      if (!crowded && sched_getcpu() == callers_cpu_) const AwayFrom step_aside(callers_cpu_);
+      if (!crowded && os::current_cpu() == callers_cpu_)
+        const os::AwayFrom step_aside(callers_cpu_);
       work(worker, threads);
       const auto has_work = [&] { return seat.has_work(); };
       if (poll(crowded, has_work)) continue;
-      const AwayFrom until_woken(crowded ? -1 : callers_cpu_.load());
+      const os::AwayFrom until_woken(crowded ? -1 : callers_cpu_.load());
       seat.sleeper.sleep(has_work);
     }
   }
 
   void note_callers_cpu() {
-    if (const int cpu = sched_getcpu(); cpu != callers_cpu_) callers_cpu_ = cpu;
+    if (const int cpu = os::current_cpu(); cpu != callers_cpu_) callers_cpu_ = cpu;
   }
 
   bool is_crowded(int threads) const { return threads > cpus_; }
@@ -271,7 +254,7 @@ void* Pool::start_worker(void* seat) {
 
 // Registered at load time, because a fork could fall in the middle of doing it on first use.
 [[gnu::constructor]] void watch_forks() {
-  pthread_atfork(nullptr, nullptr, [] { pool.forget_threads(); });
+  os::on_fork(nullptr, nullptr, [] { pool.forget_threads(); });
 }
 
 thread_local TaskObserver* task_observer = nullptr;

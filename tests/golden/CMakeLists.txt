@@ -33,6 +33,11 @@ if(MIND_CORE_ONLY)
   target_sources(golden_check PRIVATE ${hashing} host_sha256.cc)
 else()
   target_link_libraries(golden_check PRIVATE mind_verify)
+  add_executable(write_golden_models write_models.cc)
+  target_compile_options(write_golden_models PRIVATE -O1)
+  target_link_libraries(write_golden_models PRIVATE golden_cases mind_model)
+  set_property(TARGET write_golden_models
+    PROPERTY RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME golden COMMAND golden_check WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endif()
 

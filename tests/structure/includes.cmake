@@ -1,4 +1,5 @@
-# Fails if a folder of src includes from one that its library does not depend on, at any depth.
+# Fails if a folder of src includes from one that its library does not depend on, at any depth,
+# or if one but src/os includes a header of the system.
 cmake_minimum_required(VERSION 3.24)
 
 file(STRINGS ${ROOT}/CMakeLists.txt libraries REGEX "^mind_library\\(")
@@ -30,4 +31,15 @@ foreach(file IN LISTS files)
       message(SEND_ERROR "src/${file}: ${include}, but ${folder} does not depend on ${used}")
     endif()
   endforeach()
+endforeach()
+
+# C++'s own headers have no extension. elf.h and getopt.h declare no system call.
+set(allowed "^#include <((hwy|mbedtls|mind|utf8)/.*|elf|getopt|utf8|zlib|[a-z]*intrin|.*_simd128)\\.h>")
+list(FILTER files EXCLUDE REGEX "^os/")
+foreach(file IN LISTS files)
+  file(STRINGS ${ROOT}/src/${file} includes REGEX "^#include <.*\\.h>")
+  list(FILTER includes EXCLUDE REGEX ${allowed})
+  if(includes)
+    message(SEND_ERROR "src/${file}: ${includes} belongs in src/os")
+  endif()
 endforeach()

@@ -12,9 +12,9 @@
 #include <map>
 #include <thread>
 
-#include "base/cgroup.h"
 #include "base/error.h"
-#include "threads/away_from.h"
+#include "os/affinity.h"
+#include "os/cgroup.h"
 #include "threads/interrupt.h"
 #include "threads/pool.h"
 
@@ -142,7 +142,7 @@ TEST(AwayFrom, LeavesACpuAndRestoresTheMask) {
   const cpu_set_t before = mask();
   {
     const int cpu = sched_getcpu();
-    const AwayFrom away(cpu);
+    const os::AwayFrom away(cpu);
     EXPECT_EQ(sched_getcpu() != cpu, CPU_COUNT(&before) > 1);
   }
   const cpu_set_t after = mask();
@@ -185,7 +185,7 @@ auto read_with(const char* groups, const char* mounts, std::map<std::string, std
 }
 
 int limit_with(const char* groups, const char* mounts, std::map<std::string, std::string> files) {
-  return read_with(groups, mounts, std::move(files), cgroup_cpu_limit);
+  return read_with(groups, mounts, std::move(files), os::cgroup_cpu_limit);
 }
 
 TEST(Cgroup, FindsTheLeastFreeMemoryAndCountsTheCacheAsFree) {
@@ -197,7 +197,7 @@ TEST(Cgroup, FindsTheLeastFreeMemoryAndCountsTheCacheAsFree) {
                  {"/cg/a/b/memory.max", "500"},
                  {"/cg/a/b/memory.current", "10"},
                  {"/cg/memory.max", "max"}},
-                cgroup_memory_limit);
+                os::cgroup_memory_limit);
   EXPECT_EQ(v2.value().bytes, 1000);
   EXPECT_EQ(v2.value().free_bytes, 200);
   const auto v1 = [](const char* limit) {
@@ -205,7 +205,7 @@ TEST(Cgroup, FindsTheLeastFreeMemoryAndCountsTheCacheAsFree) {
                      {{"/cg/memory.limit_in_bytes", limit},
                       {"/cg/memory.usage_in_bytes", "700"},
                       {"/cg/memory.stat", "inactive_file 1\ntotal_inactive_file 300"}},
-                     cgroup_memory_limit);
+                     os::cgroup_memory_limit);
   };
   EXPECT_EQ(v1("1000").value().free_bytes, 600);
   EXPECT_FALSE(v1("9223372036854771712"));

@@ -1,14 +1,10 @@
 #include "cpu/jit/code_memory.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstring>
 #include <unordered_map>
 
 #include "base/dims.h"
 #include "base/fork.h"
+#include "os/memory.h"
 
 namespace mind::cpu::jit {
 namespace {
@@ -41,7 +37,7 @@ class CodeMemory {
     const auto entry = holders_.find(code);
     if (--entry->second != 0) return;
     holders_.erase(entry);
-    munmap(const_cast<char*>(code.data()), mapped_size(code));
+    os::unmap_code(code);
     statistics_.bytes -= mapped_size(code);
   }
 
@@ -52,23 +48,16 @@ class CodeMemory {
 
  private:
   static int64_t mapped_size(std::string_view bytes) {
-    return round_up(std::ssize(bytes), sysconf(_SC_PAGESIZE));
+    return round_up(std::ssize(bytes), os::page_bytes());
   }
 
   const char* map(std::string_view bytes) {
     const int64_t size = mapped_size(bytes);
     if (is_denied_ || statistics_.bytes + size > kMostCodeBytes) return nullptr;
-    void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED) return nullptr;
-    char* code = static_cast<char*>(std::memcpy(pages, bytes.data(), bytes.size()));
-    __builtin___clear_cache(code, code + bytes.size());
-    if (mprotect(pages, size, PROT_READ | PROT_EXEC) != 0) {
-      is_denied_ = errno != ENOMEM;  // Asking again would only fill the host's audit log.
-      munmap(pages, size);
-      return nullptr;
-    }
-    statistics_.bytes += size;
-    return code;
+    const os::MappedCode code = os::map_code(bytes);
+    is_denied_ = code.is_denied;  // Asking again would only fill the host's audit log.
+    if (code.first != nullptr) statistics_.bytes += size;
+    return code.first;
   }
 
   Mutex mutex_;

@@ -1,6 +1,6 @@
 #include "cpu/matmul/packing.h"
 
-#include "base/pages.h"
+#include "os/memory.h"
 
 #include <algorithm>
 #include <cmath>
@@ -89,7 +89,7 @@ PackedWeights pack_shared(const Loops& loops, const ConstantWeights& weights,
         part.k = std::min(kChainLength, shape.k - step);
         const std::byte* const rows = from + step * shape.step_stride;
         pack_matrix(loops, rows, part, to + packed_bytes(loops, step, shape.n));
-        release_pages(
+        os::release_pages(
             {reinterpret_cast<const char*>(rows), static_cast<size_t>(part.k * shape.step_stride)});
       }
     };

@@ -3,8 +3,8 @@
 #include <cstring>
 #include <utility>
 
-#include "base/pages.h"
 #include "cpu/matmul/product.h"
+#include "os/memory.h"
 
 namespace mind::cpu::quantized {
 namespace {
@@ -214,7 +214,7 @@ Panels::Panels(const PanelLayout& layout, const Layout& batch, Isa isa,
         pack_panel(layout, isa, from + matrix, first, to + panel);
         const int64_t done = first * layout.column_stride;
         if (done - released < kLeastReleasedBytes) return;
-        release_pages({reinterpret_cast<const char*>(from), static_cast<size_t>(done)});
+        os::release_pages({reinterpret_cast<const char*>(from), static_cast<size_t>(done)});
         released = done;
       });
     };

@@ -19,7 +19,7 @@ using D = hn::ScalableTag<float>;
 using V = hn::Vec<D>;
 
 constexpr int64_t kLanes = hn::MaxLanes(D());
-constexpr bool kHasFma = kThisIsa != Isa::kScalar && kThisIsa != Isa::kSse4;
+constexpr bool kHasFma = kThisIsa != Isa::kScalar && HWY_NATIVE_FMA;
 constexpr int kTileQueries = kHasFma ? 6 : 1;
 constexpr int kTileVectors = kThisIsa == Isa::kAvx512 || kThisIsa == Isa::kNeon ? 4 : 2;
 

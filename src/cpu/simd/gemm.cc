@@ -5,7 +5,7 @@ namespace mind::cpu::gemm {
 inline namespace MIND_SIMD_NAMESPACE {
 namespace {
 
-constexpr int kRegisters = HWY_ARCH_X86 && kThisIsa != Isa::kAvx512 ? 16 : 32;
+constexpr int kRegisters = (HWY_ARCH_X86 || HWY_ARCH_WASM) && kThisIsa != Isa::kAvx512 ? 16 : 32;
 // Independent chains that keep two multiply-add units busy, at four cycles each.
 constexpr int kChainsInFlight = 8;
 

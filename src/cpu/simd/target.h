@@ -6,6 +6,9 @@
 #include <hwy/highway.h>
 
 #include "cpu/isa.h"
+#ifdef __wasm_relaxed_simd__
+#include "cpu/simd/relaxed_fma.h"
+#endif
 
 #define MIND_SIMD_NAMESPACE HWY_NAMESPACE
 
@@ -22,6 +25,8 @@ inline constexpr Isa kThisIsa = Isa::kSse4;
 inline constexpr Isa kThisIsa = Isa::kAvx2;
 #elif HWY_TARGET == HWY_AVX3
 inline constexpr Isa kThisIsa = Isa::kAvx512;
+#elif HWY_TARGET == HWY_WASM
+inline constexpr Isa kThisIsa = Isa::kWasm;
 #elif HWY_TARGET == HWY_RVV
 inline constexpr Isa kThisIsa = Isa::kRvv;
 #elif HWY_ARCH_ARM && HWY_HAVE_SCALABLE

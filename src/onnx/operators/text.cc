@@ -1,6 +1,4 @@
 // The operators that a text pipeline is exported with.
-#include <locale.h>  // NOLINT(modernize-deprecated-headers): newlocale is POSIX's.
-#include <wctype.h>  // NOLINT(modernize-deprecated-headers)
 
 #include <algorithm>
 #include <bit>
@@ -15,6 +13,7 @@
 #include "onnx/regex.h"
 #include "ops/ops.h"
 #include "ops/selection.h"
+#include "os/host.h"
 
 namespace mind::onnx {
 namespace {
@@ -148,14 +147,9 @@ Results join_strings(const NodeView& node) {
 // Unicode's simple case mappings, up to the last letter that has one.
 Tensor case_table(bool is_upper) {
   constexpr int64_t kPoints = 0x1E944;
-  const std::unique_ptr<std::remove_pointer_t<locale_t>, decltype(&freelocale)> locale(
-      newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr), freelocale);
-  if (locale == nullptr)
-    fail(Code::kBackendUnavailable, "changing case needs the C library's C.UTF-8 locale");
-  std::vector<uint32_t> table(kPoints);
-  for (uint32_t point = 0; point < kPoints; ++point)
-    table[point] = (is_upper ? towupper_l : towlower_l)(point, locale.get());
-  return Tensor::of<uint32_t>({kPoints}, table);
+  const auto table = os::case_mappings(is_upper, kPoints);
+  if (!table) fail(Code::kBackendUnavailable, "changing case needs the C library's C.UTF-8 locale");
+  return Tensor::of<uint32_t>({kPoints}, *table);
 }
 
 Results normalize_strings(const NodeView& node) {

@@ -1,27 +1,13 @@
-// What reading and writing files share.
 #pragma once
 
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <system_error>
 #include <utility>
 
-#include "base/error.h"
+#include "os/files.h"
 
-namespace mind::io {
-
-[[noreturn]] inline void fail_access(std::string_view verb, const std::string& path,
-                                     int error = errno) {
-  fail(Code::kFileAccess, "cannot ", verb, ' ', quote(path), ": ",
-       std::generic_category().message(error));
-}
-
-inline void check_path(std::string_view verb, const std::string& path) {
-  if (path.empty()) fail_access(verb, path, ENOENT);
-  if (path.find('\0') != std::string::npos) fail_access(verb, path, EINVAL);
-}
+namespace mind::os {
 
 class Descriptor {
  public:
@@ -42,4 +28,9 @@ class Descriptor {
   int number_;
 };
 
-}  // namespace mind::io
+// `name` is for the message.
+void write_all(int descriptor, std::string_view bytes, const std::string& name);
+// The rest of it, up to any error.
+std::string read_all(int descriptor);
+
+}  // namespace mind::os

@@ -1,7 +1,4 @@
-#include "base/cgroup.h"
-
-#include <fcntl.h>
-#include <unistd.h>
+#include "os/cgroup.h"
 
 #include <algorithm>
 #include <charconv>
@@ -9,20 +6,14 @@
 #include <string_view>
 #include <vector>
 
-#include "base/function_ref.h"
+#include "os/posix/descriptor.h"
 
-namespace mind {
+namespace mind::os {
 namespace {
 
 // Empty if the file cannot be read: a missing controller is no error.
 std::string contents_of(const std::string& path) {
-  std::string text;
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return text;
-  char chunk[4096];
-  for (ssize_t size = 0; (size = read(file, chunk, sizeof chunk)) > 0;) text.append(chunk, size);
-  close(file);
-  return text;
+  return read_all(Descriptor(path, O_RDONLY).number());
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
@@ -107,8 +98,9 @@ std::optional<std::string_view> own_group(std::string_view memberships, std::str
   return std::nullopt;
 }
 
-void for_each_group(const std::string& root, std::string_view controller,
-                    FunctionRef<void(const std::string& folder, bool v2)> visit) {
+// Calls `visit(folder, is_v2)`.
+template <class Visit>
+void for_each_group(const std::string& root, std::string_view controller, const Visit& visit) {
   const std::string memberships = contents_of(root + "/proc/self/cgroup");
   const std::string mounts = contents_of(root + "/proc/self/mountinfo");
   for (const std::string_view line : split(mounts, '\n')) {
@@ -155,4 +147,4 @@ std::optional<MemoryLimit> cgroup_memory_limit(const std::string& root) {
   return tightest;
 }
 
-}  // namespace mind
+}  // namespace mind::os

@@ -1,11 +1,12 @@
-#include "threads/affinity.h"
+#include "os/affinity.h"
 
 #include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 
-namespace mind::threads {
+namespace mind::os {
 namespace {
 
 struct Mask {
@@ -30,6 +31,8 @@ constinit Mask mask_at_load;
 
 [[gnu::constructor]] void note_mask_at_load() { mask_at_load = callers_and_main_mask(); }
 
+cpu_set_t* as_set(uint64_t* words) { return reinterpret_cast<cpu_set_t*>(words); }
+
 }  // namespace
 
 int affinity_cpus() {
@@ -43,4 +46,23 @@ void take_process_affinity(int thread_count) {
   sched_setaffinity(0, sizeof mask.sets, mask.sets);
 }
 
-}  // namespace mind::threads
+int current_cpu() { return sched_getcpu(); }
+
+AwayFrom::AwayFrom(int cpu) {
+  static_assert(sizeof before_ == sizeof(cpu_set_t));
+  if (cpu < 0 || cpu >= CPU_SETSIZE || sched_getaffinity(0, sizeof before_, as_set(before_)) != 0)
+    return;
+  std::memcpy(during_, before_, sizeof during_);
+  during_[cpu / 64] &= ~(uint64_t{1} << cpu % 64);
+  narrowed_ =
+      CPU_COUNT(as_set(during_)) > 0 && sched_setaffinity(0, sizeof during_, as_set(during_)) == 0;
+}
+
+AwayFrom::~AwayFrom() {
+  // A mask that somebody else has set in the meantime stands.
+  cpu_set_t now;
+  if (narrowed_ && sched_getaffinity(0, sizeof now, &now) == 0 && CPU_EQUAL(&now, as_set(during_)))
+    sched_setaffinity(0, sizeof before_, as_set(before_));
+}
+
+}  // namespace mind::os

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-namespace mind {
+namespace mind::os {
 
 // The tightest CPU quota, rounded up to whole CPUs, or 0 where there is none.
 int cgroup_cpu_limit(const std::string& root = {});
@@ -19,4 +19,4 @@ struct MemoryLimit {
 // The limit that leaves the least memory free, if there is one.
 std::optional<MemoryLimit> cgroup_memory_limit(const std::string& root = {});
 
-}  // namespace mind
+}  // namespace mind::os

@@ -7,7 +7,7 @@
 #include <new>
 #include <string>
 
-namespace mind::capi {
+namespace mind::os {
 
 // A text for each thread, and each `Purpose`. A thread_local string would do, but glibc aborts if
 // it has no memory to note that string's destructor.
@@ -42,4 +42,4 @@ class ThreadText {
   static inline bool has_key_ = false;
 };
 
-}  // namespace mind::capi
+}  // namespace mind::os
