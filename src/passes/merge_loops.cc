@@ -28,7 +28,7 @@ bool is_fill(const Graph& graph, NodeId id, int depth = 0) {
 class Numbering {
  public:
   using Numbers = std::vector<int64_t>;
-  enum Tag : int64_t { kOuter = -1, kBound = -2, kCarried = -3 };
+  enum Tag : int8_t { kOuter = -1, kBound = -2, kCarried = -3 };
 
   int64_t of(Numbers key) {
     return known_.try_emplace(std::move(key), std::ssize(known_)).first->second;

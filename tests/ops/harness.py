@@ -1,4 +1,4 @@
-"""Checks one expression: its value, two gradients, vmap of it, and its bits from Python."""
+"""Checks one expression: its value, two gradients, jvp and vmap of it, and its bits from Python."""
 
 import contextlib
 import itertools
@@ -189,9 +189,12 @@ def expect_gradients(program, row, args, result, rng):
     first_along_course = " + ".join(f"sum({first[name]} * along_{name})" for name in floats)
     for name, x in floats.items():
         probe = np.asarray(rng.normal(size=x.shape))
-        program.expect(
-            first[name], type_of(x), along(probe, slope(reference, args, {name: probe}), tolerance)
-        )
+        expected = np.asarray(slope(reference, args, {name: probe}))
+        program.expect(first[name], type_of(x), along(probe, expected, tolerance))
+        if not depends_on_data(row):
+            program.inputs[f"probe_{name}"] = probe
+            forward = f"jvp(|{name}| {loss})({name}, probe_{name}).1"
+            program.expect(forward, "f64", close_to(expected, tolerance))
         second = f"grad(|{name}| {first_along_course})({name})"
         program.expect(
             second,

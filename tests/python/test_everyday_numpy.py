@@ -97,7 +97,7 @@ np.digitize(v, [-1, 0, 1]), np.digitize(k, [3, 2, 1], right=True), np.digitize(w
 np.bincount(k), np.bincount(k, v), np.bincount(k, minlength=9), np.bincount(k[:0]), np.bincount(k, k)
 np.histogram(v), np.histogram(m, 4, (-1, 1)), np.histogram(k, [0, 1, 4]), np.histogram(k, 4)
 np.histogram(v, t, weights=w), np.histogram(v, 3, density=True), np.histogram(h, 3, (0, 1))
-np.histogram(z, 2), np.histogram(s, 2), np.histogram2d(v, w, (2, 3)), np.histogram_bin_edges(v)
+np.histogram(np.arange(301) / 100 + 0 * s, 30), np.histogram(v.astype("f4"), 7)[0], np.histogram(z, 2), np.histogram(s, 2), np.histogram2d(v, w, (2, 3)), np.histogram_bin_edges(v)
 np.interp(v * 4, t, w), np.interp(t, t, w), np.interp(s, [0, 1], [2, 5]), np.interp(e, t, w, -1, s)
 np.interp(k, t, k), np.interp(v * 9, t, w, period=3), np.interp(v, [0.0], [3.0])
 np.interp(v * 3, [-2, -1, 0, 1, 2], [1, np.inf, np.inf, -np.inf, 0]), np.interp(k, [0, 2, 2, 4], t[:4])

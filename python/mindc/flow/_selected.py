@@ -12,7 +12,7 @@ from mindc.flow._operands import is_operand, tensor
 from mindc.flow._schema import SCHEMAS
 from mindc.flow._trace import Traced, current_trace, data_dependent_shape, emit
 
-_MIXES_ELEMENTS = ("matmul", "dot", "outer", "kron", "polyval", "isin", "__matmul__")
+_ELEMENTWISE_FAMILIES = ("Arithmetic", "Maths", "Comparisons and bits", "Activations")
 _MORE_ELEMENTWISE = (
     "astype clamp where copy positive fabs rint _reciprocal nan_to_num gelu"
     " logical_and logical_or logical_xor logical_not"
@@ -21,9 +21,12 @@ _TAKES_WHERE = ("sum", "prod", "mean", "var", "std", "any", "all", "logsumexp")
 
 
 def _is_elementwise(name: str) -> bool:
-    is_of_operands = name in SCHEMAS and SCHEMAS[name].has_only_operands
-    is_known = is_of_operands or name.startswith("__") or name in _MORE_ELEMENTWISE.split()
-    return is_known and name not in _MIXES_ELEMENTS
+    if name.startswith("__"):
+        return "matmul" not in name
+    schema = SCHEMAS.get(name)
+    if schema is not None and schema.has_only_operands:
+        return schema.family in _ELEMENTWISE_FAMILIES
+    return name in _MORE_ELEMENTWISE.split()
 
 
 class Selected(Array):

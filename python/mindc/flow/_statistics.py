@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from mindc.flow._array import Array, ArrayLike
-from mindc.flow._dtypes import bool_, float64, is_float, to_dtype, uint8
+from mindc.flow._dtypes import bool_, float64, int64, is_float, to_dtype, uint8
 from mindc.flow._op import Function, named, op
 from mindc.flow._operands import (
     cast,
@@ -154,6 +154,19 @@ def histogram_edges(x: Traced, bins: ArrayLike, ends: Any) -> Traced:
     return tensor(np.asarray(bins) if is_list(bins) else bins)
 
 
+def _count_in_equal_bins(x: Any, edges: Any) -> Array:
+    """A division finds the bin but for a rounding, and one look at its edges settles that."""
+    count, low, high = edges.shape[0] - 1, edges[0], edges[-1]
+    emit(
+        "require", edges[:-1] < edges[1:], "histogram: the range must be finite, and hold the bins"
+    )
+    x = emit("ravel", x)
+    guess = emit("clamp", cast((x - low) / (high - low) * count, int64), 0, count - 1)
+    below, above = x < edges[guess], (x >= edges[1:][guess]) & (guess < count - 1)
+    place = emit("where", (x >= low) & (x <= high), guess - below + above, count)
+    return emit("identity", emit("bincount", place, None, 0, count + 1)[:count])
+
+
 @op
 def histogram(
     x: ArrayLike,
@@ -165,9 +178,11 @@ def histogram(
     """It gives the edges too. `bins` is the edges, or a number of equal bins over `range`."""
     x = tensor(x)
     edges = histogram_edges(x, bins, range)
-    counts: Array = emit(
-        "histogram", *_exactly(x, edges), None if weights is None else tensor(weights)
-    )
+    if weights is None and is_number(bins):
+        counts = _count_in_equal_bins(*_exactly(x, edges))
+    else:
+        terms = None if weights is None else tensor(weights)
+        counts = emit("histogram", *_exactly(x, edges), terms)
     if density:
         widths = cast(emit("diff", edges), float64)
         counts = tensor(counts, float64) / widths / tensor(counts.sum(), float64)
