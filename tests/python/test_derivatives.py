@@ -103,6 +103,7 @@ def test_a_jacobian_serves_other_lengths():
         (lambda: flow.while_loop(lambda x: x > 0, np.sin, X), ValueError, "any or all"),
         (lambda: flow.while_loop(np.any, lambda x: x[1:], X), ValueError, "while_loop: the state"),
         (lambda: flow.fori_loop(0, 2.5, lambda i, x: x, X), TypeError, "upper must be one integer"),
+        (lambda: flow.fori_loop(0, 2, lambda i, x: x[i:], X), mindc.TracingError, "np.arange"),
         (lambda: flow.debug_print(X), TypeError, "format first"),
         (lambda: flow.debug_print("x", X), ValueError, "too few fields"),
         (lambda: flow.custom_vjp(np.sin)(X), TypeError, "defvjp"),
@@ -124,6 +125,9 @@ def test_loops_match_python():
     assert [int(collatz(n)) for n in (1, 6, 27)] == [0, 8, 111]
     same(flow.vmap(collatz)(np.array([27, 1, 6])), np.array([111, 0, 8]))
     same(flow.while_loop(lambda x: True, lambda x: x + 1, 0, max_steps=7), np.int64(7))
+
+    count, done = flow.while_loop(lambda s: ~s[1], lambda s: (s[0] + 1, s[0] > 3), (0, False))
+    assert (int(count), bool(done)) == (5, True)
 
     def prefix(i, x):
         x[i] += x[i - 1]
@@ -231,6 +235,17 @@ def test_a_custom_gradient_of_higher_order_and_in_forward_mode():
         close(function(np.float64(0.3)), np.exp(0.3), 1e-11)
     close(flow.jvp(coarse_exp, (X,), (X,))[1], X * np.exp(X), 1e-11)
     close(flow.hessian(lambda x: coarse_exp(x).sum())(X), np.diag(np.exp(X)), 1e-11)
+
+
+def test_a_kernel_follows_the_rules_and_what_they_read():
+    factor, function = [2.0], flow.custom_vjp(lambda x: x)
+    function.defvjp(lambda x: (x, None), lambda _, g: (g * factor[0],))
+    slope = flow.grad(lambda x: function(x).sum())
+    same(slope(X), np.full(5, 2.0))
+    factor[0] = 3.0
+    same(slope(X), np.full(5, 3.0))
+    function.defvjp(lambda x: (x, None), lambda _, g: (-g,))
+    same(slope(X), np.full(5, -1.0))
 
 
 def test_an_implicit_gradient_with_settings_containers_and_a_closure():

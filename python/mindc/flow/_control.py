@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from mindc._errors import DTypeError, ShapeError
 from mindc.flow import _tree
 from mindc.flow._array import ArrayLike, describe, have_one_type
@@ -187,6 +189,14 @@ def scan(
     return result
 
 
+def _with_flags(tree: Any) -> Any:
+    """Python's bools are no leaves, but a loop's state may change one, such as `done`."""
+    if isinstance(tree, bool | np.bool_):
+        return tensor(tree)
+    opened = None if _tree.is_leaf(tree) else _tree.split(tree)
+    return tree if opened is None else opened[0](opened[1], list(map(_with_flags, opened[2])))
+
+
 def _loop(
     state: _State,
     trips: Traced,
@@ -197,7 +207,7 @@ def _loop(
     go = goes_on(state.first)
     with Trace(outer, has_rows=True) as inner:
         old = state.entering(inner)
-        new = state.leaving(step(inner.row_number(), old))
+        new = state.leaving(_with_flags(step(inner.row_number(), old)))
         body = inner.close([goes_on(new), *new])
     nodes = outer.here().loop(body, outer.node(trips), outer.node(go), outer.nodes(state.first))
     return state.last(outer.wrap(nodes))
@@ -211,7 +221,7 @@ def _count(what: str, value: Any) -> Traced:
 
 
 def _while_loop(condition: Any, body: Any, init: Any, max_steps: Any) -> Any:
-    state = _State("while_loop", init, [])
+    state = _State("while_loop", _with_flags(init), [])
 
     def goes_on(carried: list[Traced]) -> Traced:
         copies = [emit("identity", x) for x in carried]
@@ -249,15 +259,19 @@ def _fori_loop(lower: Any, upper: Any, body: Any, init: Any) -> Any:
         return run_body("a loop body", body, index, old)
 
     return _loop(
-        _State("fori_loop", init, []), trips, step, lambda _: emit("full", (), True, bool_)
+        _State("fori_loop", _with_flags(init), []),
+        trips,
+        step,
+        lambda _: emit("full", (), True, bool_),
     )
 
 
 def fori_loop(
     lower: ArrayLike, upper: ArrayLike, body: Callable[[Any, Any], Any], init: Any
 ) -> Any:
-    """Runs `state = body(i, state)` for each i in `range(lower, upper)`, and returns the state.
+    """Runs `state = body(i, state)` for i in `range(lower, upper)`, and returns the last state.
 
-    `body` is traced once, and the ends may be traced values.
+    `body` is traced once, and the ends may be traced values. `i` is an int64, so `i * 0.1` is a
+    float64; with a float32 state, use `i.astype(flow.float32)`.
     """
     return run_once(_fori_loop, lower, upper, body, init)

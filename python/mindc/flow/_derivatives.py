@@ -187,12 +187,13 @@ class custom_vjp:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._settings = tuple(sorted(nondiff_argnums))
-        self._rules: tuple[Function, Function] | None = None
+        # Changed in place, so that a kernel that has traced the old rules notices.
+        self._rules: list[Function] = []
 
     def defvjp(self, forward: Function, backward: Function) -> None:
         """`forward(*args)` returns the result and what to keep. `backward(kept, cotangent)` returns
         a tuple with a gradient, or None, for each argument."""
-        self._rules = forward, backward
+        self._rules[:] = forward, backward
 
     def _with_settings(self, function: Function, args: tuple[Any, ...]) -> Function:
         def call(*varying: Any) -> Any:
@@ -202,7 +203,6 @@ class custom_vjp:
         return call
 
     def _gradients(self, point: _Point, args: Any, primals: list[Traced], cotangent: Any) -> Any:
-        assert self._rules is not None
         forward, backward = self._rules
         # The function has printed already.
         with muted():
@@ -218,7 +218,7 @@ class custom_vjp:
         return point.directions("custom_vjp: a gradient", given)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._rules is None:
+        if not self._rules:
             raise TypeError("custom_vjp: give the function its rules with `defvjp` first")
         if not is_tracing() or _open_rules.get().count(self) >= _HIGHEST_CUSTOM_ORDER:
             return self._function(*args, **kwargs)

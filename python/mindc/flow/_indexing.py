@@ -14,7 +14,15 @@ from mindc.flow._operands import indices, is_number, tensor
 from mindc.flow._precision import alias_by_index
 from mindc.flow._selected import Selected
 from mindc.flow._shape import copy
-from mindc.flow._trace import Traced, current_trace, emit, emit_several, is_tracing, subscript
+from mindc.flow._trace import (
+    Traced,
+    current_trace,
+    emit,
+    emit_several,
+    is_tracing,
+    subscript,
+    tracing_error,
+)
 from mindc.flow._traced_number import TracedNumber, is_open_extent
 
 _INDEX_KINDS = "integers, slices, None, an ellipsis, and arrays of integers or bools"
@@ -24,7 +32,20 @@ def _is_array(item: Any) -> bool:
     return isinstance(item, Array | np.ndarray)
 
 
+def _expect_known(bound: Any) -> None:
+    trace = current_trace()
+    if trace.builder.evaluate(trace.node(bound)) is None:
+        raise tracing_error(
+            "a slice ends at a traced value, so its length is not known",
+            "for n elements from a traced start, use x[start + np.arange(n)]",
+        )
+
+
 def _item(item: Any) -> Any:
+    if isinstance(item, slice):
+        for bound in (item.start, item.stop):
+            if type(bound) is Traced and is_tracing():
+                _expect_known(bound)
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
     if (
