@@ -18,7 +18,7 @@ SUBJECTS = {
     "shapes": ["shapes"],
     "compiling": ["compile", "compile-gradient"],
     "small models": ["mlp", "engines", "eigen", "start-up"],
-    "training": ["gradients", "training"],
+    "training": ["gradients", "training", "lstm-step"],
     "products": ["matmul", "matmul-fast-math", "conv", "conv-fast-math"],
     "arrays": ["fused", "element-wise", "reductions", "eager", "c-loops"],
 }

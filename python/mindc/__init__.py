@@ -7,6 +7,7 @@ from mindc._errors import CompileError, Error, MailboxFullError, ShutdownError, 
 from mindc._model import Input, Model, Session, compile, load
 from mindc._profile import BenchmarkResult, MemoryProfiler, Profiler, benchmark
 from mindc._quantize import QuantizationReport, QuantizedModel, quantize
+from mindc.nn._onnx import from_onnx
 
 __version__: str = _core.version
 
@@ -33,6 +34,7 @@ __all__ = [
     "benchmark",
     "compile",
     "flow",
+    "from_onnx",
     "load",
     "nn",
     "quantize",

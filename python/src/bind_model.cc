@@ -13,6 +13,7 @@
 #include "mlir/prebuild.h"
 #include "model/model.h"
 #include "model/signature.h"
+#include "onnx/importer.h"
 #include "onnx_export/export.h"
 #include "quantize/quantize.h"
 #include "staging.h"
@@ -143,6 +144,18 @@ nb::object declarations(const Model& model) {
   };
   return nb::make_tuple(ports(outline->declared_inputs), ports(outline->declared_outputs),
                         entries(outline->remarks), entries(outline->properties));
+}
+
+// For each: its name, a copy of it, and the operators that read it with the input's position.
+nb::list float_initializers(const Model& model) {
+  nb::list all;
+  for (const auto& [name, value, readers] : model.float_initializers()) {
+    nb::list uses;
+    for (const auto& [op, position] : readers) uses.append(nb::make_tuple(from_text(op), position));
+    all.append(nb::make_tuple(from_text(name),
+                              copy_to_bunch(bunch_view(from_tensor(value.tensor()))), uses));
+  }
+  return all;
 }
 
 nb::tuple specialize(const Model& model, nb::handle arrays) {
@@ -332,6 +345,7 @@ void bind_model(nb::module_& module) {
       .def("inputs", [](const Model& model) { return describe_inputs(model.inputs()); })
       .def("optional_inputs",
            [](const Model& model) { return describe_inputs(model.optional_inputs()); })
+      .def("float_initializers", float_initializers)
       .def("with_inputs",
            [](const Model& model, nb::handle names) { return model.with_inputs(to_names(names)); })
       .def("output_names", [](const Model& model) { return from_names(model.output_names()); })

@@ -4,6 +4,7 @@
 #include "ir/evaluate.h"
 #include "ir/printer.h"
 #include "ir/replay.h"
+#include "ir/site_scopes.h"
 #include "ops/control.h"
 #include "plan/view.h"
 #include "runtime/executable_cache.h"
@@ -12,6 +13,7 @@
 #include "transforms/dependence.h"
 #include "transforms/grad.h"
 #include "transforms/jvp.h"
+#include "transforms/remat.h"
 #include "transforms/vmap.h"
 
 namespace mind::python {
@@ -263,6 +265,20 @@ void bind_trace(nb::module_& module) {
            })
       .def_rw("site", &Builder::site)
       .def("add_site", add_site)
+      .def("add_module_scope",
+           [](Builder& self, nb::handle name, SiteId caller) {
+             return add_module_scope(self.sites(), to_text(name), caller);
+           })
+      .def("mark", &Builder::mark)
+      .def("is_since",
+           [](Builder& self, NodeId first, nb::handle node) {
+             const Value value = to_value(self, node);
+             return value.id() >= first && !value.node().operands.empty();
+           })
+      .def("rematerialized",
+           [](Builder& self, NodeId first, nb::handle outputs) {
+             return from_values(rematerialized(first, to_values(self, outputs)));
+           })
       .def("param",
            [](Builder& self, nb::handle dtype, nb::handle shape) {
              return from_value(self.param({to_dtype(dtype), to_shape(shape)}));

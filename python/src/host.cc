@@ -155,6 +155,7 @@ CompileOptions to_options(nb::handle options) {
   const nb::object threads = options.attr("num_threads");
   return {.opt_level = nb::cast<int>(options.attr("opt_level")),
           .enable_fusion = nb::cast<bool>(options.attr("enable_fusion")),
+          .check_nans = nb::cast<bool>(options.attr("check_nans")),
           .threads = threads.is_none() ? chosen_threads : nb::cast<int>(threads),
           .fast_math = nb::cast<bool>(options.attr("fast_math")),
           .device = device_from_name(to_text(options.attr("target"))).value()};

@@ -135,6 +135,7 @@ class Parser {
     options_.add_flag("--release-safe", "Optimised, with every check");
     options_.add_count("-O", "Optimisation level, 0 to 3", opt_level_, 0, 3);
     options_.add_flag("--fast-math", "Faster, but results differ slightly between machines");
+    options_.add_flag("--check-nans", "A NaN in a result is an error that names its op and line");
     add_target_option("The back end");
     add_mlir_option();
     add_source_options();
@@ -288,6 +289,7 @@ class Parser {
       result_.chooses_optimization |= options_.is_given(name);
     }
     mode_.fast_math = is_fast_math;
+    mode_.check_nans = options_.is_given("--check-nans");
     mode_.threads = threads_;
     // A model that is compiled for this run can give any profile.
     mode_.profile = options_.is_given("--profile") || result_.command == Command::kRun;

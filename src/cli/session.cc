@@ -21,6 +21,7 @@ Session adopt_model(const Model& built, const Arguments& arguments, const Report
   CompileOptions options = arguments.chooses_optimization ? asked : built.options();
   if (asked.fast_math) options.opt_level = asked.opt_level;
   options.fast_math = asked.fast_math || built.options().fast_math;
+  options.check_nans = asked.check_nans || built.options().check_nans;
   options.threads = asked.threads;
   if (asked.mlir_opt) options.mlir_opt = asked.mlir_opt;
   options.device = (arguments.chooses_target ? asked : built.options()).device;

@@ -1,5 +1,7 @@
 #include "ir/site.h"
 
+#include "ir/site_scopes.h"
+
 namespace mind {
 
 SiteId SiteTable::absorb(const SiteTable& other) {
@@ -16,7 +18,7 @@ SiteId SiteTable::absorb(const SiteTable& other) {
 }
 
 Place SiteTable::place(SiteId id) const {
-  const Site& site = sites[id];
+  const Site& site = sites[without_scopes(*this, id)];
   if (site.line == 0 && !names[site.function].empty()) {
     return {cat(names[site.file], ": node ", quote(names[site.function]))};
   }

@@ -9,6 +9,22 @@
 #include "runtime/executable.h"
 
 namespace mind {
+namespace {
+
+onnx::ModelFile onnx_file(const Origin& origin, const std::string& shown_folder) {
+  const auto read_external = [&origin](const std::string& path) -> io::LoadedFile& {
+    return origin.files->read_external(path, origin.path);
+  };
+  return {shown_folder + origin.path, origin.files->read_main(origin.path), read_external,
+          origin.given_inputs, origin.language_version > 1};
+}
+
+}  // namespace
+
+std::vector<onnx::Initializer> Model::float_initializers() const {
+  if (state_->origin.language != "onnx") fail(Code::kInvalidArgument, "this is no ONNX model");
+  return onnx::float_initializers(onnx_file(state_->origin, state_->shown_folder));
+}
 
 std::shared_ptr<const Source> open_source(const Origin& origin, const std::string& shown_folder,
                                           Device device) {
@@ -17,12 +33,8 @@ std::shared_ptr<const Source> open_source(const Origin& origin, const std::strin
     if (!origin.entry.empty()) {
       fail(Code::kInvalidArgument, origin.path, ": an ONNX model has no functions to choose from");
     }
-    const auto read_external = [&](const std::string& path) -> io::LoadedFile& {
-      return origin.files->read_external(path, origin.path);
-    };
-    const onnx::ModelFile file{shown_folder + origin.path, origin.files->read_main(origin.path),
-                               read_external, origin.given_inputs, origin.language_version > 1};
-    return with_state_pairs(onnx::open_model(file, evaluate_constants), origin.state_pairs);
+    return with_state_pairs(onnx::open_model(onnx_file(origin, shown_folder), evaluate_constants),
+                            origin.state_pairs);
   }
   if (origin.language != "mind") {
     fail(Code::kUnsupportedFeature, origin.path, ": this mindc cannot read ", origin.language,

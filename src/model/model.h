@@ -15,6 +15,9 @@
 namespace mind {
 
 struct Origin;
+namespace onnx {
+struct Initializer;
+}
 
 struct ModelOptions {
   CompileOptions compile = CompileOptions::release_safe();
@@ -68,7 +71,9 @@ class Model {
   const std::vector<InputSpec>& inputs() const;
   // Inputs that have a default value. They are constants until `with_inputs` names them.
   std::vector<InputSpec> optional_inputs() const;
-  // The same model with these optional inputs after its other inputs.
+  // Of an ONNX model.
+  std::vector<onnx::Initializer> float_initializers() const;
+  // The same model with these optional inputs, or those initializers, after its other inputs.
   Model with_inputs(const std::vector<std::string>& names) const;
   // The same model with these changes, as in `ModelOptions`.
   Model with_shape(const std::string& name, const std::vector<Dimension>& shape) const;

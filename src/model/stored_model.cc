@@ -82,6 +82,8 @@ CompileOptions read_settings(ByteReader& in, Origin& origin, Extras& extras) {
       options.enable_fusion = value != 0;
     } else if (name == "division checks") {
       options.check_divisions = value != 0;
+    } else if (name == "nan checks") {
+      options.check_nans = value != 0;
     } else if (name == "fast math") {
       options.fast_math = value != 0;
     } else if (name == "cuda target") {

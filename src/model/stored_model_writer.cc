@@ -38,6 +38,7 @@ void write_settings(ByteWriter& out, const CompileOptions& options, const Origin
   if (extras.has_symbols) settings.emplace_back("symbols", 1);
   if (extras.names_axes) settings.emplace_back("axis names", 1);
   if (extras.has_state) settings.emplace_back("state", 1);
+  if (options.check_nans) settings.emplace_back("nan checks", 1);
   if (options.profile) settings.emplace_back("profile", 1);
   if (options.trace_alloc) settings.emplace_back("trace alloc", 1);
   if (options.fast_math) settings.emplace_back("fast math", 1);

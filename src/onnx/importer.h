@@ -14,13 +14,21 @@ struct ModelFile {
   std::shared_ptr<io::LoadedFile> contents;
   // Gives a file of external data, by its path from the model's folder, and keeps it.
   std::function<io::LoadedFile&(const std::string& path)> read_external;
-  std::vector<std::string> given_inputs;  // The optional inputs that are to be inputs.
+  std::vector<std::string> given_inputs;  // The optional inputs and weights that are to be inputs.
   // False for a model that the first release stored, which let through what it did not know.
   bool checks_signatures = true;
 };
 
 // Every writer starts a model with its `ir_version`, whose tag cannot start a program's text.
 inline constexpr char kFirstByte = 8;
+
+struct Initializer {
+  std::string name;
+  Constant value;
+  std::vector<std::pair<std::string, size_t>> readers;  // An operator, and which of its inputs.
+};
+// Those of the main graph that hold floats.
+std::vector<Initializer> float_initializers(const ModelFile& file);
 
 // Reads and checks the model, and refuses at once everything in it that is not supported.
 std::shared_ptr<const Source> open_model(const ModelFile& file, Evaluator evaluator);

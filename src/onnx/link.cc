@@ -81,10 +81,9 @@ class Linker {
     }
     for (const std::string& name : given_inputs) {
       const auto input = std::ranges::find(optional, name, &InputSpec::name);
-      if (input == optional.end()) fail(Code::kBadInput, "the model has no input ", quote(name));
-      network_.inputs.push_back(*input);
+      network_.inputs.push_back(input != optional.end() ? *input : weight_spec(scope, name));
       network_.main.inputs.push_back(scope.slots.at(name) = new_slot());
-      optional.erase(input);
+      if (input != optional.end()) optional.erase(input);
     }
     network_.main.outputs = link_nodes(scope, network_.main.steps);
     for (const proto::ValueInfo& output : graph.outputs) {
@@ -176,6 +175,17 @@ class Linker {
           {name, dtype_of_element(input.element_type).value_or(DType::kF32), *input.shape});
       network_.forms[slot] = Network::Form::kLeftOut;
     }
+  }
+
+  InputSpec weight_spec(const Scope& scope, const std::string& name) const {
+    const auto known = scope.slots.find(name);
+    if (known == scope.slots.end() || !network_.is_weight(known->second) ||
+        !is_float(network_.weights[known->second]->type().dtype))
+      fail(Code::kBadInput, "the model has no input ", quote(name));
+    const TensorType& type = network_.weights[known->second]->type();
+    InputSpec spec{name, type.dtype};
+    for (const Dim extent : type.shape) spec.shape.push_back({extent});
+    return spec;
   }
 
   static InputSpec optional_input_spec(const proto::ValueInfo& input, const TensorType& initial) {

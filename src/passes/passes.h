@@ -22,6 +22,9 @@ GraphPtr optimize(GraphPtr graph, const Context& context, PassLog* log = nullptr
 // checks the same divisions.
 GraphPtr check_divisions(const GraphPtr& graph, const Context& context);
 
+// Asserts that no result has a NaN, and otherwise names the op that it came from.
+GraphPtr check_nans(const GraphPtr& graph, const Context& context);
+
 // Puts its definition in the place of each primitive that the target has no kernel for.
 GraphPtr expand_primitives(const GraphPtr& graph, const Context& context);
 

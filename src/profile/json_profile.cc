@@ -33,6 +33,8 @@ Json source_json(const SourceLine& source) {
 Json credit_json(const Credit& credit) {
   Json object = source_json(credit.stack.back());
   object["fraction"] = credit.fraction;
+  object["module"] = credit.module;
+  object["backward"] = credit.is_backward;
   Json& callers = object["callers"] = Json::array();
   for (const SourceLine& caller : std::span(credit.stack).first(credit.stack.size() - 1)) {
     callers.push_back(source_json(caller));
@@ -46,6 +48,7 @@ Json kernel_json(const TimeProfile& profile, const KernelTime& kernel) {
   return joined({{{"step", kernel.step}, {"kernel", kernel.summary}},
                  source_json(kernel.source()),
                  {{"ops", kernel.ops},
+                  {"result", kernel.result},
                   {"tier", kernel.target.tier},
                   {"threads", kernel.threads},
                   {"calls", kernel.calls},
@@ -85,12 +88,20 @@ std::string time_json(const TimeProfile& profile) {
   Json report = {{"version", kProfileVersion},
                  {"runs", profile.runs},
                  {"total_us", microseconds(profile.nanoseconds)},
+                 {"modules", Json::array()},
                  {"lines", Json::array()},
                  {"kernels", Json::array()}};
+  for (const auto& [name, total, backward] : module_times(profile)) {
+    report["modules"].push_back({{"module", name},
+                                 {"total_us", microseconds(total)},
+                                 {"backward_us", microseconds(backward)},
+                                 {"share", profile.share_of(total)}});
+  }
   for (const LineTime& line : slowest_lines(profile)) {
     report["lines"].push_back(
         joined({source_json(line.source),
                 {{"total_us", microseconds(line.nanoseconds)},
+                 {"backward_us", microseconds(line.backward_nanoseconds)},
                  {"share", profile.share_of(line.nanoseconds)},
                  {"limit", limit_of(line.main_kernel->work, line.main_kernel->roof)}}}));
   }

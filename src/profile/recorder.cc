@@ -187,7 +187,8 @@ Recorder::RowOfEachStep Recorder::rows_for(const std::shared_ptr<const Executabl
   std::vector<KernelTime>& all = profile_.kernels;
   if (all.size() >= kMostRows) {
     if (overflow_row_ == 0) {
-      all.push_back({.summary = "the kernels of further programs", .credits = {{CallStack(1), 1}}});
+      all.push_back({.summary = "the kernels of further programs",
+                     .credits = {{.stack = CallStack(1), .fraction = 1}}});
       overflow_row_ = static_cast<uint32_t>(all.size() - 1);
     }
     return nullptr;

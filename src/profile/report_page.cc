@@ -66,6 +66,10 @@ std::string report_page(std::string_view title, const TimeProfile& time,
     page += heading("Sections", "A section's time includes that of those inside it.");
     page += scrolling(*sections);
   }
+  if (const Table modules = module_table(time); modules.rows.size() > 1) {
+    page += heading("Modules", "A module's time includes that of the modules inside it.");
+    page += scrolling(modules);
+  }
   page += heading("Lines", "A fused kernel's time is split among its lines by their work.");
   page += scrolling(line_table(time));
   page += heading("Kernels", "Roof is the speed as a part of the best measured on this machine.");

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/site_scopes.h"
+
 namespace mind::profile {
 
 void append_text(std::string& out, const SourceLine& source) {
@@ -15,11 +17,13 @@ void append_text(std::string& out, const SourceLine& source) {
 }
 
 SourceLine source_of(const SiteTable& sites, SiteId id) {
+  id = without_scopes(sites, id);
   const Site& site = sites.sites[id];
   return {sites.names[site.file], sites.names[site.function], site.line};
 }
 
 CallStack call_stack_of(const SiteTable& sites, SiteId id) {
+  id = without_scopes(sites, id);
   CallStack stack{source_of(sites, id)};
   while ((id = sites.sites[id].caller) != 0) {
     if (sites.sites[id].line != 0) stack.push_back(source_of(sites, id));

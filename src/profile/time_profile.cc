@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ir/printer.h"
+#include "ir/site_scopes.h"
 #include "plan/printer.h"
 #include "runtime/kernel_table.h"
 
@@ -28,10 +29,16 @@ KernelTime describe_kernel(const plan::Plan& plan, const SiteTable& sites,
     if (copies) kernel.ops.emplace_back("copy");
     for (const Node* node : plan.nodes_of(part)) {
       if (!copies) kernel.ops.emplace_back(label_of(*node));
-      CallStack stack = call_stack_of(sites, node->site);
-      auto credit = std::ranges::find(kernel.credits, stack, &Credit::stack);
-      if (credit == kernel.credits.end())
-        credit = kernel.credits.insert(credit, {std::move(stack)});
+      if (gives_tensor(node->op)) kernel.result = cat(*node->type);
+      kernel.is_fused_loop |= std::holds_alternative<MapSpec>(part.action) ||
+                              std::holds_alternative<ReduceSpec>(part.action);
+      const SiteScopes scopes = scopes_of(sites, node->site);
+      const Credit own{call_stack_of(sites, node->site), scopes.module, scopes.is_backward};
+      auto credit = std::ranges::find_if(kernel.credits, [&](const Credit& other) {
+        return std::tie(other.stack, other.module, other.is_backward) ==
+               std::tie(own.stack, own.module, own.is_backward);
+      });
+      if (credit == kernel.credits.end()) credit = kernel.credits.insert(credit, own);
       const double weight = weight_of(*node, part);
       credit->fraction += weight;
       total += weight;
@@ -76,7 +83,7 @@ std::vector<LineTime> slowest_lines(const TimeProfile& profile) {
   std::vector<double> largest_parts;
   std::map<std::string, size_t> positions;
   for (const KernelTime* kernel : slowest_kernels(profile)) {
-    for (const auto& [stack, fraction] : kernel->credits) {
+    for (const auto& [stack, module, is_backward, fraction] : kernel->credits) {
       const auto [entry, is_new] = positions.emplace(cat(stack.back()), lines.size());
       if (is_new) {
         lines.push_back({stack.back(), 0, kernel});
@@ -84,6 +91,7 @@ std::vector<LineTime> slowest_lines(const TimeProfile& profile) {
       }
       const double part = fraction * static_cast<double>(kernel->nanoseconds);
       lines[entry->second].nanoseconds += part;
+      if (is_backward) lines[entry->second].backward_nanoseconds += part;
       if (part <= largest_parts[entry->second]) continue;
       largest_parts[entry->second] = part;
       lines[entry->second].main_kernel = kernel;
@@ -91,6 +99,26 @@ std::vector<LineTime> slowest_lines(const TimeProfile& profile) {
   }
   std::ranges::stable_sort(lines, std::greater(), &LineTime::nanoseconds);
   return lines;
+}
+
+std::vector<ModuleTime> module_times(const TimeProfile& profile) {
+  std::map<std::string, ModuleTime> by_name;
+  for (const KernelTime* kernel : slowest_kernels(profile)) {
+    for (const Credit& credit : kernel->credits) {
+      const double part = credit.fraction * static_cast<double>(kernel->nanoseconds);
+      for (size_t end = 1; end <= credit.module.size(); ++end) {
+        if (end != credit.module.size() && credit.module[end] != '.') continue;
+        const std::string name = credit.module.substr(0, end);
+        ModuleTime& module = by_name.try_emplace(name, ModuleTime{name}).first->second;
+        module.nanoseconds += part;
+        if (credit.is_backward) module.backward_nanoseconds += part;
+      }
+    }
+  }
+  std::vector<ModuleTime> modules;
+  modules.reserve(by_name.size());
+  for (const auto& entry : by_name) modules.push_back(entry.second);
+  return modules;
 }
 
 }  // namespace mind::profile

@@ -13,13 +13,17 @@ namespace mind::profile {
 // The part of a kernel that came from one place.
 struct Credit {
   CallStack stack;
+  std::string module;  // Empty outside a network's modules.
+  bool is_backward = false;
   double fraction = 0;
 };
 
 struct KernelTime {
   std::string summary;           // "matmul f32 128x784 by 784x512 +bias"
   std::vector<std::string> ops;  // One for each node in it, in order.
-  std::vector<Credit> credits;   // The largest first. There is at least one.
+  std::string result;            // The type of its last node, as in "f32[128, 512]".
+  bool is_fused_loop = false;
+  std::vector<Credit> credits;  // The largest first. There is at least one.
   uint32_t step = 0;
   int threads = 1;
   cpu::Target target;
@@ -79,7 +83,16 @@ struct LineTime {
   SourceLine source;
   double nanoseconds = 0;
   const KernelTime* main_kernel = nullptr;  // The one that adds the most to it.
+  double backward_nanoseconds = 0;          // A part of its time.
 };
 std::vector<LineTime> slowest_lines(const TimeProfile& profile);
+
+struct ModuleTime {
+  std::string name;
+  double nanoseconds = 0;  // With that of the modules inside it.
+  double backward_nanoseconds = 0;
+};
+// Each is followed by those inside it.
+std::vector<ModuleTime> module_times(const TimeProfile& profile);
 
 }  // namespace mind::profile

@@ -9,7 +9,9 @@ namespace mind::profile {
 namespace {
 
 constexpr size_t kMostLines = 15;
-constexpr size_t kMostKernels = 300;
+constexpr size_t kMostKernels = 25;
+constexpr size_t kMostKernelsInFull = 300;
+constexpr double kLeastModuleShare = 0.02;
 
 std::string duration(double nanoseconds) { return format_duration(nanoseconds / 1000); }
 
@@ -33,6 +35,14 @@ std::string listed_sources(const KernelTime& kernel, bool in_full) {
   return is_cut ? cat(names[0], " +", names.size() - 1) : text;
 }
 
+void drop_if_blank(Table& table, std::string_view heading) {
+  const auto column = std::ranges::find(table.rows[0], heading) - table.rows[0].begin();
+  const auto is_blank = [&](const auto& row) { return row[column].empty(); };
+  if (!std::all_of(table.rows.begin() + 1, table.rows.end(), is_blank)) return;
+  table.alignments.erase(column, 1);
+  for (auto& row : table.rows) row.erase(row.begin() + column);
+}
+
 }  // namespace
 
 std::string headline(const TimeProfile& profile) {
@@ -48,61 +58,90 @@ std::string headline(const TimeProfile& profile) {
              threads == 1 ? "1 thread" : cat("up to ", threads, " threads"));
 }
 
+Table module_table(const TimeProfile& profile) {
+  Table table{"lrrrr", {{"module", "total", "share", "forward", "backward"}}};
+  size_t folded = 0;
+  for (const auto& [name, total, backward] : module_times(profile)) {
+    if (profile.share_of(total) < kLeastModuleShare) {
+      ++folded;
+      continue;
+    }
+    table.rows.push_back({name, duration(total), percent(profile.share_of(total)),
+                          duration(total - backward), duration(backward)});
+  }
+  if (folded != 0)
+    table.footnote = cat("and ", folded, " more, each with under ", percent(kLeastModuleShare));
+  return table;
+}
+
 Table line_table(const TimeProfile& profile) {
-  Table table{"llrrrl", {{"line", "function", "total", "share", "roof", "limit"}}};
+  Table table{"llrrrrl", {{"line", "function", "total", "share", "backward", "roof", "limit"}}};
   const std::vector<LineTime> lines = slowest_lines(profile);
   double rest = 0;
-  for (const auto& [source, nanoseconds, kernel] : lines) {
+  for (const auto& [source, nanoseconds, kernel, backward] : lines) {
     if (table.rows.size() > kMostLines) {
       rest += nanoseconds;
       continue;
     }
     table.rows.push_back({cat(source), source.line != 0 ? source.function : "",
                           duration(nanoseconds), percent(profile.share_of(nanoseconds)),
-                          nearness(*kernel), cat(limit_of(kernel->work, kernel->roof))});
+                          backward > 0 ? duration(backward) : "", nearness(*kernel),
+                          cat(limit_of(kernel->work, kernel->roof))});
   }
   if (lines.size() > kMostLines) {
     table.footnote = cat("and ", lines.size() - kMostLines, " more, with ",
                          percent(profile.share_of(rest)), " of the time");
   }
+  drop_if_blank(table, "backward");
   return table;
 }
 
 Table kernel_table(const TimeProfile& profile, bool in_full) {
   constexpr size_t kWidestOps = 60;
-  Table table{"lrrrrrrrrrll",
-              {{"source", "step", "tier", "calls", "total", "mean", "share", "GFLOP/s", "GB/s",
-                "roof", "limit", "fused ops"}}};
+  Table table{"lllrrrrrrrrrlll",
+              {{"source", "module", "pass", "step", "tier", "calls", "total", "mean", "share",
+                "GFLOP/s", "GB/s", "roof", "limit", "result", "fused ops"}}};
   const std::vector<const KernelTime*> kernels = slowest_kernels(profile);
+  const size_t most = in_full ? kMostKernelsInFull : kMostKernels;
+  const bool has_backward = std::ranges::any_of(
+      kernels, [](const KernelTime* kernel) { return kernel->credits[0].is_backward; });
   double rest = 0;
   for (const KernelTime* kernel : kernels) {
-    if (table.rows.size() > kMostKernels) {
+    if (table.rows.size() > most) {
       rest += kernel->nanoseconds;
       continue;
     }
-    const std::string ops = kernel->ops.empty() ? kernel->summary : listed_ops(*kernel);
+    // The summary of a product or another kernel has its operands' shapes.
+    const bool lists_ops = !kernel->ops.empty() && (in_full || kernel->is_fused_loop);
+    const std::string ops = lists_ops ? listed_ops(*kernel) : kernel->summary;
+    const Credit& main = kernel->credits[0];
     table.rows.push_back(
-        {listed_sources(*kernel, in_full), cat(kernel->step), cat(kernel->target.tier),
-         cat(kernel->calls), duration(kernel->nanoseconds), duration(kernel->mean_nanoseconds()),
-         percent(profile.share_of(kernel->nanoseconds)), format_amount(kernel->gflops()),
-         format_amount(kernel->gigabytes_per_second()), nearness(*kernel),
-         cat(limit_of(kernel->work, kernel->roof)), in_full ? ops : shortened(ops, kWidestOps)});
+        {listed_sources(*kernel, in_full), main.module,
+         has_backward ? (main.is_backward ? "backward" : "forward") : "", cat(kernel->step),
+         cat(kernel->target.tier), cat(kernel->calls), duration(kernel->nanoseconds),
+         duration(kernel->mean_nanoseconds()), percent(profile.share_of(kernel->nanoseconds)),
+         format_amount(kernel->gflops()), format_amount(kernel->gigabytes_per_second()),
+         nearness(*kernel), cat(limit_of(kernel->work, kernel->roof)), kernel->result,
+         in_full ? ops : shortened(ops, kWidestOps)});
     if (in_full) table.rows.back().push_back(shortened(kernel->summary, 2 * kWidestOps));
   }
   if (in_full) {
     table.alignments += 'l';
     table.rows[0].emplace_back("kernel");
   }
-  if (kernels.size() > kMostKernels) {
-    table.footnote = cat("and ", kernels.size() - kMostKernels, " more, with ",
+  if (kernels.size() > most) {
+    table.footnote = cat("and ", kernels.size() - most, " more, with ",
                          percent(profile.share_of(rest)), " of the time; the JSON profile has all");
   }
+  drop_if_blank(table, "module");
+  drop_if_blank(table, "pass");
   return table;
 }
 
 std::string time_text(const TimeProfile& profile) {
-  return cat(headline(profile), "\n\n", line_table(profile).as_text(), '\n',
-             kernel_table(profile, false).as_text());
+  const Table modules = module_table(profile);
+  return cat(headline(profile), "\n\n", modules.rows.size() > 1 ? modules.as_text() + '\n' : "",
+             line_table(profile).as_text(), '\n', kernel_table(profile, false).as_text());
 }
 
 }  // namespace mind::profile

@@ -27,6 +27,7 @@ CompiledGraph::CompiledGraph(GraphPtr staged, const CompileOptions& given, PassL
   const passes::Context context{options.opt_level, evaluate_constants, options.fast_math,
                                 has_fma(options), options.device == Device::kCpu};
   if (options.check_divisions) staged = passes::check_divisions(staged, context);
+  if (options.check_nans) staged = passes::check_nans(staged, context);
   graph = passes::optimize(std::move(staged), context, log);
 
   for (const auto [input, output] : options.in_place) {

@@ -23,6 +23,7 @@ struct CompileOptions {
   int opt_level = 2;
   bool enable_fusion = true;
   bool check_divisions = false;  // If true, an integer divided by 0 is an error, and not 0.
+  bool check_nans = false;       // If true, a NaN in a result is an error that names its origin.
 
   int threads = 0;              // 0 stands for MIND_THREADS, or else all that the process may use.
   std::optional<cpu::Isa> isa;  // By default MIND_ISA, or else the fastest.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/rules.h"
+#include "ir/site_scopes.h"
 #include "ops/control.h"
 #include "ops/reduce.h"
 #include "transforms/dependence.h"
@@ -86,10 +87,14 @@ Cotangent Backward::take(Value x) {
 
 void Backward::run() {
   std::unordered_map<NodeId, Cotangents> results;
+  std::optional<SiteId> forward_site;
+  SiteId backward_site = 0;
   for (auto next = order_.rbegin(); next != order_.rend(); ++next) {
     const Value y(builder_, *next);
     const Node node = y.node();
-    const SiteScope scope(builder_, node.site);
+    if (std::exchange(forward_site, node.site) != node.site)
+      backward_site = in_backward_pass(builder_.sites(), node.site);
+    const SiteScope scope(builder_, backward_site);
     const Cotangent sum = sums_[*next - first_];
     if (has_regions(node.op)) {
       const auto found = results.find(*next);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "ir/site_scopes.h"
 #include "ops/control.h"
 #include "ops/make.h"
 #include "transforms/backward.h"
@@ -20,6 +21,22 @@ constexpr int64_t kMaxCheckpoints = 48;
 
 // Positions among a region's parameters.
 using Positions = std::vector<size_t>;
+
+// A copy that a profile counts with the backward pass.
+GraphPtr recomputed(const Graph& region) {
+  const auto copy = std::make_shared<Graph>(region.sites());
+  for (NodeId id = 0; id < region.size(); ++id) {
+    Node node = region[id];
+    if (node.op == Op::kParam) {
+      copy->append_param(*node.type, node.site);
+      continue;
+    }
+    if (!node.operands.empty()) node.site = in_backward_pass(*region.sites(), node.site);
+    copy->append(node, node.operands);
+  }
+  copy->set_outputs(region.outputs());
+  return copy;
+}
 
 // What the node passes to its regions. A loop's index has a stand-in.
 Values region_arguments(Value source) {
@@ -52,7 +69,7 @@ void pull_through(const Graph& region, Values arguments, const Positions& wanted
                   const Cotangents& of_outputs, Cotangents& sums) {
   Values wrt;
   for (const size_t at : wanted) wrt.push_back(arguments[at] = prim::identity(arguments[at]));
-  const Values outputs = wrt[0].builder().inline_graph(region, arguments, false);
+  const Values outputs = wrt[0].builder().inline_graph(*recomputed(region), arguments, false);
   Backward backward(outputs, wrt);
   for (size_t i = 0; i < wrt.size(); ++i) backward.add(wrt[i], sums[i]);
   for (size_t i = 0; i < outputs.size(); ++i) backward.add(outputs[i], of_outputs[i]);

@@ -2,10 +2,11 @@
 
 import importlib
 
+import mindc
 import numpy as np
 import pytest
 from conftest import ROOT, slow
-from mindc import nn
+from mindc import flow, nn
 
 pytestmark = slow
 
@@ -131,3 +132,166 @@ def test_a_flattened_image_and_running_statistics_carry_over(torch, tmp_path):
     ours = transfer(theirs, nn.Sequential(*layers, nn.Linear(27, 2)), tmp_path)
     theirs(x * 2), ours(x.movedim(1, 3) * 2)
     np.testing.assert_allclose(ours.eval()(x.movedim(1, 3)), theirs.eval()(x).detach(), atol=1e-5)
+
+
+def compare(torch, theirs, ours, call_theirs, call_ours, x):
+    """The results, and the gradients of a weighted sum of them for the input and the weights."""
+    with torch.no_grad():
+        for parameter in theirs.parameters():
+            parameter.add_(0.1 * torch.randn_like(parameter))
+    ours.load_state_dict(theirs.state_dict())
+    wanted = flow.tree_leaves(call_theirs(x.requires_grad_()))
+    weights = [torch.randn(part.shape) for part in wanted]
+    sum((part * weight).sum() for part, weight in zip(wanted, weights, strict=True)).backward()
+
+    def loss(layer, x):
+        parts = flow.tree_leaves(call_ours(layer, x))
+        return sum((y * flow.Bunch(w)).sum() for y, w in zip(parts, weights, strict=True)), parts
+
+    (of_layer, of_x), found = flow.grad(loss, (0, 1), has_aux=True)(ours, flow.Bunch(x.detach()))
+    pairs = [*zip(found, wanted, strict=True), (of_x, x.grad)]
+    pairs += [(of_layer.state_dict()[k], y.grad) for k, y in theirs.named_parameters()]
+    for mine, other in pairs:
+        np.testing.assert_allclose(
+            np.asarray(mine), other.detach().numpy(), 1e-4, 1e-4, strict=True
+        )
+
+
+@pytest.mark.parametrize(
+    ("layer", "spatial"),
+    [
+        ("Conv1d(4, 6, 3, 2, 2, 2, 2)", [9]),
+        ("Conv1d(4, 6, 4, padding='same')", [9]),
+        ("Conv2d(4, 6, 3, padding=(1, 2), padding_mode='reflect')", [5, 6]),
+        ("Conv2d(4, 6, 3, padding=1, padding_mode='circular')", [5, 6]),
+        ("Conv3d(4, 6, (2, 3, 2), (1, 2, 1), (1, 0, 1), groups=2)", [4, 6, 5]),
+        ("ConvTranspose1d(4, 6, 3, 2, 1, 1, dilation=2)", [5]),
+        ("ConvTranspose2d(4, 6, (3, 4), (2, 3), (1, 0), (0, 2), 2)", [4, 3]),
+        ("ConvTranspose3d(4, 2, 2, 2, bias=False)", [2, 3, 2]),
+        ("Upsample(scale_factor=2)", [3, 4]),
+        ("Upsample(scale_factor=(2, 1.5), mode='bilinear')", [3, 5]),
+        ("Upsample((7, 5), mode='bilinear', align_corners=True)", [3, 4]),
+        ("Upsample(scale_factor=2, mode='bicubic')", [3, 4]),
+        ("Upsample(scale_factor=2, mode='trilinear')", [2, 3, 2]),
+        ("GroupNorm(2, 4)", [3, 5]),
+        ("InstanceNorm1d(4)", [7]),
+        ("InstanceNorm2d(4, affine=True)", [3, 5]),
+        ("AdaptiveAvgPool1d(4)", [7]),
+        ("AdaptiveAvgPool2d(1)", [7, 5]),
+        ("AdaptiveAvgPool2d((3, None))", [6, 5]),
+        ("AdaptiveAvgPool3d((2, 4, 1))", [5, 3, 2]),
+        ("AdaptiveMaxPool2d((3, 2))", [7, 6]),
+        ("MaxPool1d(3, 2, 1)", [8]),
+        ("AvgPool3d(2, 1, 1)", [3, 4, 3]),
+        ("PReLU()", [5]),
+        ("PReLU(4)", [5]),
+        ("ELU(0.7)", [5]),
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore:Using padding")
+def test_layers_with_channels(layer, spatial, torch):
+    theirs, ours = (eval(layer, dict(vars(library))) for library in (torch.nn, nn))
+
+    def call(x):
+        return theirs(x.movedim(-1, 1)).movedim(1, -1)
+
+    x = torch.randn(2, *spatial, 4)
+    compare(torch, theirs, ours, call, lambda layer, x: layer(x), x)
+
+
+@pytest.mark.parametrize("name", ["RNNCell", "GRUCell", "LSTMCell"])
+def test_cells(name, torch):
+    theirs, ours = getattr(torch.nn, name)(4, 5), getattr(nn, name)(4, 5)
+
+    def twice(cell, x):
+        return cell(x[1], cell(x[0]))
+
+    compare(torch, theirs, ours, lambda x: twice(theirs, x), twice, torch.randn(2, 3, 4))
+
+
+@pytest.mark.parametrize("name", ["RNN", "GRU", "LSTM"])
+def test_lengths_match_packed_sequences(name, torch):
+    theirs = getattr(torch.nn, name)(4, 5, 2, bidirectional=True, batch_first=True)
+    ours, lengths, rnn = (
+        getattr(nn, name)(4, 5, 2, bidirectional=True),
+        [2, 6, 4],
+        torch.nn.utils.rnn,
+    )
+
+    def packed(x):
+        outputs, state = theirs(rnn.pack_padded_sequence(x, lengths, True, False))
+        return rnn.pad_packed_sequence(outputs, True)[0], state
+
+    def padded(layer, x):
+        return layer(x, lengths=np.array(lengths))
+
+    compare(torch, theirs, ours, packed, padded, torch.randn(3, 6, 4))
+
+
+@pytest.mark.parametrize("options", [{}, {"norm_first": True, "activation": "gelu", "bias": False}])
+@pytest.mark.parametrize("dropout", [0.0, 1e-12])
+def test_an_encoder(options, dropout, torch):
+    """A dropout that drops nothing takes the other path through attention."""
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, 0.0, batch_first=True, **options)
+    theirs = torch.nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+    ours = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, dropout, **options), 2)
+    padding = torch.arange(5) >= torch.tensor([[5], [3]])
+    hidden = torch.ones(5, 5, dtype=torch.bool).triu(1)
+    compare(
+        *(torch, theirs, ours),
+        lambda x: theirs(x, hidden, padding),
+        lambda layer, x: layer(x, None, padding.numpy(), causal=True),
+        torch.randn(2, 5, 8),
+    )
+
+
+def test_groups(torch):
+    theirs, ours = (x.Sequential(x.Linear(3, 4), x.Tanh(), x.Linear(4, 2)) for x in (torch.nn, nn))
+    ours.load_state_dict(theirs.state_dict())
+    first = {"lr": 0.1, "betas": (0.5, 0.9), "weight_decay": 0.0}
+    groups = [{"params": theirs[0].parameters(), **first}, {"params": theirs[2].parameters()}]
+    optimizer = torch.optim.AdamW(groups, 0.01, weight_decay=0.3)
+    own = nn.AdamW(ours, 0.01, weight_decay=0.3, groups=[{"params": ours[0], **first}])
+    step, x, y = nn.TrainStep(ours, nn.mse_loss, own), torch.randn(5, 3), torch.randn(5, 2)
+    for i in range(6):
+        optimizer.param_groups[0]["lr"] = own.groups[0].lr = 0.1 / (1 + i)
+        optimizer.zero_grad()
+        torch.nn.functional.mse_loss(theirs(x), y).backward()
+        optimizer.step()
+        step(x, y)
+    for name, weight in theirs.state_dict().items():
+        np.testing.assert_allclose(ours.state_dict()[name], weight, atol=1e-5)
+
+
+def test_a_run_on_pytorchs_shuffling_loader_resumes_with_the_same_weights(torch, tmp_path):
+    data = torch.utils.data.TensorDataset(torch.randn(40, 3), torch.randint(2, (40,)))
+
+    def run(path, stop_at=None):
+        def stop(history):
+            if len(history.rows) == stop_at:
+                raise KeyboardInterrupt
+
+        flow.seed(0), torch.manual_seed(1)
+        model, loader = nn.Linear(3, 2), torch.utils.data.DataLoader(data, 8, shuffle=True)
+        options = {"checkpoint": tmp_path / path, "checkpoint_every": 2, "on_step": stop}
+        nn.fit(model, nn.cross_entropy, nn.Adam(model), loader, 3, validation=loader, **options)
+        return model.digest()
+
+    for stop_at in 6, 9:
+        with pytest.raises(KeyboardInterrupt):
+            run("broken.npz", stop_at)
+    assert run("broken.npz") == run("whole.npz")
+
+
+def test_an_onnx_file_from_pytorch_has_its_parameters_and_gradients(torch, tmp_path):
+    import torch_twins
+
+    theirs, x = torch_twins.resnet().eval(), torch.randn(2, 1, 12, 12)
+    torch.onnx.export(theirs, (x,), tmp_path / "net.onnx", optimize=False)
+    ours = mindc.from_onnx(tmp_path / "net.onnx")
+    assert ours.parameters().keys() == dict(theirs.named_parameters()).keys()
+    theirs(x).square().sum().backward()
+    _, gradients = nn.value_and_grad(ours, lambda x: flow.square(ours(x)).sum())(x)
+    for name, parameter in theirs.named_parameters():
+        np.testing.assert_allclose(gradients[name], parameter.grad, 1e-4, 1e-5)

@@ -199,8 +199,8 @@ def test_mistakes():
     model = nn.Linear(4, 2)
     with pytest.raises(ValueError, match="none of this model's parameters"):
         nn.TrainStep(model, nn.mse_loss, nn.SGD(nn.Linear(4, 2)))
-    with pytest.raises(TypeError, match="the model itself"):
-        nn.SGD(model.parameters())
+    with pytest.raises(TypeError, match="takes a module, or Bunches"):
+        nn.SGD(0.1)
     with pytest.raises(ValueError, match="the loss must be one number"):
         nn.TrainStep(model, flow.sub, nn.SGD(model))(X, Y)
     with pytest.raises(ValueError, match="equally many rows"):

@@ -87,9 +87,11 @@ def test_a_planted_slow_line_comes_first(run):
     assert lines[1].endswith("compute")
     assert re.split(r"  +", kernels[0]) == [
         *("source", "step", "tier", "calls", "total", "mean", "share"),
-        *("GFLOP/s", "GB/s", "roof", "limit", "fused ops"),
+        *("GFLOP/s", "GB/s", "roof", "limit", "result", "fused ops"),
     ]
-    assert re.fullmatch(r"model.mind:2 +\d +2 +20 .* compute +matmul", kernels[1])
+    assert re.fullmatch(
+        r"model.mind:2 +\d +2 +20 .* compute +f32\[\d+, \d+\] +matmul f32 .* by .*", kernels[1]
+    )
     assert 'seeded random values stand in for "x"' in process.stderr
 
 

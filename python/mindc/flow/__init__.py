@@ -44,6 +44,7 @@ from mindc.flow._numpy_shapes import append, broadcast_arrays, meshgrid, unstack
 from mindc.flow._options import Options
 from mindc.flow._printing import debug_print
 from mindc.flow._random import seed
+from mindc.flow._remat import remat
 from mindc.flow._shape import copy, shape
 from mindc.flow._standard import (
     can_cast,
@@ -137,6 +138,7 @@ __all__ = [
     "positive",
     "register_tree",
     "release_memory",
+    "remat",
     "result_type",
     "scan",
     "seed",

@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from mindc import _core
@@ -20,7 +20,7 @@ from mindc.flow._trace import OpenShape, Trace, Traced
 Shapes = Mapping[str, OpenShape]
 
 
-def _paths(name: str, structure: _tree.Structure) -> Iterator[str]:
+def leaf_paths(name: str, structure: _tree.Structure) -> Iterator[str]:
     """A name for each leaf, in the style of the language: "net.w1" or "pair.0"."""
     if structure.join is None:
         yield name
@@ -35,7 +35,7 @@ def _paths(name: str, structure: _tree.Structure) -> Iterator[str]:
     for key, child in zip(
         getattr(structure.data, "_fields", keys), structure.children, strict=True
     ):
-        yield from _paths(f"{name}.{key}" if name else str(key), child)
+        yield from leaf_paths(f"{name}.{key}" if name else str(key), child)
 
 
 def _input_names(function: Callable[..., Any], args: Any, kwargs: Any) -> list[str]:
@@ -47,7 +47,7 @@ def _input_names(function: Callable[..., Any], args: Any, kwargs: Any) -> list[s
     names = [*known, *(f"input{i}" for i in range(len(known), len(args))), *kwargs]
     values = zip(names, [*args, *kwargs.values()], strict=True)
     parts = [(name, _tree.flatten_arguments(value)[1]) for name, value in values]
-    return [path for name, structure in parts for path in _paths(name, structure)]
+    return [path for name, structure in parts for path in leaf_paths(name, structure)]
 
 
 def _opening(shapes: Shapes, names: list[str], leaves: list[Any]) -> Opening:
@@ -103,14 +103,18 @@ def export(
     options: Options,
     shapes: Shapes | None = None,
     buffers: Mapping[str, Bunch] | None = None,
+    input_names: Sequence[str] = (),
+    output_names: Sequence[str] = (),
 ) -> _core.Model:
     """A model whose inputs are the arrays, and the numbers that are not pinned.
 
-    Those of the buffers that the function changes in place are its state.
+    Those of the buffers that the function changes in place are its state. Names that are given
+    replace the usual ones, if there are as many.
     """
     leaves, structure = _tree.flatten_arguments((args, kwargs))
     leaves = [plain_leaf(leaf) for leaf in leaves]
     names = _input_names(function, args, kwargs)
+    names = list(input_names) if len(input_names) == len(names) else names
     opening = _opening(shapes or {}, names, leaves)
     recording = record(function, structure, leaves, History(), opening=opening)
     buffer_names = {id(array): name for name, array in (buffers or {}).items()}
@@ -130,10 +134,11 @@ def export(
         outputs = trace.builder.call((recording.graph, []), nodes, True)
     returned = len(outputs) - len(states)
     is_named = recording.structure.join is _tree.join_dict
+    results = list(leaf_paths("" if is_named else "output", recording.structure))
     return _core.Model.from_graph(
         trace.builder.finish([*outputs[returned:], *outputs[:returned]]),
         [names[position] for position in inputs],
-        [*states, *_paths("" if is_named else "output", recording.structure)],
+        [*states, *(output_names if len(output_names) == len(results) else results)],
         options,
         states,
     )

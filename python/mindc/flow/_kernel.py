@@ -183,6 +183,7 @@ def kernel(function: Any = None, /, **options: Unpack[OptionArguments]) -> Any:
     num_threads: the most threads to use, in place of `flow.get_num_threads()`.
     target: "cuda" runs it on the GPU even if its arrays are on the CPU.
     fast_math: whether to give up the same bits on every machine for speed.
+    check_nans: whether a NaN in a result is an error, which names the op and line that made it.
     """
     chosen = Options(**options)
     return (

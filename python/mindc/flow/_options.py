@@ -14,6 +14,7 @@ class OptionArguments(TypedDict, total=False):
     num_threads: int | None
     target: str
     fast_math: bool
+    check_nans: bool
 
 
 def check_thread_count(count: object) -> None:
@@ -32,11 +33,12 @@ class Options:
     num_threads: int | None = None
     target: str = "cpu"
     fast_math: bool = False
+    check_nans: bool = False
 
     def __post_init__(self) -> None:
         if type(self.opt_level) is not int or not 0 <= self.opt_level <= 3:
             raise ValueError(f"opt_level is {self.opt_level!r}, but must be 0, 1, 2 or 3")
-        for name in ("enable_fusion", "fast_math"):
+        for name in ("enable_fusion", "fast_math", "check_nans"):
             if not isinstance(self[name], bool):
                 raise TypeError(f"{name} is {self[name]!r}, but must be True or False")
         if self.num_threads is not None:

@@ -28,6 +28,8 @@ from mindc.flow._schema import SCHEMAS
 
 class _Active(threading.local):
     trace: Trace | None = None
+    # The name of the network's module that is running, for profiles and messages.
+    module = ""
 
 
 _active = _Active()
@@ -59,6 +61,16 @@ def current_trace() -> Trace:
     if _active.trace is None:
         raise escaped()
     return _active.trace
+
+
+@contextlib.contextmanager
+def in_module(name: str) -> Iterator[None]:
+    """What is staged meanwhile belongs to the module of this name."""
+    outer, _active.module = _active.module, name
+    try:
+        yield
+    finally:
+        _active.module = outer
 
 
 def _user_frames(stop: FrameType | None) -> list[tuple[CodeType, int]]:
@@ -121,7 +133,7 @@ class Trace:
         self.parent = parent
         self.has_rows = has_rows
         self.builder: _core.Builder = _core.Builder(parent.builder if parent else None)
-        self._sites: dict[tuple[CodeType, int, int], int] = parent._sites if parent else {}
+        self._sites: dict[tuple[CodeType | str, int, int], int] = parent._sites if parent else {}
         self._root: Trace | None = parent and (parent._root or parent)
         self._body_count = 0
         self._depth: int = parent._depth + 1 if parent else 0
@@ -197,6 +209,10 @@ class Trace:
 
     def _site(self) -> int:
         site = self._entry_site
+        if module := _active.module:
+            if (module, 0, site) not in self._sites:
+                self._sites[module, 0, site] = self.builder.add_module_scope(module, site)
+            site = self._sites[module, 0, site]
         for code, line in reversed(_user_frames(self._entry_frame)):
             key = (code, line, site)
             if key not in self._sites:

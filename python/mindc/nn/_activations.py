@@ -5,7 +5,9 @@ from typing import Any, Literal
 from mindc import flow
 from mindc.flow._array import Array, ArrayLike
 from mindc.flow._shape import choice
+from mindc.nn._layers import expect_features
 from mindc.nn._module import Module
+from mindc.nn._state import positive
 
 
 class Identity(Module):
@@ -30,6 +32,29 @@ class LeakyReLU(Module):
 
     def forward(self, x: ArrayLike) -> Array:
         return flow.leaky_relu(x, self.negative_slope)
+
+
+class PReLU(Module):
+    """A leaky ReLU that learns its slope: one for all, or one for each feature of the last axis."""
+
+    def __init__(self, num_parameters: int = 1, init: float = 0.25) -> None:
+        self.weight = flow.full((positive("num_parameters", num_parameters),), float(init))
+
+    def forward(self, x: ArrayLike) -> Any:
+        x, slopes = flow.asarray(x), self.weight
+        if len(slopes) > 1:
+            expect_features(self, x, len(slopes))
+        return x * flow.where(x > 0, 1, slopes if len(slopes) > 1 else slopes[0])
+
+
+class ELU(Module):
+    """`flow.elu` as a layer."""
+
+    def __init__(self, alpha: float = 1.0) -> None:
+        self.alpha = alpha
+
+    def forward(self, x: ArrayLike) -> Array:
+        return flow.elu(x, self.alpha)
 
 
 class GELU(Module):

@@ -1,10 +1,14 @@
 """Everything that a run needs to go on, in one safetensors file. See docs/reference/formats.md."""
 
 import os
+from collections.abc import Mapping, MutableMapping
+from typing import Any, TypeAlias
 
 from mindc import _core, flow
 from mindc.flow._random import sequence_state
+from mindc.nn import _extra_state
 from mindc.nn._assignments import Log, decode, encode
+from mindc.nn._batches import IterableLoader
 from mindc.nn._data import DataLoader
 from mindc.nn._files import note_source, read_arrays, refuse_source, write_arrays
 from mindc.nn._history import History
@@ -21,12 +25,15 @@ _RANDOM = f"{RESERVED_PREFIX}random."
 _LOADER = f"{RESERVED_PREFIX}loader."
 _OPTIMIZER = f"{RESERVED_PREFIX}optimizer."
 _ASSIGNMENTS = f"{RESERVED_PREFIX}assignments"
+_EXTRA = f"{RESERVED_PREFIX}extra."
+
+Loader: TypeAlias = DataLoader | IterableLoader
 
 # The files that were loaded as checkpoints. A new one may replace them, whatever they hold by then.
 _loaded: set[str] = set()
 
 
-def _settings(loader: DataLoader | None, shards: int | None) -> dict[str, int]:
+def _settings(loader: Loader | None, shards: int | None) -> dict[str, int]:
     settings = {} if loader is None else loader.settings()
     return settings if shards is None else {**settings, "shards": shards}
 
@@ -42,12 +49,17 @@ def save_checkpoint(
     path: PathLike,
     model: Module,
     optimizer: Optimizer | None = None,
-    loader: DataLoader | None = None,
+    loader: Loader | None = None,
     *,
     history: History | None = None,
     shards: int | None = None,
+    extra: Mapping[str, Any] | None = None,
 ) -> None:
-    """Writes the weights, the random state and whatever else is given, atomically."""
+    """Writes the weights, the random state and whatever else is given, atomically.
+
+    extra: arrays, numbers, strings, containers of those, and objects with `state_dict` and
+        `load_state_dict`, such as a second model.
+    """
     source = os.fsdecode(path)
     if _core.is_source(source) and os.path.exists(source) and not _is_checkpoint(source):
         refuse_source(path, "choose another name")
@@ -65,6 +77,8 @@ def save_checkpoint(
         arrays[_SETTINGS + name] = lasting(value, flow.int64)
     if history is not None:
         arrays |= prefixed(_HISTORY, history.to_arrays())
+    if extra is not None:
+        arrays |= prefixed(_EXTRA, _extra_state.to_arrays(extra))
     write_arrays(path, arrays)
 
 
@@ -89,15 +103,18 @@ def load_checkpoint(
     path: PathLike,
     model: Module | None,
     optimizer: Optimizer | None = None,
-    loader: DataLoader | None = None,
+    loader: Loader | None = None,
     *,
     history: History | None = None,
     shards: int | None = None,
+    extra: MutableMapping[str, Any] | None = None,
 ) -> None:
     """Restores what is given, and with a model the random state too.
 
     If anything does not fit, nothing changes. A setting of the optimiser that is assigned anew
     before the call stays.
+
+    extra: its arrays and objects are restored in place, and it is given all other stored entries.
     """
     source = os.fsdecode(path)
     stored = read_arrays(path)
@@ -121,10 +138,16 @@ def load_checkpoint(
         targets |= prefixed(prefix, state)
         values |= prefixed(prefix, under(prefix, stored))
     load_model = assigner(targets, values, source, ties=[] if model is None else model._ties())
+    if extra is not None:
+        load_extra = _extra_state.restorer(extra, under(_EXTRA, stored), source)
     if optimizer is not None:
         log = _stored_log(stored, source)
         restore_optimizer(optimizer, under(_OPTIMIZER, stored), source, _OPTIMIZER, log)
     load_model()
+    if extra is not None:
+        load_extra()
+    if isinstance(loader, IterableLoader):
+        loader.rewind_generator()
     note_source(path)
     _loaded.add(os.path.realpath(source))
     if history is not None:

@@ -6,18 +6,19 @@ import math
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
 
 from mindc import flow
 from mindc._errors import Error
-from mindc.nn import _mpi
-from mindc.nn._checkpoint import is_past, load_checkpoint, save_checkpoint
+from mindc.nn import _extra_state, _mpi
+from mindc.nn._batches import IterableLoader, as_arguments, rows_of
+from mindc.nn._checkpoint import Loader, is_past, load_checkpoint, save_checkpoint
 from mindc.nn._data import DataLoader
 from mindc.nn._files import check_arrays_path, check_chart_path
-from mindc.nn._history import History
+from mindc.nn._history import History, weighted_mean
 from mindc.nn._module import Module, evaluating, keeping_modes
 from mindc.nn._optimizer import Optimizer
 from mindc.nn._pooling import Measure, contribution, measure, named_measures, total_weights
@@ -34,7 +35,7 @@ class NonFiniteError(Error, FloatingPointError):
 def evaluate(
     model: Module,
     loss: Measure,
-    batches: Iterable[tuple[Any, ...]],
+    batches: Iterable[Any],
     metrics: Mapping[str, Measure] | None = None,
 ) -> dict[str, float]:
     """The means of the loss and the metrics over all rows, with the model in eval mode."""
@@ -44,9 +45,9 @@ def evaluate(
     if isinstance(batches, DataLoader):
         batches = batches.whole_epoch()
     with evaluating(model):
-        for batch in batches:
+        for batch in map(as_arguments, batches):
             parts.append(flow.tree_map(float, kernel(*batch)))
-            rows.append(len(batch[-1]))
+            rows.append(rows_of(batch))
     if not rows:
         raise ValueError("there are no batches to evaluate")
     totals, shares = total_weights(parts), np.divide(rows, sum(rows)).tolist()
@@ -62,23 +63,30 @@ def fit(
     model: Module,
     loss: Measure,
     optimizer: Optimizer,
-    loader: DataLoader,
+    loader: Iterable[Any],
     epochs: int = 1,
     *,
-    validation: Iterable[tuple[Any, ...]] | None = None,
+    validation: Iterable[Any] | None = None,
     metrics: Mapping[str, Measure] | None = None,
     shards: int = 1,
+    accumulate: int = 1,
+    grad_norm: bool = False,
+    check_nans: bool = False,
     checkpoint: PathLike | None = None,
     checkpoint_every: int | None = None,
+    extra: MutableMapping[str, Any] | None = None,
     curve: PathLike | None = None,
     on_step: Callable[[History], object] | None = None,
     progress: bool = True,
 ) -> History:
     """Trains until the loader has finished `epochs` epochs in all, in training mode.
 
+    loader: a `DataLoader`, or any iterable that gives an epoch's batches, such as PyTorch's loader.
+    shards, accumulate, grad_norm, check_nans: as for `TrainStep`. A step is one update.
     validation: batches to evaluate after each epoch.
     checkpoint: a file to go on from if it exists, and to write after each epoch and each
         `checkpoint_every` steps.
+    extra: more state for the checkpoint, as for `save_checkpoint`.
     curve: an SVG file for the loss curve, written after each epoch.
     on_step: called after each step.
     progress: a line for each epoch on standard error, and a bar if that is a terminal.
@@ -86,13 +94,27 @@ def fit(
     from tqdm import tqdm
 
     positive("epochs", epochs)
-    if not isinstance(loader, DataLoader):
-        raise TypeError(f"fit takes an nn.DataLoader, not a {type(loader).__name__}")
+    for name, batches in ("loader", loader), ("validation", validation):
+        if isinstance(batches, Iterator) and epochs > 1:
+            raise TypeError(f"{name} is an iterator, which cannot start again for a second epoch")
+    if extra is not None:
+        _extra_state.to_arrays(extra)  # What cannot be stored fails now, and not after an epoch.
     if checkpoint_every is not None and checkpoint is None:
         raise ValueError("checkpoint_every needs a checkpoint file")
     every = None if checkpoint_every is None else positive("checkpoint_every", checkpoint_every)
-    step = TrainStep(model, loss, optimizer, metrics=metrics, shards=shards)
-    run = _Run(model, optimizer, loader, shards, checkpoint)
+    step = TrainStep(
+        model,
+        loss,
+        optimizer,
+        metrics=metrics,
+        shards=shards,
+        accumulate=accumulate,
+        grad_norm=grad_norm,
+        check_nans=check_nans,
+    )
+    source = _with_place(loader, optimizer)
+    length = len(source) if isinstance(source, DataLoader) else source.length()
+    run = _Run(model, optimizer, source, shards, checkpoint, extra)
     is_first_rank = _mpi.rank() == 0
     say = functools.partial(tqdm.write, file=sys.stderr) if progress and is_first_rank else None
     with _ending_job_on_error(), keeping_modes(model):
@@ -100,24 +122,19 @@ def fit(
             check_chart_path(curve)
         if run.resume(epochs) and say:
             say(f"going on from step {optimizer.steps} of {checkpoint}")
-        if loader.epoch >= epochs and say:
-            say(f"nothing to do: the loader has finished {loader.epoch} epochs already")
-        while loader.epoch < epochs:
-            label = f"epoch {loader.epoch + 1}/{epochs}"
+        if source.epoch >= epochs and say:
+            say(f"nothing to do: the loader has finished {source.epoch} epochs already")
+        while source.epoch < epochs:
+            label = f"epoch {source.epoch + 1}/{epochs}"
             hidden = None if say else True
-            with tqdm(None, label, len(loader), False, initial=loader.batch, disable=hidden) as bar:
-                for batch in loader:
-                    run.enter_training_mode()
-                    value = float(step(*batch))
-                    if not math.isfinite(value):
-                        raise run.stopped(f"the loss is {value}")
-                    run.history.add_step(len(batch[-1]), step.results)
-                    bar.set_postfix_str(f"loss {value:.4f}", refresh=False)
-                    bar.update()
+            with tqdm(None, label, length, False, initial=source.batch, disable=hidden) as bar:
+                for batch_count in run.updates(step):
+                    bar.set_postfix_str(f"loss {run.history.steps['loss'][-1]:.4f}", refresh=False)
+                    bar.update(batch_count)
                     if on_step is not None:
                         on_step(run.history)
                     # The last batch's checkpoint waits for the epoch's figures.
-                    if every and optimizer.steps % every == 0 and loader.batch != 0:
+                    if every and optimizer.steps % every == 0 and source.batch != 0:
                         run.save()
             scores = {} if validation is None else evaluate(model, loss, validation, metrics)
             means = run.history.end_epoch(scores)
@@ -128,6 +145,18 @@ def fit(
                 say(f"{label}: " + ", ".join(f"{name} {x:.4f}" for name, x in means.items()))
     run.finish(epochs)
     return run.history
+
+
+# The iterable that each optimiser was last fitted with, so that a second `fit` counts on.
+_iterables: weakref.WeakKeyDictionary[Optimizer, IterableLoader] = weakref.WeakKeyDictionary()
+
+
+def _with_place(loader: Iterable[Any], optimizer: Optimizer) -> Loader:
+    if isinstance(loader, DataLoader):
+        return loader
+    if optimizer not in _iterables or _iterables[optimizer].source is not loader:
+        _iterables[optimizer] = IterableLoader(loader)
+    return _iterables[optimizer]
 
 
 @contextlib.contextmanager
@@ -150,18 +179,47 @@ class _Run:
         self,
         model: Module,
         optimizer: Optimizer,
-        loader: DataLoader,
+        loader: Loader,
         shards: int,
         path: PathLike | None,
+        extra: MutableMapping[str, Any] | None,
     ) -> None:
         self.history = History()
         self._model, self._optimizer, self._loader = self._parts = model, optimizer, loader
         self._shards = shards
         self._path = path
+        self._extra = extra
         self._saved_step: int | None = None
         self._modes: list[tuple[Module, bool]] = []
 
-    def enter_training_mode(self) -> None:
+    def updates(self, step: TrainStep) -> Iterator[int]:
+        """Trains to the end of the epoch, and after each update gives its number of batches."""
+        rows: list[int] = []
+        results: list[dict[str, float]] = []
+
+        def noted() -> int:
+            means = results[0]
+            if results[1:]:
+                means = {name: weighted_mean([x[name] for x in results], rows) for name in means}
+            self.history.add_step(sum(rows), means | step._update_results())
+            count = len(rows)
+            rows.clear()
+            results.clear()
+            return count
+
+        for batch in self._loader:
+            self._enter_training_mode()
+            if not math.isfinite(value := float(step(*batch))):
+                raise self.stopped(f"the loss is {value}")
+            rows.append(rows_of(batch))
+            results.append(step.results)
+            if not step.pending:
+                yield noted()
+        if step.pending:
+            step.flush()
+            yield noted()
+
+    def _enter_training_mode(self) -> None:
         """A layer that was put in eval mode by itself, within a model that trains, stays so."""
         if self._model.training:
             self._modes = self._modes or [(x, x.training) for x in self._model.modules()]
@@ -203,7 +261,9 @@ class _Run:
         return True
 
     def _restore_all(self, path: PathLike, epochs: int) -> None:
-        load = functools.partial(load_checkpoint, path, history=self.history, shards=self._shards)
+        load = functools.partial(
+            load_checkpoint, path, history=self.history, shards=self._shards, extra=self._extra
+        )
         try:
             load(*self._parts)
         except CheckpointError:
@@ -218,7 +278,13 @@ class _Run:
             if array.dtype.kind == "f" and not flow.all(flow.isfinite(array)):
                 raise self.stopped(f"{name!r} is not finite")
         if self._path is not None and _mpi.rank() == 0:
-            save_checkpoint(self._path, *self._parts, history=self.history, shards=self._shards)
+            save_checkpoint(
+                self._path,
+                *self._parts,
+                history=self.history,
+                shards=self._shards,
+                extra=self._extra,
+            )
         self._saved_step = None if self._path is None else self._optimizer.steps
 
     def stopped(self, why: str) -> NonFiniteError:
@@ -226,4 +292,5 @@ class _Run:
         kept = "" if self._saved_step is None else f"; {self._path} holds step {self._saved_step}"
         error = NonFiniteError(f"{why} at step {step}{kept}")
         error.step = step
+        error.add_note("check_nans=True names the op and the line that make a NaN")
         return error

@@ -97,13 +97,18 @@ def value_and_grad(model: Module, function: Callable[..., Any]) -> Callable[...,
     return flow.kernel(both)
 
 
-def clip_grad_norm(gradients: Gradients, max_norm: float) -> tuple[Gradients, Array]:
-    """The gradients, scaled so that their joint norm is at most `max_norm`, and the norm before."""
-    within("max_norm", max_norm, 0)
+def grad_norm(gradients: Gradients) -> Array:
+    """The Euclidean norm of all the gradients together, as a float64."""
     total = flow.zeros((), flow.float64)
     for gradient in gradients.values():
         total = total + flow.astype(flow.sum(flow.square(widened(gradient))), flow.float64)
-    norm = flow.sqrt(total)
+    return flow.sqrt(total)
+
+
+def clip_grad_norm(gradients: Gradients, max_norm: float) -> tuple[Gradients, Array]:
+    """The gradients, scaled so that their joint norm is at most `max_norm`, and the norm before."""
+    within("max_norm", max_norm, 0)
+    norm = grad_norm(gradients)
     scale = flow.minimum(max_norm / (norm + 1e-6), 1.0)
     return {name: x * flow.astype(scale, x.dtype) for name, x in gradients.items()}, norm
 

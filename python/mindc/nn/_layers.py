@@ -64,6 +64,19 @@ class Dropout(Module):
         return flow.dropout(x, self.p) if self.training and self.p else x
 
 
+class Dropout2D(Dropout):
+    """Drops whole channels of each row of the batch, with any number of axes between the two."""
+
+    def forward(self, x: ArrayLike) -> Any:
+        if not (self.training and self.p):
+            return x
+        x = flow.asarray(x)
+        if x.ndim < 3:
+            raise ShapeError(f"Dropout2D takes [batch, spatial..., channels], not {describe(x)}")
+        ones = flow.ones((x.shape[0], *[1] * (x.ndim - 2), x.shape[-1]), x.dtype)
+        return x * flow.dropout(ones, self.p)
+
+
 class Flatten(Module):
     """Joins all axes but the first.
 
@@ -100,6 +113,38 @@ class RMSNorm(Module):
 
     def forward(self, x: ArrayLike) -> Array:
         return flow.rms_norm(x, self.weight, self.eps, -self.weight.ndim)
+
+
+class GroupNorm(Module):
+    """Normalises each group of channels in each row of the batch. The channels come last."""
+
+    def __init__(
+        self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True
+    ) -> None:
+        if positive("num_channels", num_channels) % positive("num_groups", num_groups):
+            raise ValueError(f"{num_groups} groups cannot share {num_channels} channels")
+        self.num_groups = num_groups
+        self.num_channels = num_channels
+        self.eps = within("eps", eps, 0)
+        self.weight = flow.ones(num_channels) if affine else None
+        self.bias = flow.zeros(num_channels) if affine else None
+
+    def forward(self, x: ArrayLike) -> Array:
+        x = flow.asarray(x)
+        expect_features(self, x, self.num_channels)
+        return flow.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
+
+
+class InstanceNorm(GroupNorm):
+    """Normalises each channel in each row of the batch, in training and in eval mode alike."""
+
+    def __init__(self, num_features: int, eps: float = 1e-5, *, affine: bool = False) -> None:
+        super().__init__(num_features, num_features, eps, affine)
+
+    def forward(self, x: ArrayLike) -> Array:
+        x = flow.asarray(x)
+        expect_features(self, x, self.num_channels)
+        return flow.instance_norm(x, self.weight, self.bias, self.eps)
 
 
 class BatchNorm(Module):

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import itertools
 import os
+import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -19,7 +20,7 @@ from mindc.flow._array import Array, Bunch, describe, moved
 from mindc.flow._devices import CPU, GPU, mixed_devices, to_device
 from mindc.flow._dtypes import to_dtype
 from mindc.flow._export import Shapes, export
-from mindc.flow._trace import Traced, current_trace, is_tracing
+from mindc.flow._trace import Traced, current_trace, in_module, is_tracing
 from mindc.flow._tree import is_number_list
 from mindc.nn._files import note_source, read_arrays, write_weights
 from mindc.nn._members import Place, Weight, items_of, with_items
@@ -38,6 +39,28 @@ class Listener(Protocol):
 
 
 optimizers: weakref.WeakSet[Listener] = weakref.WeakSet()
+
+
+class _Running(threading.local):
+    # In a trace, the names of the outermost module that is running and of those in it, by identity.
+    names: dict[int, str] | None = None
+
+
+_running = _Running()
+
+
+@contextlib.contextmanager
+def _named_scope(module: Module) -> Iterator[None]:
+    outer = _running.names
+    if outer is None:
+        named = list(module._named_modules(type(module).__name__))
+        _running.names = {id(each): name for name, each in reversed(named)}
+    try:
+        name = (_running.names or {}).get(id(module))
+        with contextlib.nullcontext() if name is None else in_module(name):
+            yield
+    finally:
+        _running.names = outer
 
 
 class Module:
@@ -62,6 +85,10 @@ class Module:
     _made_in_trace = 0
     # False for what `flow.tree_map` or a transform makes, which kernels then take by its arrays.
     _is_passed_itself = True
+    _is_rematerialized = False
+    # For `export`, where `forward` cannot tell them.
+    _input_names: tuple[str, ...] = ()
+    _output_names: tuple[str, ...] = ()
 
     forward: Callable[..., Any]
 
@@ -136,7 +163,12 @@ class Module:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not hasattr(self, "forward"):
             raise NotImplementedError(f"{type(self).__name__} has no `forward` method")
-        return self.forward(*args, **kwargs)
+        if not is_tracing():
+            return self.forward(*args, **kwargs)
+        with _named_scope(self):
+            if self._is_rematerialized and self.training:
+                return flow.remat(self.forward)(*args, **kwargs)
+            return self.forward(*args, **kwargs)
 
     def __repr__(self) -> str:
         members = dict(self._members())
@@ -294,6 +326,11 @@ class Module:
     def unfreeze(self) -> Self:
         return self.freeze(False)
 
+    def remat(self, enabled: bool = True) -> Self:
+        """In training, keeps only its inputs for the backward pass, which runs it again."""
+        self._is_rematerialized = bool(enabled)
+        return self
+
     def astype(self, dtype: Any) -> Self:
         """Replaces its arrays of floats, and those of its layers, with arrays of this dtype."""
         weights = [x for x in self._weights() if x.array.dtype.kind == "f"]
@@ -351,7 +388,7 @@ class Module:
         @functools.wraps(forward)
         def in_place(*args: Any) -> Any:
             before = [place for place in self._places() if not place.is_parameter]
-            result = forward(*args)
+            result = self(*args)
             now = self.state_dict()
             changed = [(x, flow.copy(now[x.name])) for x in before if now[x.name] is not x.array]
             for place, value in changed:
@@ -361,7 +398,9 @@ class Module:
 
         options = flow.Options()
         with evaluating(self):
-            return Model(export(in_place, example, {}, options, shapes, self.buffers()), options)
+            names = self._input_names, self._output_names
+            model = export(in_place, example, {}, options, shapes, self.buffers(), *names)
+        return Model(model, options)
 
     def build(self, path: PathLike, /, *example: Any, shapes: Shapes | None = None) -> None:
         """Writes a standalone executable of what `export` gives.

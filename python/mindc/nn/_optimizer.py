@@ -1,7 +1,7 @@
 """The base of optimisers: the update in place, and the state that lets a run go on."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -9,9 +9,11 @@ import numpy as np
 from mindc import flow
 from mindc._errors import ShapeError
 from mindc.flow._array import Array, Bunch, describe, moved
-from mindc.flow._trace import Traced, is_tracing
+from mindc.flow._trace import Traced, in_module, is_tracing
+from mindc.nn._array_tree import ArrayTree, named_parts
 from mindc.nn._assignments import Assignments, is_setting, values_at
 from mindc.nn._gradients import clip_grad_norm, widened
+from mindc.nn._groups import GROUPS, ParameterGroup, checked_setting
 from mindc.nn._members import Weight, assigned_parameter
 from mindc.nn._module import Module, optimizers
 from mindc.nn._restore import FROZEN, SCHEDULE, restore_optimizer
@@ -21,6 +23,7 @@ from mindc.nn._state import State, lasting, within
 
 # From a parameter, its gradient and its slots, to the new parameter and the new slots.
 Rule: TypeAlias = Callable[..., tuple[Array, ...]]
+Groups: TypeAlias = Sequence[Mapping[str, Any]]
 
 
 class DefaultRate(float):
@@ -30,8 +33,12 @@ class DefaultRate(float):
 class Optimizer:
     """The base of optimisers. A subclass sets `slots` and writes `rule`.
 
+    model: a module, or any tree of modules and Bunches, such as a dict or a dataclass.
     lr: a number or a schedule. A new number takes effect with no compiling.
     max_grad_norm: clips the joint norm of the gradients first.
+    groups: dicts of "params" and the settings that those have for their own. "params" is a pattern
+        of names such as "*.bias", a module, an array, a function of a name and an array, or a list
+        of such. "lr_scale" multiplies the rate. Where groups overlap, a later one's setting wins.
     """
 
     # The names of the arrays that it keeps for each parameter. They start as zeros.
@@ -43,6 +50,7 @@ class Optimizer:
     # Those of them that are not 0. To test one itself would compile again for each new value.
     _nonzero: frozenset[str] = frozenset()
 
+    _groups: tuple[ParameterGroup, ...] = ()
     _assignments: Assignments
     _steps: Bunch
 
@@ -54,11 +62,9 @@ class Optimizer:
         return optimizer
 
     def __init__(
-        self, model: Module, lr: float | Schedule, max_grad_norm: float | None = None
+        self, model: Any, lr: float | Schedule, max_grad_norm: float | None = None
     ) -> None:
-        if not isinstance(model, Module):
-            raise TypeError(f"an optimiser takes the model itself, not a {type(model).__name__}")
-        self.model = model
+        self.model: Module = model if isinstance(model, Module) else ArrayTree(model)
         self.max_grad_norm = max_grad_norm
         self._rate = lasting(0, flow.float64)
         self._schedule: Schedule | None = None
@@ -66,8 +72,8 @@ class Optimizer:
         self._compiled_update = flow.kernel(self._update)
         self.lr = lr
         self._follow_model()
-        model._keep_identity()
-        self._note_freezing(list(model.modules()))
+        self.model._keep_identity()
+        self._note_freezing(list(self.model.modules()))
         optimizers.add(self)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -113,6 +119,8 @@ class Optimizer:
             self._nonzero ^= {name}
 
     def _checked(self, name: str, value: Any) -> Any:
+        if name.startswith(GROUPS):
+            return value if value == SCHEDULE else checked_setting(self, name.split(".")[-1], value)
         if name == "lr" and not callable(value):
             return within("the learning rate", value, 0)
         if name == "max_grad_norm" and value is not None:
@@ -147,6 +155,11 @@ class Optimizer:
         for name, value in values.items():
             if name in modules:
                 modules[name]._set_frozen(value)
+            elif name.startswith(GROUPS):
+                prefix, _, setting = name.rpartition(".")
+                for group in self._groups:
+                    if group._prefix == f"{prefix}." and value != SCHEDULE:
+                        group._set(setting, value)
             elif self._has_setting(name) and (name, value) != ("lr", SCHEDULE):
                 self._set(name, self._checked(name, value))
 
@@ -172,6 +185,32 @@ class Optimizer:
         return self.slots
 
     @property
+    def groups(self) -> tuple[ParameterGroup, ...]:
+        """Assign to a group's attribute to change its setting, as in `groups[0].lr = 0.1`."""
+        return self._groups
+
+    @groups.setter
+    def groups(self, given: Sequence[Mapping[str, Any]]) -> None:
+        self._groups = tuple(ParameterGroup(self, i, group) for i, group in enumerate(given))
+
+    def _for_parameter(self, name: str) -> tuple[Self, Array]:
+        """An optimiser with the settings that this parameter's groups give it, and its rate."""
+        groups = [group for group in self._groups if name in group.names]
+        if not groups:
+            return self, self._next_rate()
+        settings = {key: x for group in groups for key, x in group._settings.items()}
+        flags = dict.fromkeys(self._nonzero, True)
+        for group in groups:
+            flags |= group._is_nonzero
+        rate = self._rate_from(settings.pop("lr")) if "lr" in settings else self._next_rate()
+        if "lr_scale" in settings:
+            rate = rate * settings.pop("lr_scale")
+        variant = object.__new__(type(self))
+        nonzero = frozenset(key for key, flag in flags.items() if flag)
+        vars(variant).update(vars(self), **settings, _nonzero=nonzero)
+        return variant, rate
+
+    @property
     def steps(self) -> int:
         """How many updates it has made."""
         return int(self._steps)
@@ -187,9 +226,11 @@ class Optimizer:
         self._schedule = rate if callable(rate) else None
 
     def _next_rate(self) -> Array:
-        if self._schedule is None:
-            return self._rate
-        return flow.asarray(self._schedule(flow.astype(self._steps, flow.float64)), flow.float64)
+        return self._rate if self._schedule is None else self._rate_from(self._schedule)
+
+    def _rate_from(self, rate: float | Schedule) -> Array:
+        value = rate(flow.astype(self._steps, flow.float64)) if callable(rate) else rate
+        return flow.asarray(value, flow.float64)
 
     def _slots(self) -> list[tuple[Weight, Slots]]:
         weights = [x for x in self.model._weights() if x.is_parameter]
@@ -204,7 +245,7 @@ class Optimizer:
         for weight, slots in self._slots():
             if weight.is_trainable or slots.arrays:
                 master = [MASTER] if weight.array.itemsize == 2 else []
-                for slot in (STEP, *self._slot_names(), *master):
+                for slot in (STEP, *self._for_parameter(weight.name)[0]._slot_names(), *master):
                     slots.get(slot)
             state |= {f"{slot}.{weight.name}": x for slot, x in sorted(slots.arrays.items())}
         return state
@@ -214,20 +255,28 @@ class Optimizer:
         restore_optimizer(self, values, "the state", "", None)
         return self
 
-    def update(self, gradients: Mapping[str, Array | None] | Module) -> None:
-        """Takes one step.
+    def update(self, gradients: Any) -> None:
+        """Takes one step, with gradients by name, or in the tree that `flow.grad` gives.
 
         A parameter whose gradient is missing or None stays as it is, and so do its slots. In the
         Module that `flow.grad` gives, a gradient of all zeros has that meaning.
         """
-        if isinstance(gradients, Module):
-            names = self.model.trainable_parameters()
-            arrays = {name: x for name, x in gradients.state_dict().items() if name in names}
-            self._compiled_update(arrays, True)
-        else:
-            self._compiled_update({k: x for k, x in gradients.items() if x is not None}, False)
+        is_module = isinstance(gradients, Module)
+        arrays, skips_zeros = {}, False
+        for path, part in [("", gradients)] if is_module else named_parts(gradients):
+            if not isinstance(part, Module):
+                arrays[path] = part
+                continue
+            names, skips_zeros = self.model.trainable_parameters(), True
+            found = {place.name: place.array for place in part._places(path and f"{path}.")}
+            arrays |= {name: x for name, x in found.items() if name in names}
+        self._compiled_update(arrays, skips_zeros)
 
     def _update(self, given: Mapping[str, Array], skips_zeros: bool) -> None:
+        with in_module(type(self).__name__):
+            self._stage_update(given, skips_zeros)
+
+    def _stage_update(self, given: Mapping[str, Array], skips_zeros: bool) -> None:
         trainable = {x.name: slots for x, slots in self._slots() if x.is_trainable}
         if not trainable:
             raise ValueError("the model has no trainable parameters; a parameter is a flow.Bunch")
@@ -236,13 +285,14 @@ class Optimizer:
         gradients: Mapping[str, Array] = {k: widened(given[k]) for k in trainable if k in given}
         if self.max_grad_norm is not None:
             gradients, _ = clip_grad_norm(gradients, self.max_grad_norm)
-        rate = self._next_rate()
+        usual = self, self._next_rate()
         for name, gradient in gradients.items():
             parameter = trainable[name].place.array
             if gradient.shape != parameter.shape:
                 found = describe(given[name])
                 raise ShapeError(f"{name!r} is {describe(parameter)}, but its gradient {found}")
-            for array, value in self._new_values(trainable[name], gradient, rate):
+            variant, rate = self._for_parameter(name) if self._groups else usual
+            for array, value in variant._new_values(trainable[name], gradient, rate):
                 value = flow.astype(value, array.dtype)
                 flow.copy(
                     flow.where(flow.any(gradient != 0), value, array) if skips_zeros else value,

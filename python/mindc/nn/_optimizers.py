@@ -7,8 +7,7 @@ from typing import Any, ClassVar
 
 from mindc import flow
 from mindc.flow._array import Array
-from mindc.nn._module import Module
-from mindc.nn._optimizer import DefaultRate, Optimizer, Rule
+from mindc.nn._optimizer import DefaultRate, Groups, Optimizer, Rule
 from mindc.nn._schedules import Schedule
 from mindc.nn._state import within
 
@@ -43,18 +42,20 @@ class SGD(_BuiltIn):
 
     def __init__(
         self,
-        model: Module,
+        model: Any,
         lr: float | Schedule = _THOUSANDTH,
         momentum: float = 0.0,
         *,
         weight_decay: float = 0.0,
         nesterov: bool = False,
         max_grad_norm: float | None = None,
+        groups: Groups = (),
     ) -> None:
         super().__init__(model, lr, max_grad_norm)
         self.momentum = momentum
         self.weight_decay = weight_decay
         self.nesterov = nesterov
+        self.groups = groups
 
     def rule(self, rate: Array, count: Array) -> Rule:
         def update(weight: Array, gradient: Array, *kept: Array) -> tuple[Array, ...]:
@@ -77,18 +78,20 @@ class Adam(_BuiltIn):
 
     def __init__(
         self,
-        model: Module,
+        model: Any,
         lr: float | Schedule = _THOUSANDTH,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.0,
         *,
         max_grad_norm: float | None = None,
+        groups: Groups = (),
     ) -> None:
         super().__init__(model, lr, max_grad_norm)
         self.betas = betas
         self.eps = eps
         self.weight_decay = weight_decay
+        self.groups = groups
 
     def _checked(self, name: str, value: Any) -> Any:
         if name != "betas":
@@ -122,15 +125,18 @@ class AdamW(Adam):
 
     def __init__(
         self,
-        model: Module,
+        model: Any,
         lr: float | Schedule = _THOUSANDTH,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.01,
         *,
         max_grad_norm: float | None = None,
+        groups: Groups = (),
     ) -> None:
-        super().__init__(model, lr, betas, eps, weight_decay, max_grad_norm=max_grad_norm)
+        super().__init__(
+            model, lr, betas, eps, weight_decay, max_grad_norm=max_grad_norm, groups=groups
+        )
 
 
 class RMSprop(_BuiltIn):
@@ -147,7 +153,7 @@ class RMSprop(_BuiltIn):
 
     def __init__(
         self,
-        model: Module,
+        model: Any,
         lr: float | Schedule = _HUNDREDTH,
         alpha: float = 0.99,
         eps: float = 1e-8,
@@ -155,12 +161,14 @@ class RMSprop(_BuiltIn):
         momentum: float = 0.0,
         *,
         max_grad_norm: float | None = None,
+        groups: Groups = (),
     ) -> None:
         super().__init__(model, lr, max_grad_norm)
         self.alpha = alpha
         self.eps = eps
         self.weight_decay = weight_decay
         self.momentum = momentum
+        self.groups = groups
 
     def rule(self, rate: Array, count: Array) -> Rule:
         def update(weight: Array, gradient: Array, *kept: Array) -> tuple[Array, ...]:

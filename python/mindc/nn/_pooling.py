@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from mindc import flow
 from mindc.flow._array import Array
 from mindc.flow._losses import recording_reductions
+from mindc.nn._batches import split_batch
 from mindc.nn._gradients import gradients_of, one_number, widened
 from mindc.nn._module import Module
 
@@ -38,13 +39,12 @@ def named_measures(loss: Measure, metrics: Mapping[str, Measure] | None) -> dict
 
 
 def measure(model: Module, measures: Mapping[str, Measure], batch: Any) -> Part:
-    """In a trace, each measure of the model on a batch, whose last array is the target."""
-    if len(batch) < 2:
-        raise TypeError("a batch is one or more inputs and then the target")
+    """In a trace, each measure of the model on a batch."""
+    args, kwargs, target = split_batch(batch)
     model._stage_on_own_device()
     with recording_reductions() as record:
-        prediction = model(*batch[:-1])
-        results = {name: f(prediction, batch[-1]) for name, f in measures.items()}
+        prediction = model(*args, **kwargs)
+        results = {name: f(prediction, target) for name, f in measures.items()}
     values = {name: widened(one_number(f"the {name}", x)) for name, x in results.items()}
     sums = tuple(name for name, x in results.items() if any(x is y for y in record.sums))
     means = record.means
