@@ -44,6 +44,7 @@ nav:
       - guide/llm.md
       - guide/python.md
       - guide/science.md
+      - guide/pytorch.md
       - guide/language.md
       - guide/training.md
       - guide/reproducibility.md

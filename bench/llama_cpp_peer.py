@@ -59,9 +59,8 @@ class Peer:
 
 
 def _convert(path: Path) -> None:
-    """By the converter in the source package, which needs `transformers`."""
+    """By the converter in the source package."""
     from huggingface_hub import snapshot_download
-    from pretrained import transformers_environment
 
     with tempfile.TemporaryDirectory() as folder:
         pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "-d", folder]
@@ -72,7 +71,7 @@ def _convert(path: Path) -> None:
         converter = next(Path(folder).glob("*/vendor/llama.cpp/convert_hf_to_gguf.py"))
         model = snapshot_download(SMOLLM2, allow_patterns=["*.json", "*.txt", "*.safetensors"])
         command: list[Any] = [sys.executable, converter, model, "--outtype=bf16", "--outfile", path]
-        subprocess.run(command, check=True, env=transformers_environment(), capture_output=True)
+        subprocess.run(command, check=True, capture_output=True)
 
 
 def smollm2(file_type: str) -> Path:

@@ -23,7 +23,6 @@ EXPORTER = [
     *("optimum==2.3.1", "optimum-onnx==0.1.0", "transformers==4.57.6", "huggingface_hub==0.36.2"),
     *("tokenizers==0.22.2", "pyyaml", "regex", "requests", "urllib3", "idna", "certifi"),
     "charset_normalizer",
-    "sentencepiece",
 ]
 
 
@@ -58,25 +57,20 @@ def from_wheel(requirement: str, member: str) -> Path:
     return kept(f"{requirement.replace('==', '-')}-{Path(member).name}", write)
 
 
-def transformers_environment() -> dict[str, str]:
-    """For a process that needs `transformers`, which wants older releases of some packages."""
+def exported(repository: str, task: str) -> Path:
+    """The folder that Optimum's exporter writes."""
 
     def install(folder: Path) -> None:
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
         subprocess.run([*pip, "--target", folder, *EXPORTER], check=True)
 
-    return os.environ | {"PYTHONPATH": str(kept("exporter", install))}
-
-
-def exported(repository: str, task: str) -> Path:
-    """The folder that Optimum's exporter writes."""
-
     def write(folder: Path) -> None:
         export = [sys.executable, "-m", "optimum.exporters.onnx", "--no-post-process"]
+        environment = os.environ | {"PYTHONPATH": str(kept("exporter", install))}
         subprocess.run(
             [*export, "-m", repository, "--task", task, folder],
             check=True,
-            env=transformers_environment(),
+            env=environment,
             stdout=sys.stderr,
         )
 

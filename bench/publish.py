@@ -60,6 +60,7 @@ def publish(setup: str, results: Sequence[Result]) -> None:
         *((PAGE, marker, names, tables.against_peers) for marker, names in SUBJECTS.items()),
         (PAGE, "models", ["models", "first-results"], tables.real_models),
         (PAGE, "llm", ["llm", "llm-batch", "llm-quality"], tables.against_peers),
+        (PAGE, "pytorch", ["pytorch-first", "pytorch", "pytorch-training"], tables.against_peers),
         (PAGE, "applications", ["applications"], tables.plain),
         (
             PAGE,

@@ -34,6 +34,11 @@ else()
   file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/_programs/bin SYMBOLIC)
   cmake_path(GET runner_build_folder PARENT_PATH libexec_folder)
   file(CREATE_LINK ${libexec_folder} ${package}/_programs/libexec SYMBOLIC)
+  # PyTorch finds its back ends among the entry points of installed packages.
+  set(metadata ${PROJECT_BINARY_DIR}/python/mindc_build_tree-0.dist-info)
+  file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: mindc-build-tree\nVersion: 0\n")
+  file(WRITE ${metadata}/entry_points.txt
+    "[torch_dynamo_backends]\nmindc = mindc._torch.backend:compile_graph\n")
   set(sources ${PROJECT_SOURCE_DIR}/python/mindc)
   file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${sources} ${sources}/*)
   list(REMOVE_ITEM entries __pycache__)

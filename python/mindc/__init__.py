@@ -4,6 +4,7 @@ from mindc import _core, flow, nn
 from mindc._actors import ActorStatistics, InferenceActorSystem
 from mindc._engines import Classification, ExtremeEngine, NeuralNet, ParallelInferenceEngine
 from mindc._errors import CompileError, Error, MailboxFullError, ShutdownError, TracingError
+from mindc._from_torch import from_torch
 from mindc._model import Input, Model, Session, compile, load
 from mindc._profile import BenchmarkResult, MemoryProfiler, Profiler, benchmark
 from mindc._quantize import QuantizationReport, QuantizedModel, quantize
@@ -35,6 +36,7 @@ __all__ = [
     "compile",
     "flow",
     "from_onnx",
+    "from_torch",
     "load",
     "nn",
     "quantize",

@@ -78,6 +78,8 @@ void bind_extents(nb::module_& module) {
       .def("pin", [](const ExtentHandle& self) { return int64_t{self.value}; })
       .def("stays_within", [](const ExtentHandle& self, int64_t least,
                               int64_t most) { return stays_within(self.value, least, most); })
+      .def("require_within", [](const ExtentHandle& self, int64_t least,
+                                int64_t most) { return must_be_in(self.value, least, most); })
       .def("__str__", [](const ExtentHandle& self) {
         return from_text(knowledge_of(self.value) == Knowledge::kGiven ? cat(hint_of(self.value))
                                                                        : cat(self.value));

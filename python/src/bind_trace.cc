@@ -313,6 +313,10 @@ void bind_trace(nb::module_& module) {
            [](Builder& self, nb::handle loss, nb::handle wrt) {
              return from_values(grad(to_value(self, loss), to_values(self, wrt)));
            })
+      .def("assert_that",
+           [](Builder& self, nb::handle condition, nb::handle why) {
+             prim::assert_that(to_value(self, condition), to_text(why));
+           })
       .def("reaches", reaches)
       .def("is_view", shares_memory)
       .def("replay_view", replay_view)

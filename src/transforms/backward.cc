@@ -13,8 +13,52 @@
 namespace mind::transforms {
 namespace {
 
+bool is_zero(Value x) { return x.node().op == Op::kLiteral && x.node().literal().bits == 0; }
+
+// The one axis along which x is a tensor with zeros around it, as a slice's gradient is, or -1.
+int padded_axis(Value x) {
+  if (x.node().op != Op::kPad || !is_zero(x.operand(1))) return -1;
+  int found = -1;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (surely_equal(x.shape()[axis], x.operand(0).shape()[axis])) continue;
+    if (found >= 0 || !surely_equal(x.node().as<attrs::Pad>().between[axis], 0)) return -1;
+    found = axis;
+  }
+  return found;
+}
+
+// The gradients of neighbouring slices, such as a query, a key and a value, lie side by side. So
+// their sum is a concatenation, plus the +0 that each would have met. Null for any other terms.
+Value sum_of_neighbours(Value a, Value b) {
+  const int axis = padded_axis(a);
+  if (axis < 0 || axis != padded_axis(b)) return {};
+  const auto follows = [&](Value first, Value second) {
+    return surely_equal(first.node().as<attrs::Pad>().before[axis] + first.operand(0).shape()[axis],
+                        second.node().as<attrs::Pad>().before[axis]);
+  };
+  if (!follows(a, b)) std::swap(a, b);
+  if (!follows(a, b)) return {};
+  Values parts;
+  for (const Value x : {a.operand(0), b.operand(0)}) {
+    const Node inner =
+        x.node().is(ScalarOp::kAdd) && is_zero(x.operand(1)) ? x.operand(0).node() : x.node();
+    if (inner.op != Op::kConcat || inner.as<attrs::Concat>().axis != axis) {
+      parts.push_back(x);
+      continue;
+    }
+    for (const NodeId part : inner.operands) parts.emplace_back(x.builder(), part);
+  }
+  const Value joined = prim::concat(parts, axis) + 0;
+  const attrs::Pad first = a.node().as<attrs::Pad>();
+  const Shape after = b.node().as<attrs::Pad>().after;
+  return surely_equal(joined.shape(), a.shape())
+             ? joined
+             : prim::pad(joined, a.operand(1), first.before, after, first.between);
+}
+
 void accumulate(Cotangent& sum, const Cotangent& term) {
-  sum = {sum.value ? sum.value + term.value : term.value, sum.masked || term.masked};
+  const Value joined = sum.value ? sum_of_neighbours(sum.value, term.value) : term.value;
+  sum = {joined ? joined : sum.value + term.value, sum.masked || term.masked};
 }
 
 bool is_all_ones(Value x) {

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from conftest import mind_error, mind_output, run_mind
+from mindc import flow
 from ops.harness import run_both_levels, same_bits, type_of
 
 INF, NAN = np.inf, np.nan
@@ -148,3 +149,15 @@ def test_a_long_chain_needs_no_deep_stack():
 def test_what_has_no_gradient(body):
     source = f"fn main(x: Tensor<f32, [2]>, n: i32) {{ {body} }}"
     assert "E5001" in mind_error(source, command="check")
+
+
+@pytest.mark.parametrize("used", [(0, 1, 2), (2, 0, 1), (1, 2), (0, 2), (0, 1, 1, 2)])
+def test_the_gradients_of_neighbouring_slices_add_up_bit_for_bit(used):
+    weights = np.float32([[1.5, -0.0, 3, -4, -0.0, 6], [-0.0, 8, 9, 0, 11, 12]])
+    shares = [weights * (np.arange(6) // 2 == part) + 0 for part in used]
+
+    def loss(x):
+        parts = flow.split(x, 3, 1)
+        return sum((parts[i] * weights[:, 2 * i : 2 * i + 2]).sum() for i in used)
+
+    assert flow.grad(loss)(flow.ones((2, 6))).tobytes() == sum(shares).tobytes()

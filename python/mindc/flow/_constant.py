@@ -34,6 +34,9 @@ class Constant(Array, Unwatched):
     def device(self) -> str:
         return CPU
 
+    def __reduce__(self) -> tuple[type, tuple[Bunch]]:
+        return Constant, (self._shared.elements(),)
+
     def __repr__(self) -> str:
         return f"Constant({describe(self)})"
 

@@ -133,7 +133,8 @@ def export(
         nodes = trace.nodes(written[id(source)] if x is None else x for x, source in pairs)
         outputs = trace.builder.call((recording.graph, []), nodes, True)
     returned = len(outputs) - len(states)
-    is_named = recording.structure.join is _tree.join_dict
+    join, data, _ = recording.structure
+    is_named = join is _tree.join_dict or getattr(data, "rest", None) is dict
     results = list(leaf_paths("" if is_named else "output", recording.structure))
     return _core.Model.from_graph(
         trace.builder.finish([*outputs[returned:], *outputs[:returned]]),

@@ -95,14 +95,14 @@ def roll(x: ArrayLike, shift: ArrayLike, axis: Axes | None = None) -> Array:
 
 def split(x: ArrayLike, indices_or_sections: Axes, axis: int = 0) -> list[Array]:
     """Views of that many equal parts, or of the parts between those positions."""
-    rows = moveaxis(x, axis, 0)
-    length = rows.shape[0]
+    whole = moveaxis(x, axis, axis)
+    length, before = whole.shape[axis], [slice(None)] * (axis % whole.ndim)
     cuts = list(integers(indices_or_sections))
     if np.ndim(indices_or_sections) == 0:
         if cuts[0] <= 0 or length % cuts[0]:
             raise ValueError(f"split: {length} elements do not make {cuts[0]} equal parts")
         cuts = [length // cuts[0] * part for part in range(1, cuts[0])]
-    return [moveaxis(rows[a:b], 0, axis) for a, b in itertools.pairwise([0, *cuts, length])]
+    return [whole[(*before, slice(a, b))] for a, b in itertools.pairwise([0, *cuts, length])]
 
 
 def _is_known(x: Traced) -> bool:

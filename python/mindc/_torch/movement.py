@@ -1,0 +1,384 @@
+"""ATen's views, joins, indexing and reductions."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mindc import flow
+from mindc._torch.table import (
+    Image,
+    UnsupportedFormError,
+    cast,
+    in_any_layout,
+    in_result_dtype,
+    is_one,
+    is_tensor,
+    op,
+    pixels,
+    placed,
+    plain,
+    present_call,
+    pullback,
+    raw,
+    widened,
+)
+from mindc.flow._operands import tensor
+from mindc.flow._trace import emit, subscript
+
+_NO_END = 2**62  # A slice's end from this on means none.
+
+op("view _unsafe_view reshape")(lambda x, shape: x.reshape(tuple(shape)))
+op("transpose")(lambda x, a, b: flow.swapaxes(x, a, b) if x.ndim else x)
+op("t")(flow.transpose)
+op("unsqueeze")(flow.expand_dims)
+op("repeat")(lambda x, counts: flow.tile(x, tuple(counts)))
+op("tril")(flow.tril)
+op("triu")(flow.triu)
+op("diagonal")(flow.diagonal)
+op("flip")(lambda x, axes: flow.flip(x, tuple(axes)) if x.ndim and axes else x)
+op("nonzero")(flow.argwhere)
+op("cumsum")(lambda x, axis: flow.cumsum(in_result_dtype(x), axis).reshape(x.shape))
+op("cumprod")(lambda x, axis: flow.cumprod(in_result_dtype(x), axis).reshape(x.shape))
+raw("sym_size.int")(lambda x, axis: x.shape[axis])
+raw("sym_numel")(lambda x: math.prod(x.shape))
+
+
+@raw("permute")
+def _permute(x: Any, order: list[int]) -> Any:
+    order = [axis % x.ndim for axis in order]
+    if type(x) is Image:
+        return flow.transpose(x.pixels, tuple(placed(axis, x.ndim) for axis in order))
+    is_image = x.ndim > 3 and order == [0, x.ndim - 1, *range(1, x.ndim - 1)]
+    return Image(x) if is_image else flow.transpose(x, tuple(order))
+
+
+op("squeeze")(lambda x, axes: flow.squeeze(x, tuple(axes)) if axes else x)
+
+
+@op("expand")
+def _expand(x: Any, shape: list[Any], implicit: bool = False) -> Any:
+    old = (*[1] * (len(shape) - x.ndim), *x.shape)
+    pairs = zip(old, shape, strict=True)
+    return flow.broadcast_to(x, tuple(a if type(b) is int and b == -1 else b for a, b in pairs))
+
+
+def along(x: Any, axis: int, function: Callable[[Any, int], Any]) -> Any:
+    """For a function that keeps the rank, and so can work on an Image as it lies."""
+    if type(x) is Image:
+        return Image(function(x.pixels, placed(axis, x.ndim)))
+    return function(x, axis % max(x.ndim, 1))
+
+
+def _at(axis: int, rank: int, item: Any) -> list[Any]:
+    return [*[slice(None)] * (axis % rank), item]
+
+
+def _range(start: Any, end: Any, step: int = 1) -> slice:
+    return slice(start, None if type(end) is int and end >= _NO_END else end, step)
+
+
+@raw("slice")
+def _slice(x: Any, axis: int, start: Any, end: Any, step: int = 1) -> Any:
+    return along(x, axis, lambda y, at: subscript(y, _at(at, y.ndim, _range(start, end, step))))
+
+
+@raw("split_with_sizes")
+def _split(x: Any, sizes: list[Any], axis: int) -> Any:
+    ends = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return tuple(_slice(x, axis, start, end) for start, end in ends)
+
+
+@op("select")
+def _select(x: Any, axis: int, index: Any) -> Any:
+    return subscript(x, _at(axis, x.ndim, index))
+
+
+@op("select_scatter")
+def _select_scatter(x: Any, source: Any, axis: int, index: Any) -> Any:
+    return subscript(x, _at(axis, x.ndim, index), cast(source, x.dtype))
+
+
+@op("slice_scatter")
+def _slice_scatter(x: Any, source: Any, axis: int, start: Any, end: Any, step: int) -> Any:
+    return subscript(x, _at(axis, x.ndim, _range(start, end, step)), cast(source, x.dtype))
+
+
+@raw("cat")
+def _cat(parts: list[Any], axis: int) -> Any:
+    # An empty vector joins a tensor of any rank.
+    rank, dtype = max(x.ndim for x in parts), present_call.get().dtype
+    parts = [cast(x, dtype) for x in parts if x.ndim == rank]
+    if any(type(x) is Image for x in parts):
+        return Image(flow.concat([pixels(x) for x in parts], placed(axis, rank)))
+    return flow.concat(parts, axis)
+
+
+def _padded(x: Any, amounts: Sequence[Any], mode: Any, fill: Any = 0) -> Any:
+    """The amounts are pairs, from the last axis on. A negative one cuts."""
+    pairs = [(0, 0)] * x.ndim
+    for axis, before, after in zip(
+        reversed(range(x.ndim)), amounts[::2], amounts[1::2], strict=False
+    ):
+        if before < 0 or after < 0:
+            x = _slice(x, axis, max(-before, 0), x.shape[axis] + min(after, 0))
+        pairs[axis] = max(before, 0), max(after, 0)
+    if type(x) is Image:
+        return Image(flow.pad(x.pixels, [pairs[0], *pairs[2:], pairs[1]], mode, fill))
+    return flow.pad(x, pairs, mode, fill)
+
+
+raw("constant_pad_nd")(lambda x, amounts, fill: _padded(x, amounts, "constant", fill))
+
+
+def _enter_pad(name: str, mode: str) -> None:
+    raw(name)(lambda x, amounts: _padded(x, amounts, mode))
+    op(f"{name}_backward")(
+        lambda g, x, amounts: pullback(lambda y: _padded(y, amounts, mode), [x], g)[0]
+    )
+
+
+for _rank in "123":
+    _enter_pad(f"reflection_pad{_rank}d", "reflect")
+    _enter_pad(f"replication_pad{_rank}d", "edge")
+
+
+def _strided_places(shape: Any, strides: Any, offset: Any) -> Any:
+    places = tensor(offset or 0, flow.int64)
+    for extent, stride in zip(shape, strides, strict=True):
+        places = places[..., None] + flow.arange(extent, dtype=flow.int64) * stride
+    return places
+
+
+# `order` lists the operand's axes as PyTorch would have them in memory, or is None if it has gaps.
+@op("as_strided")
+def _as_strided(x: Any, shape: Any, strides: Any, offset: Any, order: Any) -> Any:
+    if order is None:
+        raise UnsupportedFormError("on a tensor that is itself a part of another")
+    return flow.gather(
+        flow.transpose(x, order).reshape(-1), _strided_places(shape, strides, offset)
+    )
+
+
+@op("as_strided_scatter")
+def _as_strided_scatter(
+    x: Any, source: Any, shape: Any, strides: Any, offset: Any, order: Any
+) -> Any:
+    if order is None:
+        raise UnsupportedFormError("on a tensor that is itself a part of another")
+    stored = flow.transpose(x, order)
+    flat = subscript(stored.reshape(-1), [_strided_places(shape, strides, offset)], source)
+    return flow.transpose(flat.reshape(stored.shape), tuple(map(order.index, range(x.ndim))))
+
+
+def _from_zero(indices: Any, extent: Any) -> Any:
+    """Where PyTorch takes no negative index, one must not count from the end."""
+    return flow.where(indices < 0, extent, indices)
+
+
+@op("embedding")
+def _embedding(table: Any, indices: Any, padding: int, by_frequency: bool, sparse: bool) -> Any:
+    if by_frequency:
+        raise UnsupportedFormError("with scale_grad_by_freq")
+    rows = flow.gather(table, _from_zero(indices, table.shape[0]))
+    if padding < 0:
+        return rows
+    return flow.where((indices == padding)[..., None], flow.stop_gradient(rows), rows)
+
+
+@op("index_select")
+def _index_select(x: Any, axis: int, indices: Any) -> Any:
+    return flow.gather(x, _from_zero(indices.reshape(-1), x.shape[axis]), axis) if x.ndim else x
+
+
+def _items(indices: list[Any]) -> list[Any]:
+    items: list[Any] = []
+    for index in indices:
+        is_mask = index is not None and index.dtype in (flow.bool_, flow.uint8)
+        items += flow.nonzero(index) if is_mask else [slice(None) if index is None else index]
+    return items
+
+
+def _is_grid(indices: list[Any]) -> bool:
+    """Whether it picks rows and columns of an image, as resizing does."""
+    if len(indices) != 4 or [x is None for x in indices] != [True, True, False, False]:
+        return False
+    rows, columns = indices[2:]
+    are_numbers = all(x.dtype is flow.int64 for x in indices[2:])
+    return are_numbers and rows.ndim == 2 and is_one(rows.shape[1]) and columns.ndim == 1
+
+
+@raw("index.Tensor _unsafe_index")
+def _index(x: Any, indices: list[Any]) -> Any:
+    indices = plain(indices)
+    if type(x) is Image and _is_grid(indices):
+        return Image(flow.gather(flow.gather(x.pixels, indices[2][:, 0], 1), indices[3], 2))
+    return subscript(plain(x), _items(indices))
+
+
+@raw("index_put _unsafe_index_put")
+def _index_put(x: Any, indices: list[Any], values: Any, accumulates: bool) -> Any:
+    indices, values = plain(indices), cast(values, x.dtype)
+    if x.ndim == values.ndim == 4 and _is_grid(indices):
+        return Image(subscript(pixels(x), [slice(None), *indices[2:]], pixels(values), accumulates))
+    x, values, mask = plain(x), plain(values), indices[0]
+    if len(indices) == 1 and mask.dtype is flow.bool_ and not values.ndim:
+        mask = mask.reshape(*mask.shape, *[1] * (x.ndim - mask.ndim))
+        return flow.where(mask, x + values if accumulates else values, x)
+    return subscript(x, _items(indices), values, accumulates)
+
+
+def _coordinates(x: Any, axis: int, indices: Any) -> list[Any]:
+    rank = x.ndim
+    return [
+        _from_zero(indices, x.shape[at])
+        if at == axis % rank
+        else flow.arange(extent, dtype=flow.int64).reshape(extent, *[1] * (rank - 1 - at))
+        for at, extent in enumerate(indices.shape)
+    ]
+
+
+def _corner(x: Any, shape: Any, but: int | None = None) -> Any:
+    return subscript(x, [slice(None if at == but else n) for at, n in enumerate(shape)])
+
+
+@op("gather")
+def _gather(x: Any, axis: int, indices: Any, sparse_grad: bool = False) -> Any:
+    if not x.ndim or not indices.ndim:
+        return flow.gather(x.reshape(-1), indices)
+    x = _corner(x, indices.shape, axis % x.ndim)
+    return flow.take_along_axis(x, _from_zero(indices, x.shape[axis]), axis)
+
+
+@op("scatter.src scatter.value")
+def _scatter(x: Any, axis: int, indices: Any, source: Any, adds: bool = False) -> Any:
+    source = _corner(source, indices.shape) if is_tensor(source) else tensor(source, x.dtype)
+    return subscript(x, _coordinates(x, axis, indices), source, adds)
+
+
+op("scatter_add")(lambda *arguments: _scatter(*arguments, adds=True))  # type: ignore[misc]
+
+
+@op("scatter_reduce")
+def _scatter_reduce(
+    x: Any, axis: int, indices: Any, source: Any, how: str, include_self: bool
+) -> Any:
+    start = x if include_self else _scatter(x, axis, indices, 0)
+    if how in ("sum", "mean"):
+        total = _scatter(start, axis, indices, source, adds=True)
+        counts = _scatter(flow.full_like(x, int(include_self)), axis, indices, 1, adds=True)
+        divide = flow.divide if x.dtype.kind == "f" else flow.floor_divide
+        return total if how == "sum" else divide(total, flow.maximum(counts, 1))
+    if how not in ("amax", "amin"):
+        raise UnsupportedFormError(f"with reduce={how!r}")
+    # Of the updates to one place the last wins, so they go from the worst to the best.
+    source = _corner(source, indices.shape)
+    order = flow.argsort(source, axis, descending=how == "amin")
+    indices, source = (flow.take_along_axis(y, order, axis) for y in (indices, source))
+    best = _scatter(x, axis, indices, source)
+    if not include_self:
+        return best
+    return (flow.maximum if how == "amax" else flow.minimum)(x, best)
+
+
+@op("masked_scatter")
+def _masked_scatter(x: Any, mask: Any, source: Any) -> Any:
+    mask = flow.broadcast_to(mask, x.shape)
+    places = flow.where(mask, flow.cumsum(mask.reshape(-1)).reshape(x.shape) - 1, 0)
+    return flow.where(mask, flow.gather(flow.pad(source.reshape(-1), [(0, 1)]), places), x)
+
+
+def reduced(function: Callable[..., Any], x: Any, axes: Any = None, keeps: bool = False) -> Any:
+    """No axes means all."""
+    if not x.ndim:
+        return function(x.reshape(1), (0,), False)
+    listed = [axes] if isinstance(axes, int) else axes or range(x.ndim)
+    chosen = {axis % x.ndim for axis in listed}
+    if type(x) is not Image:
+        return function(x, tuple(sorted(chosen)), keeps)
+    result = Image(function(x.pixels, tuple(sorted(placed(i, x.ndim) for i in chosen)), True))
+    left = [extent for axis, extent in enumerate(x.shape) if axis not in chosen]
+    return result if keeps else plain(result).reshape(tuple(left))
+
+
+def _reduction(names: str, ours: str, convert: Callable[[Any], Any]) -> None:
+    def function(*arguments: Any) -> Any:
+        return emit(ours, *arguments)
+
+    raw(names)(lambda x, *rest: reduced(function, convert(x), *rest))
+
+
+_reduction("sum", "sum", in_result_dtype)
+_reduction("mean", "mean", in_result_dtype)
+_reduction("prod", "prod", in_result_dtype)
+_reduction("amax max.default", "max", widened)
+_reduction("amin min.default", "min", widened)
+_reduction("any", "any", lambda x: cast(x, flow.bool_))
+_reduction("all", "all", lambda x: cast(x, flow.bool_))
+op("argmax")(lambda x, axis, keeps: flow.argmax(x, axis, keepdims=keeps))
+op("argmin")(lambda x, axis, keeps: flow.argmin(x, axis, keepdims=keeps))
+
+
+@raw("var.correction")
+def _var(x: Any, axes: Any, correction: Any = None, keepdim: bool = False) -> Any:
+    def variance(y: Any, axes: Any, keeps: bool) -> Any:
+        squares = flow.square(y - flow.mean(y, axes, keepdims=True)).sum(axes, keepdims=keeps)
+        count = tensor(math.prod(y.shape[axis] for axis in axes), y.dtype)
+        return squares / flow.maximum(count - (1 if correction is None else correction), 0)
+
+    return reduced(variance, widened(x), axes, keepdim)
+
+
+@raw("var_mean.correction")
+def _var_mean(x: Any, axes: Any, correction: Any = None, keepdim: bool = False) -> Any:
+    mean = reduced(lambda *arguments: emit("mean", *arguments), widened(x), axes, keepdim)
+    return _var(x, axes, correction, keepdim), mean
+
+
+def _best(find: Any, x: Any, axis: int, keeps: bool) -> Any:
+    if not x.ndim:
+        return x, flow.zeros((), flow.int64)
+    where = find(x, axis, keepdims=True)
+    return tuple(
+        y if keeps else flow.squeeze(y, axis) for y in (flow.take_along_axis(x, where, axis), where)
+    )
+
+
+op("max.dim")(lambda *arguments: _best(flow.argmax, *arguments))
+op("min.dim")(lambda *arguments: _best(flow.argmin, *arguments))
+op("topk")(lambda x, k, axis, largest, is_sorted: flow.top_k(x, k, axis, largest))
+
+
+@op("sort")
+def _sort(x: Any, dim: int, descending: bool, stable: bool | None = None) -> Any:
+    order = flow.argsort(x, dim, descending=descending)
+    return flow.take_along_axis(x, order, dim), order
+
+
+@op("searchsorted.Tensor")
+def _searchsorted(edges: Any, x: Any, right: bool, side: Any, sorter: Any, out_int32: bool) -> Any:
+    if edges.ndim != 1 or sorter is not None or edges.dtype is not x.dtype:
+        raise UnsupportedFormError("with a batch of sequences, a sorter or two dtypes")
+    return flow.searchsorted(edges, x, side or ("right" if right else "left"))
+
+
+op("bucketize.Tensor")(
+    lambda x, edges, **options: _searchsorted(edges, x, side=None, sorter=None, **options)
+)
+
+
+@raw("_softmax softmax")
+def _softmax(x: Any, axis: int, *_: Any) -> Any:
+    return along(in_result_dtype(x), axis, flow.softmax)
+
+
+@raw("_log_softmax log_softmax")
+def _log_softmax(x: Any, axis: int, *_: Any) -> Any:
+    return along(in_result_dtype(x), axis, flow.log_softmax)
+
+
+@raw("_softmax_backward_data")
+def _softmax_backward(g: Any, y: Any, axis: int, dtype: Any) -> Any:
+    products = in_any_layout(flow.mul, widened(g), widened(y))
+    total = along(products, axis, lambda z, at: z.sum(at, keepdims=True))
+    return in_any_layout(lambda g, y, total: y * (g - total), widened(g), widened(y), total)
