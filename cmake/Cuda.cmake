@@ -4,7 +4,7 @@ foreach(name coefficients lanes scalar_lanes exponential logarithm trigonometry 
     remainder)
   list(APPEND device_headers math/${name}.h)
 endforeach()
-foreach(name elements access reduce rows product tensor_cores data)
+foreach(name elements access reduce rows product tensor_cores blocks data)
   list(APPEND device_headers cuda/device/${name}.h)
 endforeach()
 list(TRANSFORM device_headers PREPEND ${PROJECT_SOURCE_DIR}/src/)

@@ -102,8 +102,7 @@ StepCode generate(const StepView& step) {
       [&]<class Kind>(const Kind& spec) -> StepCode {
         if constexpr (!plan::IsSpec<Kind>) {
           return {};
-        } else if constexpr (std::is_same_v<Kind, NarrowMatMulSpec> ||
-                             std::is_same_v<Kind, NarrowConvSpec> ||
+        } else if constexpr (std::is_same_v<Kind, NarrowConvSpec> ||
                              std::is_same_v<Kind, ForestSpec> ||
                              std::is_same_v<Kind, PagedAttentionSpec>) {
           throw_internal("the primitive has been expanded", __FILE__, __LINE__);

@@ -7,6 +7,8 @@ namespace {
 
 bool must_expand(const Node& node, const Context& context) {
   const bool is_integer = node.op == Op::kIntegerMatMul || node.op == Op::kIntegerConv;
+  if (context.is_for_cuda && node.op == Op::kNarrowMatMul)
+    return !node.as<attrs::NarrowMatMul>().rounds_activations;
   if (!context.is_for_cpu) return has_expansion(node.op) && !is_integer;
   return node.op == Op::kNarrowConv && node.as<attrs::NarrowConv>().rounds_activations;
 }

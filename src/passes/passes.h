@@ -13,6 +13,7 @@ struct Context {
   bool fast_math = false;
   bool has_fma = false;  // Whether the target's fma is an instruction, and not emulated.
   bool is_for_cpu = false;
+  bool is_for_cuda = false;
 };
 
 // Runs the passes of this level in order. pipeline.cc lists them.

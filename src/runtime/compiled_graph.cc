@@ -24,8 +24,12 @@ bool has_fma(const CompileOptions& options) {
 CompiledGraph::CompiledGraph(GraphPtr staged, const CompileOptions& given, PassLog* log)
     : options(given) {
   const DefaultFloatMode float_mode;
-  const passes::Context context{options.opt_level, evaluate_constants, options.fast_math,
-                                has_fma(options), options.device == Device::kCpu};
+  const passes::Context context{options.opt_level,
+                                evaluate_constants,
+                                options.fast_math,
+                                has_fma(options),
+                                options.device == Device::kCpu,
+                                options.device == Device::kCuda};
   if (options.check_divisions) staged = passes::check_divisions(staged, context);
   if (options.check_nans) staged = passes::check_nans(staged, context);
   graph = passes::optimize(std::move(staged), context, log);

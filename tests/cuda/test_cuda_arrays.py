@@ -299,3 +299,23 @@ def test_engines_take_a_target():
             same(infer(X), model(X), "cpu")
         assert counts["kernel_launches"] > 0
         same(infer(flow.Bunch(X, device="cuda")), model(X), "cpu")
+
+
+@pytest.mark.parametrize("bits, dtype", [(4, "u1"), (8, "u1"), (8, "i1")])
+def test_products_with_quantised_blocks_keep_their_weights_narrow(bits, dtype):
+    rng = np.random.default_rng(bits)
+    x, bias = rng.standard_normal((5, 76), np.float32), rng.standard_normal(9, np.float32)
+    x[1, :24], x[2, 30] = 0, np.inf
+    values = rng.integers(0, 256, (76 * bits // 8, 9), np.uint8).view(dtype)
+    zeros = rng.integers(0, 2**bits, (9, 4), np.uint8).view(dtype)
+    scales = rng.standard_normal((9, 4), np.float32)
+
+    def products(x, values, scales, zeros):
+        plain = flow.quantized_matmul(x, values.T, scales.astype("f2"), bits=bits, block=24)
+        shifted = flow.relu(flow.quantized_matmul(x, values.T, scales, zeros, bits, 24) + bias)
+        return np.nan_to_num(flow.stack([plain, shifted]), nan=7)
+
+    on_gpu = flow.kernel(products, target="cuda")
+    expected = flow.kernel(products)(x, values, scales, zeros)
+    same(on_gpu(x, values, scales, zeros), expected, "cpu")
+    assert on_gpu.plan().count("a thread an output") == 2

@@ -174,7 +174,7 @@ op("randperm")(lambda count: flow.random_permutation(count, present_call.get().d
 
 @op("randint.default randint.low")
 def _randint(*arguments: Any) -> Any:
-    low, high, shape = (arguments if len(arguments) == 3 else (0, *arguments))
+    low, high, shape = arguments if len(arguments) == 3 else (0, *arguments)
     return flow.random_integers(shape, low, high, present_call.get().draw())
 
 

@@ -203,7 +203,9 @@ def _export(
                 f"a module that changes {name} in place, unless that is a persistent buffer", None
             )
     conditions = _conditions(examples, names)
-    return Mode(convert(program.graph_module), sources, updated, conditions, flat.result_structure())
+    return Mode(
+        convert(program.graph_module), sources, updated, conditions, flat.result_structure()
+    )
 
 
 def _mirrored(module: Any, part: Part, copies: dict[int, Bunch]) -> Part:

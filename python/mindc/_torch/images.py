@@ -132,9 +132,9 @@ def _to_winners(g: Any, shape: Any, winners: Any) -> Any:
     places = (samples * plane + cast(winners, flow.int64)) * channels + flow.arange(
         channels, dtype=flow.int64
     )
-    return subscript(tensor(flow.zeros(batch * plane * channels, g.dtype)), [places], g, True).reshape(
-        shape
-    )
+    return subscript(
+        tensor(flow.zeros(batch * plane * channels, g.dtype)), [places], g, True
+    ).reshape(shape)
 
 
 def _max_pool(count: int, x: Any, *settings: Any) -> Any:

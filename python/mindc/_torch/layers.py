@@ -147,7 +147,9 @@ def _lstm_layer(
 ) -> Any:
     biases = rest[:2] if has_biases else (None, None)
     states = [state.reshape(state.shape[-2:]) for state in rest[2:]]
-    output, *last = flow.lstm(x, w_input.T, w_hidden.T, biases[0], biases[1], states[0], states[1], reverse=reverse)
+    output, *last = flow.lstm(
+        x, w_input.T, w_hidden.T, biases[0], biases[1], states[0], states[1], reverse=reverse
+    )
     return output, *[state.reshape(rest[2].shape) for state in last]
 
 
