@@ -58,6 +58,18 @@ numpy.save("loaded.npy", pickle.load(open("model.pickle", "rb"))(numpy.load("x.n
         assert np.load(tmp_path / name).tobytes() == model(x).tobytes()
 
 
+def test_a_profile_names_pytorch_s_layers():
+    model, profiler = (
+        mindc.from_torch(nn.Sequential(network()), x := torch.randn(2, 2, 8, 8)),
+        mindc.Profiler(kernels=True),
+    )
+    with profiler.section("forward"):
+        model.eval()(x)
+    assert re.search(
+        r"\b0\.5\b.*matmul|matmul.*\b0\.5\b", str(profiler.kernel_profile()["kernels"])
+    )
+
+
 def test_gradients_stop_where_pytorch_stops_them():
     def forward(self, x):
         with torch.no_grad():

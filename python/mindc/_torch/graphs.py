@@ -31,6 +31,8 @@ _ALSO_DECOMPOSED = """
     _native_batch_norm_legit normal adaptive_max_pool2d adaptive_max_pool3d
 """
 _FRAME = re.compile(r'File "(.+)", line (\d+), in (\S+)')
+# How torch.compile, and then our own wrapper for torch.export, name the outermost module.
+_MODULE_ROOT = re.compile(r"^(L\['\w+'\]|module)(\.|$)")
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 
 
@@ -82,9 +84,11 @@ def _place_of(node: Any) -> Place | None:
     """The innermost line that is not PyTorch's own."""
     frames = _FRAME.findall(node.meta.get("stack_trace") or "")
     own = [x for x in frames if not x[0].startswith((_TORCH_FOLDER, os.path.dirname(__file__)))]
-    return next(
-        (Place(file, int(line), name) for file, line, name in reversed(own or frames)), None
-    )
+    if not frames:
+        return None
+    file, line, function = (own or frames)[-1]
+    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
+    return Place(file, int(line), function, _MODULE_ROOT.sub("", paths[-1]) if paths else "")
 
 
 def _bound(node: Any) -> tuple[list[Any], dict[str, Any]]:

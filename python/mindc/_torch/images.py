@@ -146,10 +146,7 @@ def _max_pool(count: int, x: Any, *settings: Any) -> Any:
     def pool(y: Any) -> Any:
         maxima: Any = windows.maxima
         # Our own gradient would be shared among equal taps, and PyTorch's goes to the first.
-        if (
-            y.dtype.kind == "f"
-            and present_call.get().may_be_differentiated
-        ):
+        if y.dtype.kind == "f" and present_call.get().may_be_differentiated:
             maxima = flow.custom_vjp(windows.maxima)
             maxima.defvjp(lambda z: (best := windows.maxima(z), (z, best)), backward)
         return (best := maxima(y)), windows.winners(y, best)

@@ -46,6 +46,7 @@ class Place(NamedTuple):
     file: str
     line: int
     function: str
+    module: str = ""
 
 
 class Instruction(NamedTuple):
@@ -90,9 +91,9 @@ class Program(Unwatched):
             trace._entry_frame = sys._getframe()
             for instruction in self._instructions:
                 if (place := instruction.place) not in sites and place is not None:
-                    sites[place] = trace.builder.add_site(
-                        place.file, place.function, place.line, caller
-                    )
+                    file, line, function, module = place
+                    scope = trace.builder.add_module_scope(module, caller) if module else caller
+                    sites[place] = trace.builder.add_site(file, function, line, scope)
                 trace._entry_site = sites.get(place, caller)
                 values.append(self._stage_one(instruction, values, call))
         finally:
