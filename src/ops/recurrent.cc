@@ -27,7 +27,8 @@ class Layer {
     const Dim width = gates * units_;
     hidden_weights_ = checked("the hidden weights", weights.hidden, {units_, width});
     hidden_bias_ = checked("the hidden bias", weights.hidden_bias, {width});
-    const Value steps = widened(swaps_ ? swap_axes(x, 0, 1) : x);
+    // Dense rows make the projection one product, and not one for each step.
+    const Value steps = swaps_ ? contiguous(swap_axes(widened(x), 0, 1)) : widened(x);
     const Shape input_shape{x.shape().back(), width};
     projected_ = matmul(steps, checked("the input weights", weights.input, input_shape));
     if (const Value bias = checked("the input bias", weights.input_bias, {width})) {

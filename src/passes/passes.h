@@ -57,6 +57,10 @@ GraphPtr share_common_nodes(const GraphPtr& graph, const Context& context);
 // the work of an earlier one, joins the earlier one.
 GraphPtr merge_loops(const GraphPtr& graph, const Context& context);
 
+// A loop's gradient computes each trip again. Where that takes a product, the forward loop stores
+// the costly values instead, up to a limit on their memory.
+GraphPtr keep_loop_products(const GraphPtr& graph, const Context& context);
+
 // Removes branches that cannot be taken, and results of loops and branches that nothing reads.
 // Other dead nodes go whenever a graph is rebuilt.
 GraphPtr remove_dead_code(const GraphPtr& graph, const Context& context);

@@ -25,6 +25,7 @@ constexpr Pass kPipeline[] = {
     {"hoist invariants", 2, hoist_invariants},
     {"share common nodes", 1, share_common_nodes},
     {"merge loops", 1, merge_loops},
+    {"keep loop products", 2, keep_loop_products},
     {"block attention", 2, block_attention},
     {"approximate", 1, approximate, true},
     {"contract", 1, contract, true},

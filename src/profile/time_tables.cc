@@ -67,10 +67,11 @@ Table module_table(const TimeProfile& profile) {
       continue;
     }
     table.rows.push_back({name, duration(total), percent(profile.share_of(total)),
-                          duration(total - backward), duration(backward)});
+                          duration(total - backward), backward > 0 ? duration(backward) : ""});
   }
   if (folded != 0)
     table.footnote = cat("and ", folded, " more, each with under ", percent(kLeastModuleShare));
+  drop_if_blank(table, "backward");
   return table;
 }
 

@@ -138,7 +138,8 @@ class History {
         rows = slots;
       }
     }
-    record(loop.operand(1), rows);
+    const Value counted = record(loop.operand(1), rows);
+    if (!runs_all_trips) trips_ = counted;
   }
 
   // carried = visit(the body's arguments on that trip, carried) for each trip, last to first.
@@ -206,7 +207,7 @@ class History {
   }
 
   // Fills the buffers, and counts the trips that really run.
-  void record(Value go, Dim rows) {
+  Value record(Value go, Dim rows) {
     Values carried = values_at(arguments_, replayed_);
     for (const Value first : values_at(arguments_, saved_)) {
       carried.push_back(ops::zeros(builder_, first.shape().inserted(0, rows), first.dtype()));
@@ -223,7 +224,7 @@ class History {
         });
     const Values results = prim::loop(trips_, go, carried, body, bound_);
     buffers_.assign(results.begin() + std::ssize(replayed_), results.end() - 1);
-    trips_ = results.back();
+    return results.back();
   }
 
   // The state before the trip, and then the buffers with the checkpoints made on the way.

@@ -261,6 +261,7 @@ class Optimizer:
         A parameter whose gradient is missing or None stays as it is, and so do its slots. In the
         Module that `flow.grad` gives, a gradient of all zeros has that meaning.
         """
+        gradients = dict(gradients) if isinstance(gradients, Mapping) else gradients
         is_module = isinstance(gradients, Module)
         arrays, skips_zeros = {}, False
         for path, part in [("", gradients)] if is_module else named_parts(gradients):
