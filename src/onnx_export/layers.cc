@@ -1,5 +1,6 @@
 #include "onnx_export/layers.h"
 
+#include <cmath>
 #include <limits>
 
 namespace mind::onnx_export {
@@ -87,7 +88,7 @@ std::optional<Layer> find_softmax(Cursor result) {
   const auto how = sum->as<attrs::Reduce>();
   if (how.last != how.first + 1) return std::nullopt;
   return Layer{x.id, [is_masked, axis = how.first](const Term& scores) {
-                 const Term shares = op("Softmax", {scores}, {Attribute::integer("axis", axis)});
+                 Term shares = op("Softmax", {scores}, {Attribute::integer("axis", axis)});
                  if (!is_masked) return shares;
                  // Unlike a maximum, a sum is sure to keep a NaN.
                  const Term hidden = equal(scores, like(scores, -INFINITY));

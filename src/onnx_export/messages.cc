@@ -1,7 +1,9 @@
 #include "onnx_export/messages.h"
 
+#include <algorithm>
 #include <deque>
 #include <protozero/pbf_writer.hpp>
+#include <utility>
 
 #include "base/version.h"
 #include "io/atomic_write.h"

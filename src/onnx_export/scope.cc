@@ -101,8 +101,8 @@ Term Scope::vector(const Shape& values) {
 
 Term Scope::extent(Dim value) { return vector({value}); }
 
-void Scope::define(Dim symbol, std::function<Term()> make) {
-  shared_->symbols.try_emplace(symbol.expression(), std::move(make));
+void Scope::define(Dim symbol, const std::function<Term()>& make) {
+  shared_->symbols.try_emplace(symbol.expression(), make);
 }
 
 Term Scope::evaluate(const Expression& expression) {

@@ -1,6 +1,7 @@
 // The ONNX graphs that are being written, and the values in them.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <unordered_map>
 #include <unordered_set>
@@ -44,7 +45,7 @@ class Scope {
   // An i64 vector of one element.
   Term extent(Dim value);
   // Gives a symbol its value, unless it has one. `make` is called when that is first needed.
-  void define(Dim symbol, std::function<Term()> make);
+  void define(Dim symbol, const std::function<Term()>& make);
   void add_initializer(const std::string& name, const Tensor& tensor);
 
   // Makes a run fail unless the bool scalar is true. ONNX has no such operator, so this is a gather

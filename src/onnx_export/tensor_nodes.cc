@@ -1,6 +1,7 @@
 #include "onnx_export/tensor_nodes.h"
 
-#include <algorithm>
+#include <cmath>
+#include <tuple>
 
 #include "onnx_export/elements.h"
 

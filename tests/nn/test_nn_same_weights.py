@@ -68,6 +68,12 @@ def test_ranks_with_ignored_labels_an_unread_weight_and_16_bits():
 
 
 @slow
+def test_ranks_that_accumulate():
+    job = on_ranks(2, "--accumulate=2")
+    assert job.stdout == alone("--accumulate=2").stdout != expected(), job.stderr
+
+
+@slow
 def test_the_hash_can_tell_shard_counts_apart():
     assert expected(4).split()[0] != expected(7).split()[0]
 

@@ -34,6 +34,7 @@ def make(rows=43, side=8, channels=4):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--shards", type=int, default=4)
+    parser.add_argument("--accumulate", type=int, default=1)
     parser.add_argument("--checkpoint")
     parser.add_argument("--fail", choices=["kill", "raise", "exit", "weights"])
     parser.add_argument("--padded", action="store_true")
@@ -70,6 +71,7 @@ def main():
         loader,
         3,
         shards=options.shards,
+        accumulate=options.accumulate,
         checkpoint=options.checkpoint,
         checkpoint_every=options.checkpoint and 3,
         on_step=options.fail and fail,
