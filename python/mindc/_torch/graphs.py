@@ -28,7 +28,7 @@ _ALSO_DECOMPOSED = """
     new_full new_ones new_zeros ones round.decimals rsub split unbind unfold
     unsafe_split upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d
     upsample_nearest2d upsample_nearest2d_backward upsample_nearest3d upsample_trilinear3d zeros
-    _native_batch_norm_legit normal adaptive_max_pool2d adaptive_max_pool3d
+    _native_batch_norm_legit normal
 """
 _FRAME = re.compile(r'File "(.+)", line (\d+), in (\S+)')
 # How torch.compile, and then our own wrapper for torch.export, name the outermost module.

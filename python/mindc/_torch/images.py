@@ -179,6 +179,22 @@ def _adaptive_averages(sizes: Sequence[Any], x: Any) -> Any:
     return x
 
 
+def _adaptive_maxima(sizes: Sequence[Any], x: Any) -> Any:
+    """Going from the last axis to the first finds each bin's first maximum, as PyTorch does."""
+    plane = (1, *x.shape[1:-1], 1)
+    places = flow.arange(math.prod(plane), dtype=flow.int64).reshape(plane)
+    both = [x, flow.broadcast_to(places, x.shape)]
+    for axis, size in reversed([*enumerate(sizes, 1)]):
+        extent, parts = both[0].shape[axis], []
+        for i in range(size):
+            span = slice(i * extent // size, -(-(i + 1) * extent // size))
+            inside = [subscript(y, [*[slice(None)] * axis, span]) for y in both]
+            first = flow.argmax(inside[0], axis, keepdims=True)
+            parts.append([flow.take_along_axis(y, first, axis) for y in inside])
+        both = [flow.concatenate(each, axis) for each in zip(*parts, strict=True)]
+    return tuple(both)
+
+
 def _backward_of(count: int, function: Any, g: Any, x: Any) -> Any:
     return _batched(count, lambda x, g: pullback(function, [x], g)[0], x, g)
 
@@ -190,6 +206,9 @@ def _enter_pools(n: int) -> None:
     )
     raw(f"avg_pool{n}d")(lambda x, *rest: _batched(n, _averager(n, *rest), x))
     raw(f"avg_pool{n}d_backward")(lambda g, x, *rest: _backward_of(n, _averager(n, *rest), g, x))
+    raw(f"adaptive_max_pool{n}d")(
+        lambda x, sizes: _batched(n, functools.partial(_adaptive_maxima, sizes), x)
+    )
     raw(f"_adaptive_avg_pool{n}d")(
         lambda x, sizes: _batched(n, functools.partial(_adaptive_averages, sizes), x)
     )
