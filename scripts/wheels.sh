@@ -17,8 +17,12 @@ trap 'rm -rf "$scratch"' EXIT
 for version in "${versions[@]}"; do
   need_conda "$tools/python$version" "python=$version" pip
   python=$tools/python$version/bin/python
-  "$python" -m pip install --quiet auditwheel patchelf scikit-build-core nanobind numpy pyelftools
-  "$python" -m pip wheel . --no-deps --no-build-isolation --wheel-dir "$scratch/$version" \
+  "$python" -m pip install --quiet auditwheel patchelf numpy pyelftools
+  # scikit-build-core starts afresh if it has moved, so all versions share one copy.
+  [[ -d $tools/builder ]] ||
+    "$python" -m pip install --quiet --target "$tools/builder" scikit-build-core nanobind
+  PYTHONPATH=$tools/builder "$python" -m pip wheel . --no-deps --no-build-isolation \
+    --check-build-dependencies --wheel-dir "$scratch/$version" \
     --config-settings build-dir="$folder" \
     --config-settings cmake.define.MIND_WINDOWS_RUNNER="$PWD/build/libexec/mindc/runner-windows.exe"
   PATH=$PATH:${python%/*} auditwheel repair --wheel-dir "$scratch/$version/repaired" \

@@ -69,7 +69,9 @@ PrebuiltLoops::PrebuiltLoops(std::string isa, std::vector<PrebuiltLoop> loops, s
 bool PrebuiltLoops::can_run_on(Isa isa) const {
   const Isa included = isa == Isa::kAvx512 ? Isa::kAvx2 : isa == Isa::kSve ? Isa::kNeon : isa;
   if (loops_.empty() || (isa_ != name_of(isa) && isa_ != name_of(included))) return false;
-  std::call_once(mapping_, [this] { mapped_ = jit::load_code(code_); });
+  const std::lock_guard lock(mutex_);
+  if (!has_tried_mapping_) mapped_ = jit::load_code(code_);
+  has_tried_mapping_ = true;
   return mapped_ != nullptr;
 }
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
 #include <string>
 
+#include "base/fork.h"
 #include "cpu/map/block_code.h"
 
 namespace mind::cpu {
@@ -54,7 +54,8 @@ class PrebuiltLoops {
   std::vector<PrebuiltLoop> loops_;
   std::string code_;
   std::function<void(const LoopRequest&)> listener_;
-  mutable std::once_flag mapping_;
+  mutable Mutex mutex_;
+  mutable bool has_tried_mapping_ = false;
   mutable jit::Code mapped_;
 };
 

@@ -6,7 +6,8 @@
 namespace mind::io {
 namespace {
 
-constexpr size_t kBytesAtOnce = 16;
+// WebAssembly takes fewer, because its tables are downloaded.
+constexpr size_t kBytesAtOnce = sizeof(size_t) == 8 ? 16 : 4;
 
 // Table n gives the remainder of a byte that n zero bytes follow.
 constexpr auto kTables = [] {

@@ -13,7 +13,7 @@ constexpr int64_t kMostSpelledElements = 4096;
 // Looking at a node takes about as long as folding this many elements.
 constexpr int64_t kElementsPerNode = 16;
 
-constinit Mutex mutex;
+Mutex mutex;
 
 struct Table {
   std::map<Recipe, Constant::Weak> weights;

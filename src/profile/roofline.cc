@@ -75,7 +75,7 @@ double measure_bandwidth(const cpu::Target& target, int64_t bytes) {
 
 // GFLOP/s for 0 bytes, and otherwise GB/s.
 double measured(const cpu::Target& target, int64_t bytes) {
-  static constinit Mutex mutex;
+  static Mutex mutex;
   const std::lock_guard lock(mutex);
   static std::map<std::array<int64_t, 3>, double> known;
   double& rate = known[{static_cast<int64_t>(target.isa), target.threads, bytes}];

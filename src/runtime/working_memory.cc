@@ -10,7 +10,7 @@ namespace {
 // One huge run does not leave its memory to all the small ones after it.
 constexpr int64_t kMostUnusedBytes = int64_t{256} << 20;
 
-constinit Mutex shared_mutex;
+Mutex shared_mutex;
 
 // Each lives as long as some runner remembers it. The caller holds the mutex.
 std::vector<std::weak_ptr<WorkingMemory>>& shared_memories() {

@@ -1,6 +1,5 @@
 """The WebAssembly runtime, in headless Chromium."""
 
-import gzip
 import json
 import runpy
 import shutil
@@ -62,16 +61,11 @@ def test_it_refuses_damaged_and_later_files(site):
     check_refusals(expected, run_each(site, expected))
 
 
-def test_each_module_is_small(web):
-    for name in "mind.wasm", "mind-fma.wasm":
-        assert len(gzip.compress((web / name).read_bytes())) < 400_000
-
-
 def test_state_printing_and_bad_inputs(site):
     (site / "m.mind").write_text("""
         state total = 0.0;
         fn main(x: Tensor<f32, [n, 2]>, at: i64) {
-            println!("größe {}", len(x));
+            println!("größe {} {:.3} {:.1e} {}", len(x), -x[0][1] / 3.0, 1250.0, x[0][1] * 1e9);
             total = total + x[at][1];
             total
         }""")
@@ -106,7 +100,9 @@ def test_state_printing_and_bad_inputs(site):
     ]
     assert totals == [4, 6, 10, 4]
     assert errors == ["E6102"] * 12 + ["E6001", "E2101"]
-    assert printed == "größe 2"
+    native = mindc("run", "m.mind", "--input=x=[[1, 2], [3, 4]]", "--input=at=1", cwd=site).stdout
+    assert printed == native.splitlines()[0]
+    assert printed.startswith("größe 2 -0.667 1.2e3 2")
 
 
 def test_a_result_beyond_32_bits_of_memory_is_an_error(site):

@@ -92,3 +92,9 @@ def test_they_need_only_the_dlls_of_windows(build):
         needed = {line.split()[-1][:-4] for line in headers.splitlines() if "dll name" in line}
         assert "kernel32" in needed
         assert needed <= own
+
+
+def test_its_multiply_add_rounds_once(tmp_path):
+    flags = "-std=c++20", "-O1", "-ffp-contract=off", f"-I{ROOT}/src"
+    execute("c++", *flags, DRIVER.with_name("windows_fma.cc"), "-o", tmp_path / "check")
+    assert execute(tmp_path / "check").stdout == "0 0\n"
