@@ -45,6 +45,7 @@ def test_publishing_rewrites_only_the_tables_whose_rows_all_ran(bench, tmp_path,
             result("a*b", 2e-3, "peer", 3e-3, threads=1, section="gradients"),
             result("a*b", 1e-3, "peer", 4e-3, threads=2, section="gradients"),
             result("step", 1.0, "peer", 0.5, threads=1, section="training"),
+            result("loop", 1.0, "peer", 2.0, threads=1, section="lstm-step"),
             result("one row of a larger table", 1.0, "peer", 1.0, threads=1, section="matmul"),
         ],
     )
@@ -53,4 +54,5 @@ def test_publishing_rewrites_only_the_tables_whose_rows_all_ran(bench, tmp_path,
         "| work | mindc | peer | speed | on 2 threads |",
         r"| a\*b | 2.0 ms | peer | 1.5× | 4.0× |",
         "| step | 1.0 s | peer | 0.50× |  |",
+        "| loop | 1.0 s | peer | 2.0× |  |",
     ]
