@@ -44,6 +44,7 @@ nav:
       - guide/llm.md
       - guide/python.md
       - guide/science.md
+      - guide/linear-algebra.md
       - guide/pytorch.md
       - guide/language.md
       - guide/training.md
@@ -61,6 +62,8 @@ nav:
           - reference/training.md
           - reference/api/mindc.md
           - reference/api/flow.md
+          - reference/api/linalg.md
+          - reference/api/fft.md
           - reference/api/nn.md
           - reference/api/llm.md
           - reference/api/onnxruntime.md

@@ -21,6 +21,7 @@ SUBJECTS = {
     "training": ["gradients", "training", "lstm-step"],
     "products": ["matmul", "matmul-fast-math", "conv", "conv-fast-math"],
     "arrays": ["fused", "element-wise", "reductions", "eager", "c-loops"],
+    "scientific": ["stencils", "small-loops", "linear-algebra", "fourier"],
 }
 MAIN_ROWS = ["models"] + [name for names in SUBJECTS.values() for name in names]
 # The starts of the names of the README's models: a spread from the best to the worst.

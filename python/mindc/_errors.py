@@ -2,6 +2,8 @@
 
 import os
 
+import numpy as np
+
 
 class Error(Exception):
     """The base of what the compiler and the runtime raise. `code` is 3001 for E3001."""
@@ -43,6 +45,10 @@ class AllocationError(Error, MemoryError):
 
 class FailedAssertionError(Error, AssertionError):
     """An `assert` of the program failed."""
+
+
+class LinAlgError(Error, np.linalg.LinAlgError):
+    """A matrix is singular, or does not suit a function of linear algebra in another way."""
 
 
 class FileError(Error, OSError):
@@ -91,6 +97,8 @@ def make_error(code: int, message: str) -> Error:
     kind = _BY_CODE.get(code, ShapeError if code // 1000 == 3 else CompileError)
     if kind is FileError and os.strerror(2) in message:
         kind = MissingFileError
+    if "linear algebra: " in message:
+        kind = LinAlgError
     error = kind(message)
     error.code = code
     return error

@@ -6,6 +6,7 @@
 #include "ir/replay.h"
 #include "ir/site_scopes.h"
 #include "ops/control.h"
+#include "ops/indexing.h"
 #include "plan/view.h"
 #include "runtime/executable_cache.h"
 #include "staging.h"
@@ -167,6 +168,32 @@ nb::object replay_view(Builder& builder, Builder& source, nb::handle node, nb::h
   return from_value(view);
 }
 
+// `base`, once what the views read of it has been replaced.
+Value written_through(Value base, std::span<const Node> views, Value update) {
+  if (views.empty()) return update;
+  Builder& builder = base.builder();
+  const Node& view = views.front();
+  const Value seen = written_through(builder.emit_like(view, {base}), views.subspan(1), update);
+  if (view.op == Op::kSlice) return ops::set_slice(base, view.as<attrs::Slice>(), seen);
+  if (view.op == Op::kReshape) return prim::reshape(seen, base.shape());
+  if (view.op == Op::kTranspose) {
+    const Dims order = view.as<attrs::Transpose>().permutation;
+    Dims inverse = order;
+    for (int axis = 0; axis < order.size(); ++axis) inverse[static_cast<int>(order[axis])] = axis;
+    return prim::transpose(seen, inverse);
+  }
+  const Value positions = builder.emit_like(view, {prim::iota(builder, base.shape())});
+  const Value flat = prim::reshape(base, {base.count()});
+  return prim::reshape(prim::scatter(flat, positions, seen, 0, 0, false), base.shape());
+}
+
+nb::object write_view(Builder& builder, Builder& source, nb::handle node, nb::handle base,
+                      nb::handle new_base, nb::handle update) {
+  const std::vector<Node> views =
+      views_between(to_value(source, base), to_value(source, node)).value_or(std::vector<Node>());
+  return from_value(written_through(to_value(builder, new_base), views, to_value(builder, update)));
+}
+
 // A kernel that calls kernels shares their regions, so its graph can be far larger than its trace.
 size_t count_nodes(const Graph& graph, int depth) {
   constexpr int kMostNesting = 256;
@@ -320,6 +347,7 @@ void bind_trace(nb::module_& module) {
       .def("reaches", reaches)
       .def("is_view", shares_memory)
       .def("replay_view", replay_view)
+      .def("write_view", write_view)
       .def("call", call)
       .def("cond", cond)
       .def("scan", scan)

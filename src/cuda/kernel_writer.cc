@@ -103,7 +103,9 @@ StepCode generate(const StepView& step) {
         if constexpr (!plan::IsSpec<Kind>) {
           return {};
         } else if constexpr (std::is_same_v<Kind, NarrowConvSpec> ||
-                             std::is_same_v<Kind, ForestSpec> ||
+                             std::is_same_v<Kind, ForestSpec> || std::is_same_v<Kind, FactorSpec> ||
+                             std::is_same_v<Kind, SolveLowerSpec> ||
+                             std::is_same_v<Kind, FftSpec> ||
                              std::is_same_v<Kind, PagedAttentionSpec>) {
           throw_internal("the primitive has been expanded", __FILE__, __LINE__);
         } else {

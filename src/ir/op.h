@@ -46,6 +46,16 @@ inline constexpr int kAnyCount = -1;
   ROW(NarrowConv,     "narrow_conv2d",      kAnyCount, kProduct) \
   ROW(Forest,         "forest",             5,         kKernel)  \
   ROW(PagedAttention, "paged_attention",    6,         kKernel)  \
+  ROW(Lu,             "lu",                 1,         kKernel)  \
+  ROW(Cholesky,       "cholesky",           1,         kKernel)  \
+  ROW(Qr,             "qr",                 1,         kKernel)  \
+  ROW(Eigh,           "eigh",               1,         kKernel)  \
+  ROW(Jacobi,         "jacobi",             1,         kKernel)  \
+  ROW(Svd,            "svd",                1,         kKernel)  \
+  ROW(SolveLower,     "solve_lower",        2,         kKernel)  \
+  ROW(Solve,          "solve",              2,         kKernel)  \
+  ROW(LeastSquares,   "least_squares",      3,         kKernel)  \
+  ROW(Fft,            "fft",                kAnyCount, kKernel)  \
   ROW(Reshape,        "reshape",            1,         kView)    \
   ROW(Transpose,      "transpose",          1,         kView)    \
   ROW(Broadcast,      "broadcast",          1,         kView)    \
@@ -56,6 +66,7 @@ inline constexpr int kAnyCount = -1;
   ROW(Concat,         "concat",             kAnyCount, kKernel)  \
   ROW(Gather,         "gather",             2,         kKernel)  \
   ROW(Scatter,        "scatter",            3,         kKernel)  \
+  ROW(SetSlice,       "set_slice",          2,         kKernel)  \
   ROW(Contiguous,     "contiguous",         1,         kKernel)  \
   ROW(Identity,       "identity",           1,         kAlias)   \
   ROW(StopGradient,   "stop_gradient",      1,         kAlias)   \
@@ -196,6 +207,58 @@ struct PagedAttention {
   void fields(auto& visit) { visit(window); }
 };
 
+// The primitives of linear algebra take f64 stacks of matrices, of rank 3, and give all their
+// results in one. Where they work on columns, each is a row of the operand and of the result.
+
+// [n, n] gives [n + 1, n]: both factors, and then the operand's row that each of theirs stands for.
+struct Lu : None {};
+// Reads the lower triangle. The first pivot that is not positive leaves a zero or a NaN.
+struct Cholesky : None {};
+// k columns of m >= k elements give [k, m + k]: each column of Q, and then that of R.
+struct Qr : None {};
+
+// A symmetric [n, n] gives a row of eigenvalues in no order, and then a row for each vector.
+struct Eigh {
+  bool with_vectors = true;
+  void fields(auto& visit) { visit(with_vectors); }
+};
+
+// Rotates the rows of [n, n] until they are orthogonal. With vectors, each goes on for n more
+// elements, which start as the identity's. Only the expansion of Svd stages it.
+struct Jacobi {
+  bool with_vectors = true;
+  void fields(auto& visit) { visit(with_vectors); }
+};
+
+// k columns of m >= k elements give k singular values in falling order. With vectors it is
+// [k, 1 + m + k], in which the left and the right vector follow each value.
+struct Svd {
+  bool with_vectors = true;
+  void fields(auto& visit) { visit(with_vectors); }
+};
+
+// (a, b). Reads the lower triangle of a.
+struct SolveLower {
+  bool unit_diagonal = false;
+  void fields(auto& visit) { visit(unit_diagonal); }
+};
+
+// (a, b). The system of a's transpose, which a gradient needs, shares the factors of a.
+struct Solve {
+  bool transposed = false;
+  void fields(auto& visit) { visit(transposed); }
+};
+
+// (a, b, for each matrix the share of its largest singular value up to which one counts as 0)
+struct LeastSquares {
+  bool transposed = false;
+  void fields(auto& visit) { visit(transposed); }
+};
+
+// (real parts, imaginary parts) of [rows, n] give [rows, 2, n]. A real signal alone gives
+// [rows, 2, n / 2 + 1]. kernel/fft_spec.h says which lengths it takes.
+struct Fft : None {};
+
 struct Reshape {
   Shape shape;
   void fields(auto& visit) { visit(shape); }
@@ -258,6 +321,13 @@ struct Scatter {
   Gather picks;
   bool add = false;
   void fields(auto& visit) { visit(picks, add); }
+};
+
+// (x, update). Replaces or adds to what the slice would read.
+struct SetSlice {
+  bool add = false;
+  Slice place;
+  void fields(auto& visit) { visit(add, place); }
 };
 
 // A dense copy that no pass removes.
@@ -328,10 +398,16 @@ constexpr const OpTraits& traits(Op op) { return kOpTraits[static_cast<int>(op)]
 constexpr std::string_view name_of(Op op) { return traits(op).name; }
 constexpr Role role_of(Op op) { return traits(op).role; }
 constexpr bool is_view(Op op) { return role_of(op) == Role::kView; }
+// Whether it exists only for its gradient, so that every back end runs its expansion.
+constexpr bool is_always_expanded(Op op) {
+  return op == Op::kSvd || op == Op::kSolve || op == Op::kLeastSquares;
+}
 // Whether it is defined by other primitives, to which a back end may leave it.
 constexpr bool has_expansion(Op op) {
   return op == Op::kIntegerMatMul || op == Op::kIntegerConv || op == Op::kNarrowMatMul ||
-         op == Op::kNarrowConv || op == Op::kForest || op == Op::kPagedAttention;
+         op == Op::kNarrowConv || op == Op::kForest || op == Op::kPagedAttention || op == Op::kLu ||
+         op == Op::kCholesky || op == Op::kQr || op == Op::kEigh || op == Op::kJacobi ||
+         op == Op::kSolveLower || op == Op::kFft || op == Op::kSetSlice || is_always_expanded(op);
 }
 constexpr bool has_regions(Op op) { return role_of(op) == Role::kRegions; }
 constexpr bool gives_tensor(Op op) { return !has_regions(op) && role_of(op) != Role::kEffect; }

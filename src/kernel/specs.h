@@ -179,7 +179,10 @@ struct OverlapAddSpec {
   }
 };
 
-// quantized_specs.h, forest_spec.h and paged_attention_spec.h define these.
+// The other headers of this folder define these.
+struct FactorSpec;
+struct SolveLowerSpec;
+struct FftSpec;
 struct ForestSpec;
 struct PagedAttentionSpec;
 struct IntegerMatMulSpec;
@@ -189,10 +192,11 @@ struct NarrowConvSpec;
 
 // Any spec, or one of `Others`.
 template <class... Others>
-using SpecOr = std::variant<MapSpec, ReduceSpec, CopySpec, MatMulSpec, ConvSpec, ConvFilterGradSpec,
-                            GatherSpec, ScatterSpec, CumSumSpec, ArgSortSpec, OverlapAddSpec,
-                            IntegerMatMulSpec, IntegerConvSpec, NarrowMatMulSpec, NarrowConvSpec,
-                            ForestSpec, PagedAttentionSpec, Others...>;
+using SpecOr =
+    std::variant<MapSpec, ReduceSpec, CopySpec, MatMulSpec, ConvSpec, ConvFilterGradSpec,
+                 GatherSpec, ScatterSpec, CumSumSpec, ArgSortSpec, OverlapAddSpec,
+                 IntegerMatMulSpec, IntegerConvSpec, NarrowMatMulSpec, NarrowConvSpec, ForestSpec,
+                 PagedAttentionSpec, FactorSpec, SolveLowerSpec, FftSpec, Others...>;
 
 // That of a primitive with an expansion, whose constant operands the CPU packs together.
 template <class Spec>

@@ -106,9 +106,50 @@ Term contract(const Term& left, const Term& right, const std::string& kept) {
           batch + rows + columns};
 }
 
-}  // namespace
+// The multiplications that contracting two terms takes. A row's bits must not depend on how many
+// rows there are, so the axes that may hold a batch count as fixed numbers.
+Dim cost_of(const Term& a, const Term& b, std::string_view result) {
+  constexpr int64_t kUsualRows = 64;
+  constexpr double kMostCost = 0x1p60;
+  const std::string named = only(result, is_letter);
+  Dim cost = 1;
+  for (const char label : a.labels + only(b.labels, [&](char c) { return !has(a.labels, c); })) {
+    if (!is_letter(label)) continue;
+    Dim extent = kUsualRows;
+    if (!named.starts_with(label)) {
+      extent = 1;
+      for (const Term* term : {&a, &b}) {
+        if (has(term->labels, label) && surely_equal(extent, 1))
+          extent = term->value.shape()[static_cast<int>(term->labels.find(label))];
+      }
+    }
+    if (static_cast<double>(hint_of(cost)) * static_cast<double>(hint_of(extent)) > kMostCost)
+      return static_cast<int64_t>(kMostCost);
+    cost *= extent;
+  }
+  return cost;
+}
 
-Value einsum(std::string_view equation, List<Value> operands) {
+// The first of the cheapest pairs that share a letter, or else the first two terms.
+std::pair<size_t, size_t> cheapest_pair(const std::vector<Term>& terms, std::string_view result) {
+  // The search takes cubic time in all.
+  constexpr size_t kMostSearched = 64;
+  std::pair<size_t, size_t> best{0, 1};
+  std::optional<Dim> least;
+  for (size_t i = 0; terms.size() > 2 && terms.size() <= kMostSearched && i < terms.size(); ++i) {
+    for (size_t j = i + 1; j < terms.size(); ++j) {
+      const auto is_shared = [&](char c) { return is_letter(c) && has(terms[j].labels, c); };
+      if (std::ranges::none_of(terms[i].labels, is_shared)) continue;
+      const Dim cost = cost_of(terms[i], terms[j], result);
+      if (least && *least <= cost) continue;
+      least = cost;
+      best = {i, j};
+    }
+  }
+  return best;
+}
+
+Value einsum(std::string_view equation, List<Value> operands, bool chooses_order) {
   const std::string text = only(equation, [](char c) { return c != ' '; });
   const size_t arrow = text.find("->");
   std::string_view inputs = std::string_view(text).substr(0, arrow);
@@ -142,24 +183,34 @@ Value einsum(std::string_view equation, List<Value> operands) {
            ", or no operand has it");
     }
   }
-  Term total = terms[0];
-  size_t used = operands[0].rank();
-  for (size_t i = 1; i < terms.size(); ++i) {
-    used += operands[i].rank();
-    total = contract(total, terms[i], result + all.substr(used));
+  while (terms.size() > 1) {
+    const auto [i, j] =
+        chooses_order ? cheapest_pair(terms, result) : std::pair<size_t, size_t>{0, 1};
+    std::string kept = result;
+    for (size_t other = 0; other < terms.size(); ++other) {
+      if (other != i && other != j) kept += terms[other].labels;
+    }
+    terms[i] = contract(terms[i], terms[j], kept);
+    terms.erase(terms.begin() + static_cast<ptrdiff_t>(j));
   }
-  return cast(arranged(sum_all_but(total, result), result), operands[0].dtype());
+  return cast(arranged(sum_all_but(terms[0], result), result), operands[0].dtype());
 }
 
-namespace {
+Value in_cheap_order(std::string_view equation, List<Value> operands) {
+  return einsum(equation, operands, true);
+}
 
 constexpr Schema kOps[] = {
-    define<einsum>("einsum(subscripts|equation: text, *arrays: tensors) -> total",
-                   "Einstein summation in NumPy's notation, such as `\"bij,bjk->bik\"`. The "
-                   "tensors are contracted from left to right."),
+    define<in_cheap_order>("einsum(subscripts|equation: text, *arrays: tensors) -> total",
+                           "Einstein summation in NumPy's notation, such as `\"bij,bjk->bik\"`. Of "
+                           "three or more tensors, the cheapest pair is contracted first."),
 };
 
 }  // namespace
+
+Value einsum(std::string_view equation, List<Value> operands) {
+  return einsum(equation, operands, false);
+}
 
 Family einsum_family() { return {"Products", kOps}; }
 

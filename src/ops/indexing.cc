@@ -115,12 +115,7 @@ class Selection {
 
   Value read() const {
     if (!is_dynamic_) {
-      Shape starts, counts, steps;
-      for (int axis = 0; axis < x_.rank(); ++axis) {
-        starts.push_back(picks_[axis].start);
-        counts.push_back(picks_[axis].count);
-        steps.push_back(picks_[axis].step);
-      }
+      const auto [starts, counts, steps] = as_slice();
       return prim::reshape(prim::slice(x_, starts, counts, steps), shape_);
     }
     const Value positions = flat_positions();
@@ -145,6 +140,10 @@ class Selection {
       update = prim::reshape(update, x_.shape());
       return add ? x_ + update : update;
     }
+    if (!is_dynamic_) {
+      const attrs::Slice place = as_slice();
+      return set_slice(x_, place, prim::reshape(update, place.counts), add);
+    }
     const Value positions = flat_positions();
     const Shape picked =
         x_.shape().range(0, first_).append(positions.shape()).append(x_.shape().from(last_ + 1));
@@ -154,6 +153,16 @@ class Selection {
   }
 
  private:
+  attrs::Slice as_slice() const {
+    attrs::Slice place;
+    for (int axis = 0; axis < x_.rank(); ++axis) {
+      place.starts.push_back(picks_[axis].start);
+      place.counts.push_back(picks_[axis].count);
+      place.steps.push_back(picks_[axis].step);
+    }
+    return place;
+  }
+
   void add_whole_axis() { add({.count = x_.shape()[picked_axes_]}); }
 
   void add(const AxisPick& next) {
@@ -332,6 +341,17 @@ Value index_set(Value x, List<Index> indices, Operand update) {
 
 Value index_add(Value x, List<Index> indices, Operand update) {
   return write(x, indices, update, true);
+}
+
+Value set_slice(Value x, const attrs::Slice& place, Value update, bool add) {
+  // Python's `x[s] += y` changes the view, and then assigns that view to its own place.
+  Value source = update;
+  while (source.node().op == Op::kReshape) source = source.operand(0);
+  if (!add && source.node().op == Op::kSlice && source.operand(0).same_as(x) &&
+      std::ranges::equal(source.node().attr_words, AttrWords(place).words())) {
+    return x;
+  }
+  return prim::emit(attrs::SetSlice{add, place}, {x, update});
 }
 
 Value slice(Value x, const Shape& starts, const Shape& ends, const Dims& steps) {

@@ -37,6 +37,9 @@ Value index_set(Value x, List<Index> indices, Operand update);
 // Likewise, but every repeat adds.
 Value index_add(Value x, List<Index> indices, Operand update);
 
+// The same for a place that is known to fit, and an update of just that shape.
+Value set_slice(Value x, const attrs::Slice& place, Value update, bool add = false);
+
 // One entry for each of the leading axes. No steps means ones.
 Value slice(Value x, const Shape& starts, const Shape& ends, const Dims& steps = {});
 Value slice_axis(Value x, int64_t axis, const Slice& range);

@@ -10,6 +10,8 @@ bool must_expand(const Node& node, const Context& context) {
   if (context.is_for_cuda && node.op == Op::kNarrowMatMul)
     return !node.as<attrs::NarrowMatMul>().rounds_activations;
   if (!context.is_for_cpu) return has_expansion(node.op) && !is_integer;
+  if (node.op == Op::kSetSlice) return node.as<attrs::SetSlice>().add;
+  if (is_always_expanded(node.op)) return true;
   return node.op == Op::kNarrowConv && node.as<attrs::NarrowConv>().rounds_activations;
 }
 

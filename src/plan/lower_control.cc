@@ -23,7 +23,7 @@ size_t updated_capture(const Node& branch, size_t result) {
 size_t updated_param(const Graph& graph, NodeId id) {
   while (graph[id].op != Op::kParam) {
     const Node& node = graph[id];
-    if (node.op == Op::kScatter || keeps_order(node.op)) {
+    if (node.op == Op::kScatter || node.op == Op::kSetSlice || keeps_order(node.op)) {
       id = node.operands[0];
     } else if (node.op != Op::kResult) {
       return kNoParam;

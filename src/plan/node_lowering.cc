@@ -67,9 +67,13 @@ const View& NodeLowering::dense(size_t index) {
 
 const View& NodeLowering::result() { return lowering_.place(root_, root_); }
 
-const View& NodeLowering::result_in_place_of(size_t index) {
+const View* NodeLowering::result_over(size_t index) {
   const BufferId donated = lowering_.take_over(root_, index);
-  if (donated != kNoBuffer) return lowering_.occupy(root_, donated);
+  return donated != kNoBuffer ? &lowering_.occupy(root_, donated) : nullptr;
+}
+
+const View& NodeLowering::result_in_place_of(size_t index) {
+  if (const View* const taken = result_over(index)) return *taken;
   const View& fresh = result();
   copy(strided(index), fresh);
   return fresh;

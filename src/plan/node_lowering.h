@@ -20,6 +20,8 @@ class NodeLowering {
   // A copy if the operand is not dense already.
   const View& dense(size_t index);
   const View& result();
+  // The result in an operand's buffer, or null if something else still needs that.
+  const View* result_over(size_t index);
   // The result, starting with an operand's elements. It takes over their buffer where it can.
   const View& result_in_place_of(size_t index);
 

@@ -3,7 +3,9 @@
 #include <variant>
 
 #include "ir/graph.h"
+#include "kernel/fft_spec.h"
 #include "kernel/forest_spec.h"
+#include "kernel/linalg_specs.h"
 #include "kernel/paged_attention_spec.h"
 #include "kernel/quantized_specs.h"
 #include "plan/in_place.h"

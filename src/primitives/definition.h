@@ -61,7 +61,9 @@ bool Rules<Attrs>::view([[maybe_unused]] const Node& node, [[maybe_unused]] View
 template <class Attrs>
 void Rules<Attrs>::lower([[maybe_unused]] NodeLowering& lowering) {
   constexpr Role kRole = role_of(op_of<Attrs>());
-  if constexpr (kRole == Role::kKernel || kRole == Role::kProduct) {
+  if constexpr (is_always_expanded(op_of<Attrs>())) {
+    throw_internal("the primitive has been expanded", __FILE__, __LINE__);
+  } else if constexpr (kRole == Role::kKernel || kRole == Role::kProduct) {
     definition_of<Attrs>(lowering.node).lower(lowering);
   }
 }

@@ -249,6 +249,7 @@ std::string Executable::describe() const {
            }
            fused_first = step;
            if (device_program_ != nullptr) return device_program_->strategy(step);
+           if (const CompiledLoop* loop = table.loop_at(step)) return loop->strategy();
            const cpu::Kernel* kernel = table[step].kernel;
            if (kernel == nullptr) return {};
            std::string words = kernel->strategy();

@@ -5,6 +5,7 @@
 
 #include "cpu/tiled_kernel.h"
 #include "runtime/back_end.h"
+#include "runtime/copy_fusion.h"
 #include "runtime/tiers.h"
 
 namespace mind {
@@ -100,10 +101,13 @@ KernelTable::KernelTable(const plan::Plan& plan, const cpu::Target& target, int6
   std::vector<const cpu::Kernel*> of_action(plan.actions.size());
   std::map<std::vector<int64_t>, const cpu::Kernel*> of_run;
   const std::optional<plan::Tiler> tiler = tiler_for(plan, target, cache_bytes);
+  CopyFusion copies(plan, target);
   for (size_t index = 0; index < plan.steps.size(); index += entries_[index].steps) {
     const plan::Step& step = plan.steps[index];
     Entry& entry = entries_[index];
-    if (const auto run = tiler ? tiler->run_from(index) : std::nullopt) {
+    if (auto [fused, count] = tiler ? copies.kernel_from(index) : CopyFusion::Fused{}; fused) {
+      std::fill_n(&entry, count, Entry{owned_.emplace_back(std::move(fused)).get(), count});
+    } else if (const auto run = tiler ? tiler->run_from(index) : std::nullopt) {
       const cpu::Kernel*& kernel = of_run[key_of_run(plan, index, *run)];
       if (kernel == nullptr)
         kernel = owned_.emplace_back(prepare_run(plan, index, *run, target)).get();
@@ -132,6 +136,15 @@ KernelTable::KernelTable(const plan::Plan& plan, const cpu::Target& target, int6
   }
   for (size_t index = 0; index < plan.steps.size(); index += entries_[index].steps)
     hold_constants(plan, index);
+  if (tiler) compile_loops(plan, target.isa);
+}
+
+void KernelTable::compile_loops(const plan::Plan& plan, cpu::Isa isa) {
+  for (size_t step = 0; step < plan.steps.size(); ++step) {
+    if (!std::holds_alternative<plan::LoopTest>(plan.steps[step].action)) continue;
+    loops_.resize(step + 1);
+    loops_[step] = CompiledLoop::compile(plan, step, *this, isa);
+  }
 }
 
 void KernelTable::hold_constants(const plan::Plan& plan, size_t first_step) {

@@ -3,6 +3,7 @@
 #include "cpu/kernel.h"
 #include "plan/tiling.h"
 #include "runtime/back_end.h"
+#include "runtime/compiled_loop.h"
 #include "runtime/tiers.h"
 
 namespace mind {
@@ -24,6 +25,10 @@ class KernelTable {
   KernelTable() = default;
 
   const Entry& operator[](size_t step) const { return entries_[step]; }
+  // Null unless this step is the test of a loop that has been compiled as a whole.
+  const CompiledLoop* loop_at(size_t step) const {
+    return step < loops_.size() ? loops_[step].get() : nullptr;
+  }
   // The elements of one of the plan's constants. Null if these kernels read only packed copies.
   std::byte* constant(size_t index) const { return constants_[index].get(); }
   int tier() const { return tier_; }
@@ -32,10 +37,12 @@ class KernelTable {
 
  private:
   void hold_constants(const plan::Plan& plan, size_t first_step);
+  void compile_loops(const plan::Plan& plan, cpu::Isa isa);
 
   std::vector<Entry> entries_;
   std::vector<std::shared_ptr<std::byte>> constants_;
   std::vector<std::unique_ptr<cpu::Kernel>> owned_;
+  std::vector<std::unique_ptr<CompiledLoop>> loops_;
   int tier_ = kTopTier;
   int thread_count_ = 1;
   int64_t scratch_bytes_ = 0;

@@ -352,6 +352,11 @@ void Runner::run_steps(size_t& step, const Machine& machine) {
     if (machine.has_kernel(*action, kernel)) {
       machine.run(step, kernel, first);
     } else if (const auto* test = std::get_if<plan::LoopTest>(action)) {
+      // An observer is told of each step, so it gets the plain loop.
+      if constexpr (std::is_same_v<Machine, Host<false>>) {
+        if (const CompiledLoop* loop = kernels_->loop_at(step))
+          loop->run(plan, {machine.arguments, machine.scratch}, has_large_steps_, step);
+      }
       const bool goes_on =
           machine.number(first) < machine.number(first + 1) && machine.flag(first + 2);
       if (!goes_on) next = test->target;
@@ -368,8 +373,7 @@ void Runner::run_steps(size_t& step, const Machine& machine) {
         print(*line, [&](size_t i) { return machine.tensor(first + 1 + i, line->types[i]); });
       }
     } else if (!machine.flag(first)) {
-      const std::string& why = std::get<plan::Assert>(*action).why;
-      fail(Code::kAssertionFailed, "assertion failed", why.empty() ? "" : ": ", why);
+      fail_assertion(std::get<plan::Assert>(*action));
     }
     step = next;
   }

@@ -73,7 +73,8 @@ Values staged(Builder& builder, const Node& node, List<Value> operands) {
 // Whether the node is linear in all of its floats together, and so is its own derivative.
 bool is_linear(const Node& node) {
   constexpr Op kLinear[] = {Op::kPad,        Op::kConcat, Op::kGather,     Op::kScatter,
-                            Op::kOverlapAdd, Op::kCumSum, Op::kContiguous, Op::kIdentity};
+                            Op::kOverlapAdd, Op::kCumSum, Op::kContiguous, Op::kIdentity,
+                            Op::kSetSlice,   Op::kFft};
   return is_view(node.op) || std::ranges::count(kLinear, node.op) > 0 ||
          (node.op == Op::kReduce && node.as<attrs::Reduce>().kind == ReduceKind::kSum);
 }
@@ -284,9 +285,9 @@ Derivative jacobian(StagedFunction function, List<Value> primals, Mode mode,
     Dim first_column;
     for (size_t j = 0; j < primals.size(); ++j) {
       const Value x = primals[j];
-      const Value block =
-          goes_forward ? move_axis(part_of_axis(lines[i], 0, first_column, x.count()), 0, -1)
-                       : part_of_axis(lines[j], 0, first_row, y.count());
+      const Value block = goes_forward
+                              ? move_axis(part_of_axis(lines[i], 0, first_column, x.count()), 0, -1)
+                              : part_of_axis(lines[j], 0, first_row, y.count());
       found.slopes.push_back(
           cast(prim::reshape(block, Shape(y.shape()).append(x.shape())), y.dtype()));
       first_column += x.count();

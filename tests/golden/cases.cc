@@ -4,11 +4,12 @@
 
 #include "ir/primitives.h"
 #include "ops/fft.h"
-#include "ops/make.h"
-#include "ops/shape.h"
 #include "ops/indexing.h"
+#include "ops/make.h"
+#include "ops/matrices.h"
 #include "ops/normalization.h"
 #include "ops/quantization.h"
+#include "ops/shape.h"
 #include "ops/softmax.h"
 
 namespace mind::golden {
@@ -298,6 +299,30 @@ void add_copies(Cases& cases) {
   }
 }
 
+void add_matrices_and_spectra(Cases& cases) {
+  for (const Shape& shape : {Shape{5, 3, 3}, Shape{1, 19, 19}}) {
+    add(cases, cat("solve/", shape[1]), [shape](Stage& stage) -> Values {
+      const Value a = stage.uniform({DType::kF64, shape});
+      const Value positive = prim::matmul(a, ops::matrix_transpose(a));
+      return {prim::emit(attrs::Solve{}, {a, positive}), prim::emit(attrs::Cholesky{}, {positive})};
+    });
+  }
+  add(cases, "eigh", [](Stage& stage) -> Values {
+    return {prim::emit(attrs::Eigh{}, {ops::matrices::symmetric_from_lower(
+                                          stage.uniform({DType::kF64, {1, 5, 5}}))})};
+  });
+  add(cases, "svd", [](Stage& stage) -> Values {
+    return {prim::emit(attrs::Svd{}, {stage.uniform({DType::kF64, {1, 4, 70}})})};
+  });
+  for (const DType dtype : {DType::kF32, DType::kF64}) {
+    add(cases, cat("stockham/", dtype), [dtype](Stage& stage) -> Values {
+      const Value signal = stage.uniform({dtype, {2, 960}});
+      const Value part = stage.uniform({dtype, {9, 14}});
+      return {prim::emit(attrs::Fft{}, {signal}), prim::emit(attrs::Fft{}, {part, part * part})};
+    });
+  }
+}
+
 }  // namespace
 
 std::vector<Case> all_cases() {
@@ -310,6 +335,7 @@ std::vector<Case> all_cases() {
   add_quantized(cases);
   add_paged_attention(cases);
   add_forests_and_transforms(cases);
+  add_matrices_and_spectra(cases);
   cases.push_back({"digits/brief", [] { return digits_training(100, 5); }});
   cases.push_back({"digits/whole", [] { return digits_training(1198, 301); }, true});
   for (int seed = 0; seed < kRandomGraphs; ++seed) {

@@ -54,6 +54,20 @@ CASES += [
         ("276319b726e38b47", "hessian(|v| logsumexp(v * v[::-1]))(x[:40]) + jacobian(|v| softmax(v)[:2])(x[:40])[1]"),
     ]
 ]  # fmt: skip
+CASES += [
+    (f"{{ let a = x as f64; {expression} }}", [20, 20], digest)
+    for digest, expression in [
+        ("36a63223d457dc87", 'solve(a, a[:, :3])[:, 1] + inv(a) * det(a / 2.0) + slogdet(a).1'),
+        ("db0230a863cbe2a1", 'solve_triangular(cholesky(a @ transpose(a)), a, lower=true)'),
+        ("ace9eb21c3f85100", 'qr(a[:, :7], complete=true).0 + qr(a).1'),
+        ("e35f75ea2d09ff90", 'eigh(a).1 * eigvalsh(a, upper=true)'),
+        ("d94b49958c925e66", 'svd(a[:7]).2 * svdvals(a) + svd(a).0'),
+        ("b6ae0dc41a705197", 'lstsq(a[:, :7], a).0 + pinv(a[:, 7:14])'),
+        ("049a8ba8750ca6f8", 'cfft(a, transpose(a)).0 + icfft(a, a * a, axis=0).1 + sum(cfft(x, x, n=37).1) as f64'),
+        ("6e83bf8dd5f22517", 'irfft(rfft(ravel(a)).0, rfft(ravel(a * a)).1) + irfft(ravel(a), ravel(a), n=401)[1:]'),
+        ("0fcecc771d004dbe", 'einsum("ij,jk,k->i", a, a, a[0])'),
+    ]
+]  # fmt: skip
 
 
 @pytest.mark.parametrize(("expression", "shape", "digest"), CASES, ids=[case[0] for case in CASES])

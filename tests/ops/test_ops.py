@@ -48,6 +48,36 @@ def root(a):
     return np.where(a < 0, np.nan, abs(a) ** 0.5)
 
 
+SQUARES = [[(2, 3, 3)], [(1, 1)]]
+MATRICES = [[(2, 4, 3)], [(2, 3)]]
+SYSTEMS = [[(3, 3), (3,)], [(2, 3, 3), (3, 2)], [(2, 2), (2, 2, 1)]]
+SIGNALS = [[(2, 6), (2, 6)], [(37,), (37,)]]
+
+
+def definite(*shape):
+    return Arg(shape, lambda rng, size: rng.uniform(-1, 1, size) + 3 * np.eye(size[-1]))
+
+
+def leading_positive(rows):
+    return np.sign(np.take_along_axis(rows, abs(rows).argmax(-1, keepdims=True), -1))
+
+
+def eigenvectors(a):
+    vectors = np.linalg.eigh(a).eigenvectors
+    return vectors * leading_positive(vectors.mT).mT
+
+
+def singular_vectors(a):
+    u, _, vh = np.linalg.svd(a, full_matrices=False)
+    signs = leading_positive(vh if a.shape[-2] >= a.shape[-1] else u.mT)
+    return u * signs.mT, vh * signs
+
+
+def null_projector(a):
+    rest = np.linalg.svd(a).Vh[..., a.shape[-2] :, :]
+    return rest.mT @ rest
+
+
 # fmt: off
 ROWS = [
     # Making
@@ -73,6 +103,32 @@ ROWS = [
     Row("random_integers([9], 2, 5, seed=7)", lambda: (ref.random_bits(7, range(9)) % 3).astype(int) + 2, [[]]),
     Row("fold_in(7, a) as i64", lambda a: ref.random_bits(7 ^ 0x9E3779B97F4A7C15, [a]).astype(int)[0], [[ints(0, 99)]]),
     Row("random_permutation(9, seed=7) as i64", lambda: ref.random_bits(7, range(9)).argsort(), [[]]),
+    # Linear algebra and Fourier transforms
+    Row("solve(a, b)", np.linalg.solve, [[definite(*a), b] for a, b in SYSTEMS]),
+    Row("solve(a[::-1], b)", lambda a, b: np.linalg.solve(a[::-1], b), [[definite(4, 4), (4, 2)]]),
+    Row("solve_triangular(a, b)", lambda a, b: np.linalg.solve(np.triu(a), b), [[definite(2, 3, 3), (3, 2)]]),
+    Row("solve_triangular(a, b, lower=true, unit_diagonal=true)", lambda a, b: np.linalg.solve(np.tril(a, -1) + np.eye(3), b), SYSTEMS[:1]),
+    Row("inv(a)", np.linalg.inv, [[definite(2, 3, 3)]]),
+    Row("det(a)", np.linalg.det, SQUARES),
+    Row("slogdet(a).0", lambda a: np.linalg.slogdet(a)[0], SQUARES[:1]),
+    Row("slogdet(a).1", lambda a: np.linalg.slogdet(a)[1], SQUARES[:1]),
+    Row("cholesky(a)", np.linalg.cholesky, [[definite(2, 3, 3)]]),
+    Row("qr(a).0", lambda a: np.linalg.qr(a)[0], MATRICES[:1]),
+    Row("qr(a).1", lambda a: np.linalg.qr(a)[1], MATRICES),
+    Row("eigh(a).1", eigenvectors, SQUARES[:1]),
+    Row("eigh(a, upper=true).0", lambda a: np.linalg.eigvalsh(a, "U"), SQUARES[:1]),
+    Row("eigvalsh(a)", np.linalg.eigvalsh, SQUARES[:1]),
+    Row("svd(a, false).0", lambda a: singular_vectors(a)[0], MATRICES),
+    Row("svd(a, false).2", lambda a: singular_vectors(a)[1], MATRICES),
+    Row("square(svd(a).2[2])", lambda a: np.diagonal(null_projector(a)), MATRICES[1:], python="square(svd(a)[2][2])"),
+    Row("svdvals(a)", np.linalg.svdvals, MATRICES[:1]),
+    Row("lstsq(a, b).0", lambda a, b: np.linalg.lstsq(a, b)[0], [[(4, 2), (4, 2)], [(2, 3), (2,)]]),
+    Row("pinv(a)", np.linalg.pinv, MATRICES[:1]),
+    Row("cfft(a, b).0", lambda a, b: np.fft.fft(a + 1j * b).real, SIGNALS),
+    Row("icfft(a, b, n=5, axis=0, norm=\"ortho\").1", lambda a, b: np.fft.ifft(a + 1j * b, 5, 0, "ortho").imag, SIGNALS[:1]),
+    Row("rfft(a, norm=\"ortho\").1", lambda a: np.fft.rfft(a, norm="ortho").imag, [[(2, 128)], [(5,)]]),
+    Row("irfft(a, b)", lambda a, b: np.fft.irfft(a + 1j * b), SIGNALS[:1]),
+    Row("irfft(a, b, n=7)", lambda a, b: np.fft.irfft(a + 1j * b, 7), SIGNALS[:1]),
     # Shapes
     Row("reshape(a, [-1, shape(a)[0]])", lambda a: a.reshape(-1, len(a)), CUBE),
     Row("transpose(a)", np.transpose, CUBE),

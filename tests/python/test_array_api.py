@@ -16,9 +16,10 @@ M, V, K = normal(3, 4, dtype=np.float64), normal(4, dtype=np.float64), np.array(
 def test_every_name_of_the_standard_is_there():
     names = {name for name in array_api_strict.__all__ if "strict" not in name.lower()}
     names -= {"__version__", "Device", "broadcast_shapes", "isin"}
-    names -= {"complex64", "complex128", "conj", "real", "imag", "linalg", "fft"}
     for namespace in (flow, xp):
         assert {name for name in names if not hasattr(namespace, name)} == set()
+    assert set(array_api_strict.fft.__all__) <= set(xp.fft.__all__)
+    assert set(array_api_strict.linalg.__all__) - {"eig", "eigvals"} <= set(xp.linalg.__all__)
     assert array_api_compat.array_namespace(flow.ones(2), 1.0) is xp
     with pytest.raises(ValueError, match=r"up to 2024\.12"):
         flow.ones(2).__array_namespace__(api_version="2099.12")

@@ -3,8 +3,9 @@
 import math
 from typing import TYPE_CHECKING
 
-from mindc.flow import _methods, _standard, array_api
+from mindc.flow import _complex, _methods, _standard, array_api, fft, linalg
 from mindc.flow._array import Array, Bunch, from_dlpack
+from mindc.flow._complex import Complex, angle, complex64, complex128, conj, imag, real
 from mindc.flow._constant import Constant
 from mindc.flow._control import cond, fori_loop, scan, while_loop
 from mindc.flow._derivatives import custom_vjp, hessian, jacobian, jvp
@@ -67,6 +68,7 @@ from mindc.flow._tree import register_tree, tree_leaves, tree_map
 from mindc.flow._ufuncs import vecdot
 
 _methods.install()
+_complex.install()
 
 from_numpy = Bunch.from_numpy
 from_list = Bunch.from_list
@@ -82,10 +84,12 @@ newaxis = None
 __all__ = [
     "Array",
     "Bunch",
+    "Complex",
     "Constant",
     "Kernel",
     "LazyTensor",
     "Options",
+    "angle",
     "append",
     "array",
     "array_api",
@@ -94,7 +98,10 @@ __all__ = [
     "bool_",
     "broadcast_arrays",
     "can_cast",
+    "complex64",
+    "complex128",
     "cond",
+    "conj",
     "copy",
     "count_nonzero",
     "cumulative_prod",
@@ -103,6 +110,7 @@ __all__ = [
     "debug_print",
     "empty",
     "empty_like",
+    "fft",
     "finfo",
     "float16",
     "float32",
@@ -121,6 +129,7 @@ __all__ = [
     "grad",
     "hessian",
     "iinfo",
+    "imag",
     "index_add",
     "int8",
     "int16",
@@ -131,11 +140,13 @@ __all__ = [
     "jvp",
     "kernel",
     "lazy",
+    "linalg",
     "materialize",
     "matrix_transpose",
     "meshgrid",
     "parallelize",
     "positive",
+    "real",
     "register_tree",
     "release_memory",
     "remat",

@@ -32,7 +32,7 @@ def _rearranged(x: Array, subscripts: str) -> Array:
 _rearranged_view = Op(_rearranged, gives_view=True)
 
 
-def einsum_or_view(subscripts: str, *arrays: ArrayLike) -> Any:
+def einsum_or_view(subscripts: str, *arrays: ArrayLike, optimize: Any = None) -> Any:
     """In a trace. NumPy gives a view of a lone array if nothing is summed."""
     result = einsum(subscripts, *arrays)
     inputs, arrow, output = subscripts.partition("->")

@@ -7,6 +7,7 @@ from mindc.flow import _elementwise as elementwise
 from mindc.flow import _reduce as reduce
 from mindc.flow import _shape as shapes
 from mindc.flow._array import Array, Bunch
+from mindc.flow._complex import complex_operator
 from mindc.flow._dtypes import bool_
 from mindc.flow._functions import FUNCTIONS
 from mindc.flow._indexing import get_item, set_item
@@ -60,20 +61,20 @@ _MORE_METHODS = (
 
 def _operator(name: str, function: Callable[[Any, Any], Any], writes: bool = False) -> Op:
     def method(x: Any, other: Any) -> Any:
-        return function(x, other) if is_operand(other) else NotImplemented
+        return function(x, other) if is_operand(other) else complex_operator(name, x, other)
 
     return Op(named(method, f"__{name}__"), writes=writes)
 
 
 def _install_operator(name: str, function: Callable[[Any, Any], Any]) -> None:
     setattr(Array, f"__{name}__", _operator(name, function))
-    setattr(Array, f"__r{name}__", _operator(name, lambda x, other: function(other, x)))
+    setattr(Array, f"__r{name}__", _operator(f"r{name}", lambda x, other: function(other, x)))
 
     def update(x: Any, other: Any) -> Any:
         result = function(x, other)
         return result if type(x) is Traced and x._is_scalar else store(name, result, x)
 
-    in_place = _operator(name, update, writes=True)
+    in_place = _operator(f"i{name}", update, writes=True)
     for kind in (Bunch, Traced):
         setattr(kind, f"__i{name}__", in_place)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from mindc.flow import _tree
 from mindc.flow._array import Array, Bunch
+from mindc.flow._complex import REAL_FUNCTIONS, complex_function, complex_ufunc, takes_over
 from mindc.flow._einsum import einsum_or_view, tensordot
 from mindc.flow._functions import FUNCTIONS
 from mindc.flow._numpy_maths import MATHS_FUNCTIONS
@@ -18,6 +19,8 @@ from mindc.flow._numpy_shapes import SHAPE_FUNCTIONS, ops
 from mindc.flow._operands import is_number
 from mindc.flow._trace import is_tracing, tracing_error
 from mindc.flow._ufuncs import UFUNCS, is_scipys, staged_method
+from mindc.flow.fft import FFT_FUNCTIONS
+from mindc.flow.linalg import LINALG_FUNCTIONS
 
 _SAME_FUNCTIONS = (
     "sum prod mean max min any all argmax argmin var std cumsum dot outer reshape ravel transpose"
@@ -33,11 +36,13 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{getattr(np, name): FUNCTIONS[name] for name in _SAME_FUNCTIONS.split()},
     **SHAPE_FUNCTIONS,
     **MATHS_FUNCTIONS,
+    **LINALG_FUNCTIONS,
+    **FFT_FUNCTIONS,
+    **REAL_FUNCTIONS,
     np.amax: ops.max,
     np.amin: ops.min,
     np.around: ops.round,
     np.empty_like: ops.zeros_like,
-    np.linalg.norm: ops.norm,
     np.einsum: einsum_or_view,
     np.tensordot: tensordot,
 }
@@ -139,6 +144,8 @@ def _broadcast_to_out(ufunc: np.ufunc, inputs: Any, out: Any) -> Any:
 
 
 def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    if takes_over((*inputs, *kwargs.get("out", ()))):
+        return complex_ufunc(ufunc, method, inputs, kwargs)
     options = {**kwargs, "out": kwargs["out"][0]} if "out" in kwargs else kwargs
     is_supported = all(map(_is_supported, inputs[::2] if method == "at" else inputs))
     is_call = is_supported and method == "__call__"
@@ -158,6 +165,8 @@ def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwarg
 
 
 def array_function(self: Array, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    if takes_over((*args, *kwargs.values())):
+        return complex_function(function, args, kwargs)
     if function in _QUESTIONS:
         return _QUESTIONS[function](*args, **kwargs)
     if not is_tracing():

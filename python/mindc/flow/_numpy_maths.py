@@ -1,6 +1,5 @@
 """NumPy's functions that compute, where they differ from `flow`'s or are a formula over those."""
 
-import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -297,6 +296,5 @@ MATHS_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.logspace: _logspace,
     np.inner: _inner,
     np.vdot: lambda a, b: ops.dot(reshaped(a, (-1,)), reshaped(b, (-1,))),
-    np.linalg.multi_dot: functools.partial(functools.reduce, ops.dot),
     np.apply_along_axis: _apply_along_axis,
 }

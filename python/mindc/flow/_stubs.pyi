@@ -54,6 +54,32 @@ def fmax(a: ArrayLike, b: ArrayLike, *, out: ArrayLike = ..., device: Any = ...)
     'The larger of each pair. NaN loses.'
 def fmin(a: ArrayLike, b: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'The smaller of each pair. NaN loses.'
+def solve(a: ArrayLike, b: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The `x` for which `a @ x` is `b`, which is one vector or holds matrices. Here and below, the last two axes are the matrices and the others broadcast. A singular `a` is an error.'
+def solve_triangular(a: ArrayLike, b: ArrayLike, lower: bool = ..., unit_diagonal: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    '`solve`, reading only the upper or the lower triangle of `a`.'
+def inv(a: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The inverse. A singular matrix is an error.'
+def det(a: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The determinant.'
+def slogdet(a: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> tuple[Array, Array]:
+    "The determinant's sign, and the logarithm of its magnitude."
+def cholesky(a: ArrayLike, upper: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The lower triangular `l` for which `l @ transpose(l)` is `a`, or its transpose. It reads that same triangle of `a`. A matrix that is not positive definite is an error.'
+def qr(a: ArrayLike, complete: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> tuple[Array, Array]:
+    'Orthonormal columns `q` and an upper triangular `r` whose product is `a`. With `complete`, `q` is square.'
+def eigh(a: ArrayLike, upper: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> tuple[Array, Array]:
+    "The rising eigenvalues of a symmetric matrix, and its eigenvectors as columns. It reads one triangle. Each vector's largest element is positive."
+def eigvalsh(a: ArrayLike, upper: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The eigenvalues of `eigh` alone.'
+def svd(a: ArrayLike, full_matrices: bool = ..., *, out: ArrayLike = ..., device: Any = ...) -> tuple[Array, Array, Array]:
+    '`u`, the falling singular values `s`, and `vh`. With `full_matrices`, `u` and `vh` are square, and without it `u * s @ vh` is `a`.'
+def svdvals(a: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The singular values of `svd` alone.'
+def lstsq(a: ArrayLike, b: ArrayLike, rcond: ArrayLike = ..., *, out: ArrayLike = ..., device: Any = ...) -> tuple[Array, Array, Array]:
+    'The shortest `x` that minimises the length of `a @ x - b`, the rank of `a`, and its singular values. Those up to `rcond` times the largest count as 0. By default that is the precision of `f64` times the larger extent.'
+def pinv(a: ArrayLike, rcond: ArrayLike = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The pseudo-inverse, with `rcond` as in `lstsq`.'
 def diagonal(x: ArrayLike, offset: int = ..., axis1: int = ..., axis2: int = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'The diagonal of two axes that is `offset` above the main one, as a last axis.'
 def diag(x: ArrayLike, k: int = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
@@ -61,7 +87,7 @@ def diag(x: ArrayLike, k: int = ..., *, out: ArrayLike = ..., device: Any = ...)
 def cross(a: ArrayLike, b: ArrayLike, axis: int = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'The cross product of vectors of 3 elements.'
 def einsum(subscripts: str, *arrays: ArrayLike, out: ArrayLike = ..., device: Any = ...) -> Array:
-    'Einstein summation in NumPy\'s notation, such as `"bij,bjk->bik"`. The tensors are contracted from left to right.'
+    'Einstein summation in NumPy\'s notation, such as `"bij,bjk->bik"`. Of three or more tensors, the cheapest pair is contracted first.'
 def sub(a: ArrayLike, b: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
     '`a - b`'
 def neg(x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
@@ -84,6 +110,14 @@ def maximum(a: ArrayLike, b: ArrayLike, *, out: ArrayLike = ..., device: Any = .
     'The larger of each pair. NaN wins.'
 def stop_gradient(x: ArrayLike, *, out: ArrayLike = ..., device: Any = ...) -> Array:
     '`x`, with no gradient passing through it.'
+def cfft(real: ArrayLike, imag: ArrayLike, n: int | None = ..., axis: int = ..., norm: Literal["backward", "ortho", "forward"] = ..., *, out: ArrayLike = ..., device: Any = ...) -> tuple[Array, Array]:
+    'The real and imaginary parts of the Fourier transform of a complex signal, which is first cut or padded with zeros to `n` samples. `norm` says which direction divides by `n`, and with `ortho` each divides by its square root. Python also has `flow.fft`, which takes complex arrays.'
+def icfft(real: ArrayLike, imag: ArrayLike, n: int | None = ..., axis: int = ..., norm: Literal["backward", "ortho", "forward"] = ..., *, out: ArrayLike = ..., device: Any = ...) -> tuple[Array, Array]:
+    'The inverse of `cfft`.'
+def rfft(x: ArrayLike, n: int | None = ..., axis: int = ..., norm: Literal["backward", "ortho", "forward"] = ..., *, out: ArrayLike = ..., device: Any = ...) -> tuple[Array, Array]:
+    'The first `n / 2 + 1` bins of `cfft`, for a real signal.'
+def irfft(real: ArrayLike, imag: ArrayLike, n: int | None = ..., axis: int = ..., norm: Literal["backward", "ortho", "forward"] = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
+    'The inverse of `rfft`. By default `n` is the even length that has this many bins.'
 def conv(x: ArrayLike, w: ArrayLike, strides: int | Sequence[int] = ..., padding: Any = ..., dilations: int | Sequence[int] = ..., groups: int = ..., bias: ArrayLike = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:
     'Cross-correlates `[batch, spatial..., channels]` with filters of `[taps..., in / groups, out]`, over any number of spatial axes. Strides and dilations are one integer, or one for each axis. Padding is "valid", "same" (with any odd amount at the end), one amount, one for each axis, or a `[before, after]` pair for each.'
 def conv2d(x: ArrayLike, w: ArrayLike, strides: int | Sequence[int] = ..., padding: Any = ..., dilations: int | Sequence[int] = ..., groups: int = ..., bias: ArrayLike = ..., stride_h: int | None = ..., stride_w: int | None = ..., *, out: ArrayLike = ..., device: Any = ...) -> Array:

@@ -580,10 +580,9 @@ class Traced(Array):
     def _replace(self, trace: Trace, value: Traced) -> None:
         base = self if self._base is None else self._base
         if base is not self:
-            flat = emit("reshape", Traced(trace, trace._present_node(base)), (-1,))
-            positions = emit("reshape", emit("arange", 0, base.size, 1, int64), base.shape)
-            chosen = Traced(trace, trace._replay(self, positions._node))
-            value = emit("reshape", subscript(flat, [chosen], value), base.shape)
+            view = self._trace.builder, self._node, self._base_node
+            nodes = trace._present_node(base), trace.node(value)
+            value = Traced(trace, trace.here().write_view(*view, *nodes))
         if base._pick is not None:
             source = base._pick.source
             whole = Traced(trace, trace._present_node(source))

@@ -85,6 +85,21 @@ def register_tree(kind: type, split: Split, join: Join) -> None:
     _CONTAINERS[kind] = (split, join)
 
 
+_COMPLEX_ARRAYS: list[type] = [np.ndarray]
+
+
+def register_complex(kind: type, split: Split, join: Join) -> None:
+    """A complex array, of this class or of NumPy's, is a container of its two parts."""
+    _COMPLEX_ARRAYS.append(kind)
+    register_tree(kind, split, join)
+
+
+def is_complex_array(value: Any) -> bool:
+    return type(value) in _COMPLEX_ARRAYS and (
+        type(value) is not np.ndarray or value.dtype.kind == "c"
+    )
+
+
 def is_leaf(value: Any) -> bool:
     """Whether it is data: an array of any library, or a number other than a bool."""
     kind = type(value)
@@ -92,6 +107,8 @@ def is_leaf(value: Any) -> bool:
         return bool(-(2**63) <= value < 2**63)
     if issubclass(kind, np.generic):
         return issubclass(kind, np.integer | np.floating)
+    if is_complex_array(value):
+        return False
     return issubclass(kind, float) or hasattr(kind, "__array__") or hasattr(kind, "__dlpack__")
 
 
@@ -109,7 +126,7 @@ def fields_of(instance: Any) -> list[Any]:
 
 def split(value: Any) -> tuple[Join, Any, Iterable[Any]] | None:
     """A container's join, its data and its children."""
-    kind = type(value)
+    kind = _COMPLEX_ARRAYS[-1] if is_complex_array(value) else type(value)
     for base in kind.__mro__:
         if base in _CONTAINERS and (base is kind or base not in (tuple, list, dict, OrderedDict)):
             take_apart, join = _CONTAINERS[base]

@@ -191,6 +191,8 @@ Range IntegerRanges::of_node(const Sweep& sweep, const Node& node) {
     return operand(0);
   if (node.op == Op::kScatter && !node.as<attrs::Scatter>().add)
     return either(operand(0), operand(2), dtype);
+  if (node.op == Op::kSetSlice && !node.as<attrs::SetSlice>().add)
+    return either(operand(0), operand(1), dtype);
   if (node.op == Op::kArgSort)
     return {0, std::max(most(shape[node.as<attrs::ArgSort>().axis]) - 1, 0.0)};
   if (node.op == Op::kCumSum) return sum_of(operand(0), shape[node.as<attrs::CumSum>().axis]);
