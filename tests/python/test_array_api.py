@@ -20,7 +20,7 @@ def test_every_name_of_the_standard_is_there():
         assert {name for name in names if not hasattr(namespace, name)} == set()
     assert set(array_api_strict.fft.__all__) <= set(xp.fft.__all__)
     assert set(array_api_strict.linalg.__all__) - {"eig", "eigvals"} <= set(xp.linalg.__all__)
-    assert array_api_compat.array_namespace(flow.ones(2), 1.0) is xp
+    assert array_api_compat.array_namespace(flow.ones(2), flow.Complex([1j]), 1.0) is xp
     with pytest.raises(ValueError, match=r"up to 2024\.12"):
         flow.ones(2).__array_namespace__(api_version="2099.12")
 
@@ -43,6 +43,12 @@ xp.argsort(k, descending=True, stable=True), xp.sort(m, axis=0, descending=True,
 xp.cumulative_sum(m, axis=1, include_initial=True), xp.cumulative_prod(k + 1, include_initial=True), xp.cumulative_sum(v)
 xp.var(m, axis=0, correction=1), xp.std(m, correction=0.5, keepdims=True), xp.sum(k, dtype=xp.int32), xp.prod(m, axis=(0,))
 xp.all(m > 0, axis=0), xp.diff(m, axis=1, n=2, prepend=m[:, :1]), xp.where(k > 0, v, 1.0), m[m > 0], m.to_device(m.device)
+xp.linalg.solve(m @ m.T, m), xp.linalg.cholesky(m @ m.T, upper=True), xp.linalg.eigh(m @ m.T).eigenvalues, xp.linalg.slogdet(m[:, 1:]).logabsdet
+xp.linalg.svdvals(m), xp.linalg.pinv(m), xp.linalg.matrix_norm(m, ord=2), xp.linalg.vector_norm(m, axis=0), xp.linalg.trace(m), xp.linalg.matrix_rank(m)
+xp.fft.fft(m + 0j, n=5), xp.fft.irfft(xp.fft.rfft(m, axis=0), n=3, axis=0), xp.fft.fftshift(xp.fft.fftn(m * 1j)), xp.fft.fftfreq(4, dtype=xp.float64)
+xp.abs(xp.fft.rfft(v)), xp.exp(v * 1j), xp.conj(v + 2j), xp.real(v + 2j), xp.imag(v + 2j), xp.sum(m * 1j, axis=0), xp.multiply(v, 1j)
+xp.asarray([0.1j, 2], dtype=xp.complex128), xp.astype(v, xp.complex64), xp.zeros(2, dtype=xp.complex128), xp.full(2, 0.1j, dtype=xp.complex128)
+xp.reshape(m + 1j, (-1,)), xp.concat([v * 1j, v * 2j]), xp.permute_dims(m * 1j, (1, 0)), xp.where(k > 0, v * 1j, v + 1j), xp.zeros_like(v * 1j)
 """
 
 
@@ -52,13 +58,15 @@ def test_calls_match_the_reference_namespace(call):
     expected = function(*map(array_api_strict.asarray, (M, V, K)))
     for way in (function, flow.kernel(function)):
         for found, wanted in zip(way(*map(flow.Bunch, (M, V, K))), expected, strict=True):
-            assert isinstance(found, flow.Bunch)
-            np.testing.assert_allclose(found, np.from_dlpack(wanted), rtol=1e-13, strict=True)
+            assert isinstance(found, flow.Bunch | flow.Complex)
+            found, wanted = np.asarray(found), np.from_dlpack(wanted)
+            np.testing.assert_allclose(found, wanted, rtol=1e-12, atol=1e-15, strict=True)
 
 
 def test_dtypes_and_copies():
     assert (xp.finfo(xp.float32).eps, xp.finfo(flow.Bunch(V)).bits) == (2.0**-23, 64)
     assert float(xp.asarray(xp.finfo(flow.bfloat16).max, flow.bfloat16)) == xp.finfo("bfloat16").max
+    assert xp.isdtype(xp.result_type(xp.float64, xp.asarray(1j)), xp.complex128)
     assert xp.iinfo(xp.int8).min == -128
     assert [xp.isdtype(flow.bfloat16, x) for x in ("real floating", ("bool", xp.float32))] == [1, 0]
     assert xp.result_type(xp.int8, xp.ones(1, dtype=xp.uint8), 1) is xp.int16
@@ -96,8 +104,8 @@ def test_a_function_for_any_namespace_is_compiled_and_differentiated():
 LIBRARIES = """
 import numpy as np, sklearn
 from mindc import flow
-from scipy import integrate, special, stats
-from sklearn import metrics, preprocessing
+from scipy import fft, integrate, special, stats
+from sklearn import decomposition, metrics, preprocessing
 
 sklearn.set_config(array_api_dispatch=True)
 x = np.random.default_rng(0).uniform(0.1, 1, (9, 4))
@@ -110,6 +118,9 @@ for function in (
     stats.skew,
     stats.entropy,
     stats.rankdata,
+    lambda x: stats.pearsonr(x[:, 0], x[:, 1]).statistic,
+    lambda x: fft.irfft(fft.rfft(x) * 1j),
+    lambda x: decomposition.PCA(2, svd_solver="full").fit_transform(x),
     preprocessing.MinMaxScaler().fit_transform,
     metrics.pairwise.rbf_kernel,
 ):

@@ -7,7 +7,7 @@ from mindc.flow import _elementwise as elementwise
 from mindc.flow import _reduce as reduce
 from mindc.flow import _shape as shapes
 from mindc.flow._array import Array, Bunch
-from mindc.flow._complex import complex_operator
+from mindc.flow._complex import Complex, complex_operator
 from mindc.flow._dtypes import bool_
 from mindc.flow._functions import FUNCTIONS
 from mindc.flow._indexing import get_item, set_item
@@ -108,8 +108,6 @@ def install() -> None:
         "copy": shapes.copy,
         "compress": lambda x, condition, axis=None: FUNCTIONS["compress"](condition, x, axis),
         "to": to,
-        "to_device": to_device,
-        "__array_namespace__": array_namespace,
         "diagonal": diagonal,
         **{f"__{name}__": _operator(name, getattr(elementwise, name)) for name in _COMPARISONS},
         "__neg__": FUNCTIONS["neg"],
@@ -134,3 +132,6 @@ def install() -> None:
     for kind in (Bunch, Traced):
         for name, member in {"__setitem__": set_item, "fill": fill, "sort": sort}.items():
             setattr(kind, name, member)
+    for name, member in {"to_device": to_device, "__array_namespace__": array_namespace}.items():
+        setattr(Array, name, member)
+        setattr(Complex, name, member)

@@ -11,6 +11,7 @@ import numpy as np
 from mindc import _core
 from mindc._errors import Error
 from mindc.flow._array import Array, ArrayLike
+from mindc.flow._complex import Complex, complex64, complex128
 from mindc.flow._devices import CPU, GPU
 from mindc.flow._dtypes import ALL, DType, bfloat16, float32, int64, to_dtype
 from mindc.flow._numpy_shapes import ops
@@ -37,7 +38,10 @@ def to_device(x: Array, device: Any, /, *, stream: Any = None) -> Array:
 
 
 def _dtype_of(x: Any) -> DType:
-    return to_dtype(x.dtype if isinstance(x, Array | np.ndarray | np.generic) else x)
+    dtype = x.dtype if isinstance(x, Array | Complex | np.ndarray | np.generic) else x
+    if isinstance(dtype, np.dtype) and dtype.kind == "c":
+        return complex64 if dtype == complex64 else complex128
+    return to_dtype(dtype)
 
 
 def _in_numpy(x: Any) -> DType:
@@ -76,7 +80,7 @@ def isdtype(dtype: Any, kind: Any) -> bool:
         return any(isdtype(dtype, each) for each in kind)
     if isinstance(kind, str):
         return np.isdtype(_in_numpy(dtype), kind)
-    return to_dtype(dtype) is to_dtype(kind)
+    return _dtype_of(dtype) is _dtype_of(kind)
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
@@ -85,12 +89,12 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     typed = [x for x in arrays_and_dtypes if type(x) not in (bool, int, float, complex)]
     if typed and all(_dtype_of(x) is bfloat16 for x in typed):
         return bfloat16
-    return to_dtype(np.result_type(*map(_in_numpy, typed), *numbers))
+    return _dtype_of(np.result_type(*map(_in_numpy, typed), *numbers))
 
 
 def can_cast(source: Any, target: Any, /) -> bool:
     """Whether a dtype, or an array's, converts to another with no loss."""
-    return result_type(source, target) is to_dtype(target)
+    return result_type(source, target) is _dtype_of(target)
 
 
 class Info:
@@ -114,10 +118,12 @@ class Info:
         return [CPU, GPU]
 
     def default_dtypes(self, *, device: Any = None) -> dict[str, DType]:
-        return {"real floating": float32, "integral": int64, "indexing": int64}
+        floats = {"real floating": float32, "complex floating": complex64}
+        return {**floats, "integral": int64, "indexing": int64}
 
     def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, DType]:
         standard = [x for x in ALL.values() if x.kind != "f" or x.itemsize > 2]
+        standard += [complex64, complex128]
         return {x.name: x for x in standard if kind is None or isdtype(x, kind)}
 
 
