@@ -1,5 +1,6 @@
 // Fourier transforms of any length. A complex tensor is two: its real and its imaginary parts.
 #include <bit>
+#include <cmath>
 
 #include "base/fft_lengths.h"
 #include "ops/fft.h"

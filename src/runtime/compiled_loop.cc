@@ -63,8 +63,8 @@ void CompiledLoop::run(const plan::Plan& plan, const cpu::KernelCall& memory, bo
     frame[trips_slot_] = trips_between_checks_;
     for (const auto& [slot, argument, offset, size] : loaded_) {
       std::byte* const address = memory.arguments[argument] + offset;
-      size == 0 ? std::memcpy(&frame[slot], &address, sizeof address)
-                : std::memcpy(&frame[slot], address, size);
+      frame[slot] = size == 0 ? reinterpret_cast<uintptr_t>(address) : 0;
+      std::memcpy(&frame[slot], address, size);
     }
     if (const int32_t failed = function(frame); failed != 0) {
       step = test_ + failed;

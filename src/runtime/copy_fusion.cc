@@ -1,5 +1,7 @@
 #include "runtime/copy_fusion.h"
 
+#include <algorithm>
+
 #include "cpu/fft.h"
 #include "cpu/map/slice_map.h"
 

@@ -99,13 +99,15 @@ class CompiledLoop::Compiler {
   const plan::Argument& argument(size_t index) const { return plan_.arguments_of(step())[index]; }
 
   static bool is_small(const MapSpec& spec) {
+    const int64_t calls = std::ranges::count_if(spec.code, [&](const Instruction& each) {
+      return each.kind == Instruction::Kind::kApply &&
+             !ScalarWriter::is_inline(each.op, operand_dtype(spec, each), each.dtype);
+    });
+    // Each call waits for its operands to pass through memory, while a kernel keeps them in
+    // vectors.
+    if (calls > 1 && spec.count > 1) return false;
     constexpr int64_t kStagingCost = 8;
-    int64_t cost = std::ssize(spec.code) + std::ssize(spec.outputs);
-    for (const Instruction& each : spec.code) {
-      if (each.kind == Instruction::Kind::kApply &&
-          !ScalarWriter::is_inline(each.op, operand_dtype(spec, each), each.dtype))
-        cost += kStagingCost;
-    }
+    const int64_t cost = std::ssize(spec.code) + std::ssize(spec.outputs) + kStagingCost * calls;
     return spec.count <= kLongestScalarRow ||
            (spec.count <= kMostCalledElements && spec.count * cost <= kOperationsInCall);
   }

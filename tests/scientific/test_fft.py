@@ -82,6 +82,7 @@ def test_each_form(text):
         "abs(z) + np.angle(z) + np.angle(w, deg=True) + z.real * np.imag(w) + x.imag + x.real",
         "np.exp(1j * x) + np.exp(z) + np.log(z) + np.sqrt(z) + np.conj(w) + np.square(z)",
         "np.sqrt(x + 0j)",
+        "x.astype(complex) * z + (x > 0).astype(np.complex64)",
         "np.exp(-2j * np.pi * (x > 0).sum(0) / 7)",
         "np.where(x > 0, z, 0)[1:, ::-2]",
         "z[np.argmax(x[:, 0])] + z.sum(0) + np.mean(w, axis=0) + z.cumsum(0)[-1]",
@@ -100,6 +101,11 @@ def test_complex_arithmetic(text):
     function = eval(f"lambda x, z, w: {text}")
     assert_like(flow.kernel(function)(X, Z, W), function(X, Z, W))
     assert_like(function(flow.Bunch(X), flow.Complex(Z), flow.Complex(W)), function(X, Z, W))
+
+
+@pytest.mark.parametrize("name", ["abs", "exp", "log", "sqrt", "square", "isnan"])
+def test_flows_own_functions(name):
+    assert_like(getattr(flow, name)(flow.Complex(Z)), getattr(np, name)(Z))
 
 
 def test_writes_reach_the_callers_array():

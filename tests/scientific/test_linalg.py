@@ -235,6 +235,18 @@ def test_a_gradient_factorises_once():
     assert kernel.plan(SQUARE, drawn(5)).count(": lu ") == 1
 
 
+def test_the_number_of_matrices_stays_open(capsys):
+    @flow.kernel
+    def solved(a, b):
+        print("traced")
+        return np.linalg.solve(a, b), np.linalg.svd(a).S, np.fft.rfft(a)
+
+    for count in range(2, 8):
+        a, b = drawn(count, 11, 11), drawn(11)
+        np.testing.assert_allclose(solved(a, b)[0], np.linalg.solve(a, b), atol=1e-9)
+    assert capsys.readouterr().out.count("traced") == 2
+
+
 def test_threads_and_batches_change_no_bit():
     a = drawn(2, 150, 150)
 

@@ -545,7 +545,24 @@ def _method(name: str) -> Callable[..., Any]:
     return _linear(named(lambda part, *args, **kwargs: getattr(part, name)(*args, **kwargs), name))
 
 
+def _wants_complex(args: Any, kwargs: Any) -> bool:
+    dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+    return is_complex(args[:1]) or "complex" in str(dtype)
+
+
+def _astype(x: Any, dtype: Any, *, copy: bool = True) -> Complex:
+    return as_complex(x, np.finfo(dtype).dtype).astype(dtype)
+
+
+def _as_ufunc(ufunc: np.ufunc, *inputs: Any, out: Any = None) -> Any:
+    return complex_ufunc(ufunc, "__call__", inputs, {} if out is None else {"out": (out,)})
+
+
 def install() -> None:
+    ops.astype._complex_form = _wants_complex, _astype
+    for name in ("abs", "exp", "log", "sqrt", "square", "isfinite", "isnan", "isinf"):
+        form = functools.partial(_as_ufunc, getattr(np, name))
+        FUNCTIONS[name]._complex_form = lambda args, _: is_complex(args), form
     for name in _OPERATORS:
         _install_operator(name)
     methods = "sum mean cumsum reshape ravel flatten transpose swapaxes squeeze repeat copy to"

@@ -42,6 +42,9 @@ class Function(Protocol[Parameters, Result_co]):
 class Op(Staged):
     """Runs at once on Bunches, is staged on traced values, and is put off on lazy ones."""
 
+    # Whether a call is about complex arrays, and what then takes it. _complex.py sets these.
+    _complex_form: tuple[Callable[[Any, Any], bool], Callable[..., Any]] | None = None
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -55,6 +58,10 @@ class Op(Staged):
                 current_trace().ask_for(to_device(device))
             token = _is_inside_op.set(True)
             try:
+                if self._complex_form is not None and self._complex_form[0](args, kwargs):
+                    return self._complex_form[1](
+                        *args, **kwargs, **({} if out is None else {"out": out})
+                    )
                 if gives_view and args:
                     source = tensor(args[0])
                     result = function(source, *args[1:], **kwargs)
