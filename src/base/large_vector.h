@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <type_traits>
 #include <vector>
 
 namespace mind {
@@ -14,6 +15,7 @@ void free_paged(void* block, size_t bytes) noexcept;
 template <class T>
 struct PagedAllocator {
   using value_type = T;
+  using propagate_on_container_move_assignment = std::true_type;  // Or libc++ assigns elements.
 
   PagedAllocator() = default;
   template <class Other>

@@ -100,8 +100,8 @@ class Translator {
     const auto next_use = [&](Ref ref) {
       return ref == kNone ? int64_t{kNever} + 1 : values_[ref].uses.back();
     };
-    const auto* const chosen = std::ranges::max_element(held_, {}, next_use);
-    const auto reg = static_cast<int>(chosen - held_.data());
+    const auto chosen = std::ranges::max_element(held_, {}, next_use);
+    const auto reg = static_cast<int>(chosen - held_.begin());
     spill(reg);
     return reg;
   }

@@ -10,18 +10,22 @@
 
 namespace hwy::HWY_NAMESPACE {
 
-// These are more specialised than Highway's own.
-template <size_t kLanes>
-HWY_API Vec128<float, kLanes> MulAdd(Vec128<float, kLanes> a, Vec128<float, kLanes> b,
-                                     Vec128<float, kLanes> c) {
-  return {wasm_f32x4_relaxed_madd(a.raw, b.raw, c.raw)};
-}
+// These are more specialised than Highway's own, all of which round twice.
+#define MIND_FUSED(T, name, lanes, factor, term)                                                  \
+  template <size_t kLanes>                                                                        \
+  HWY_API Vec128<T, kLanes> name(Vec128<T, kLanes> a, Vec128<T, kLanes> b, Vec128<T, kLanes> c) { \
+    return {wasm_##lanes##_relaxed_madd((factor).raw, b.raw, (term).raw)};                        \
+  }
+#define MIND_ALL_FUSED(T, lanes)             \
+  MIND_FUSED(T, MulAdd, lanes, a, c)         \
+  MIND_FUSED(T, MulSub, lanes, a, Neg(c))    \
+  MIND_FUSED(T, NegMulAdd, lanes, Neg(a), c) \
+  MIND_FUSED(T, NegMulSub, lanes, Neg(a), Neg(c))
 
-template <size_t kLanes>
-HWY_API Vec128<double, kLanes> MulAdd(Vec128<double, kLanes> a, Vec128<double, kLanes> b,
-                                      Vec128<double, kLanes> c) {
-  return {wasm_f64x2_relaxed_madd(a.raw, b.raw, c.raw)};
-}
+MIND_ALL_FUSED(float, f32x4)
+MIND_ALL_FUSED(double, f64x2)
+#undef MIND_ALL_FUSED
+#undef MIND_FUSED
 
 }  // namespace hwy::HWY_NAMESPACE
 #endif
