@@ -41,6 +41,7 @@ add_library(mind::runtime ALIAS mind-runtime)
 target_link_libraries(mind-runtime PRIVATE mind-runtime-static)
 target_include_directories(mind-runtime INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 set_target_properties(mind-runtime PROPERTIES EXPORT_NAME runtime
+  INSTALL_NAME_DIR @rpath BUILD_WITH_INSTALL_NAME_DIR ON
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 target_link_options(mind-runtime PRIVATE $<$<CONFIG:Release,MinSizeRel>:-s>)
 if(WIN32)

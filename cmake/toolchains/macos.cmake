@@ -4,6 +4,7 @@ set(CMAKE_SYSTEM_NAME Darwin)
 set(CMAKE_SYSTEM_PROCESSOR arm64)
 set(CMAKE_C_COMPILER zig cc -target aarch64-macos.13.3)
 set(CMAKE_CXX_COMPILER zig c++ -target aarch64-macos.13.3)
+set(CMAKE_CXX_FLAGS_INIT -g0) # zig adds debug information unless it is told not to.
 set(CMAKE_AR llvm-ar-19 CACHE STRING "")
 set(CMAKE_RANLIB llvm-ranlib-19 CACHE STRING "")
 set(CMAKE_INSTALL_NAME_TOOL llvm-install-name-tool-19 CACHE STRING "")
