@@ -14,7 +14,7 @@ STEPS = 1000
 
 
 def functions() -> Iterable[Result]:
-    from scipy import special  # type: ignore[import-untyped]
+    from scipy import special
 
     v, w = np.random.default_rng(0).normal(size=(2, COUNT))
     knots = np.linspace(-3, 3, 1000)

@@ -24,9 +24,11 @@ constexpr Schema kOps[] = {
     define<bit_and>("bitwise_and(a: operand, b: operand)", "`a & b`"),
     define<bit_or>("bitwise_or(a: operand, b: operand)", "`a | b`"),
     define<bit_xor>("bitwise_xor(a: operand, b: operand)", "`a ^ b`"),
-    define<bit_not>("invert|bitwise_invert(x: operand)", "Flips each bit of an integer, or a bool."),
+    define<bit_not>("invert|bitwise_invert(x: operand)",
+                    "Flips each bit of an integer, or a bool."),
     define<shift_left>("left_shift|bitwise_left_shift(a: operand, b: operand)", "`a << b`"),
-    define<shift_right>("right_shift|bitwise_right_shift(a: operand, b: operand)", "`a >> b`, which keeps the sign."),
+    define<shift_right>("right_shift|bitwise_right_shift(a: operand, b: operand)",
+                        "`a >> b`, which keeps the sign."),
 };
 
 }  // namespace

@@ -14,9 +14,7 @@ void expect_vector(std::string_view op, std::string_view role, Value x) {
 }
 
 // In the order of `sort`, where NaN is the largest.
-Value precedes(Value a, Value b) {
-  return is_float(a.dtype()) ? ~(ge(a, b) | isnan(a)) : lt(a, b);
-}
+Value precedes(Value a, Value b) { return is_float(a.dtype()) ? ~(ge(a, b) | isnan(a)) : lt(a, b); }
 
 // A binary search with no branch. Each step halves the `span` in which all the answers lie.
 Value searchsorted(Value sorted, Value values, Side side) {
@@ -79,8 +77,8 @@ Value interp(Value x, Value xp, Value fp, Value left, Value right) {
     const Value base = gather(heights, piece);
     const Value line = gather(slopes, piece) * offset + base;
     // An infinite height holds at its knot, and beside a finite or an equal one.
-    const Value is_level = isinf(heights) & ne(gather(heights, ends), -heights) &
-                           ~isnan(gather(heights, ends));
+    const Value is_level =
+        isinf(heights) & ne(gather(heights, ends), -heights) & ~isnan(gather(heights, ends));
     const Value holds = eq(offset, 0) | (gather(is_level, piece) & ~isnan(at));
     const Value inside = where(isnan(line) & holds, base, line);
     const Value before = left ? widened(left) : index_axis(heights, 0, 0);

@@ -126,7 +126,8 @@ Value shifted_sum(Value signal, Value taps) {
   const Dim length = signal.count() - (count - 1);
   Value total = zeros(signal.builder(), {}, compute_dtype(signal.dtype()));
   for (int64_t i = 0; i < count; ++i)
-    total = fma(widened(part_of_axis(signal, 0, i, length)), widened(index_axis(taps, 0, i)), total);
+    total =
+        fma(widened(part_of_axis(signal, 0, i, length)), widened(index_axis(taps, 0, i)), total);
   return cast(total, signal.dtype());
 }
 

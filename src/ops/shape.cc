@@ -285,8 +285,9 @@ constexpr Schema kOps[] = {
                     "end_axis|end|end_dim: int = -1) -> elements",
                     "Merges the axes from `start_axis` to `end_axis`."),
     define<ravel>("ravel(x: tensor) -> view", "All the elements along one axis."),
-    define<transpose_op>("transpose|permute_dims(x: tensor, axes|permutation|perm: ints = none) -> view",
-                         "Permutes the axes, and by default reverses them."),
+    define<transpose_op>(
+        "transpose|permute_dims(x: tensor, axes|permutation|perm: ints = none) -> view",
+        "Permutes the axes, and by default reverses them."),
     define<swap_axes>("swapaxes(x: tensor, axis1: int, axis2: int) -> view", "Exchanges two axes."),
     define<move_axis>("moveaxis(x: tensor, source: int, destination: int) -> view",
                       "Moves one axis, and keeps the order of the others."),

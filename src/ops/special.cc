@@ -60,9 +60,8 @@ Value signbit(Value x) {
 }
 
 Value copysign(Value magnitude, Value sign) {
-  return in_floats("copysign", magnitude, sign, [](Value a, Value b) {
-    return where(signbit(b), -abs(a), abs(a));
-  });
+  return in_floats("copysign", magnitude, sign,
+                   [](Value a, Value b) { return where(signbit(b), -abs(a), abs(a)); });
 }
 
 Value atan2(Value y, Value x) {
@@ -73,7 +72,8 @@ Value atan2(Value y, Value x) {
     // Two zeros or two infinities have no quotient, but their signs still give a direction.
     const Value has_no_ratio = eq(abs(up), abs(across)) & (eq(up, 0) | isinf(up));
     const Value rise = where(has_no_ratio, trunc(clamp(up, -1, 1)), where(is_steep, across, up));
-    const Value run = where(has_no_ratio, signed_by(is_left, 1, dtype), where(is_steep, up, across));
+    const Value run =
+        where(has_no_ratio, signed_by(is_left, 1, dtype), where(is_steep, up, across));
     const Value angle = atan(rise / run);
     const Value half_turn = signed_by(signbit(up), pi, dtype);
     return where(is_steep, half_turn * 0.5 - angle, where(is_left, half_turn + angle, angle));

@@ -211,9 +211,9 @@ Value corrcoef(Value x, bool rowvar) {
 
 #define MIND_AXES "axis|axes|dim: ints = none, "
 #define MIND_KEEP "keepdims|keepdim: bool = false"
-#define MIND_QUANTILE \
-  "(x: data, q: scalar, " MIND_AXES "method: {linear|lower|higher|nearest|midpoint} = linear, " \
-  MIND_KEEP ")"
+#define MIND_QUANTILE               \
+  "(x: data, q: scalar, " MIND_AXES \
+  "method: {linear|lower|higher|nearest|midpoint} = linear, " MIND_KEEP ")"
 
 constexpr Schema kOps[] = {
     define<median<false>>("median(x: data, " MIND_AXES MIND_KEEP ")",

@@ -163,7 +163,8 @@ Followers find_followers(const Graph& graph) {
     if (inputs.empty()) continue;
     const std::vector<NodeId>& earlier = readers[*inputs.rbegin()];
     std::optional<Follower> follower;
-    for (size_t i = 0; i < std::min(earlier.size(), kMostCandidates) && !graph[id].has_effects; ++i) {
+    for (size_t i = 0; i < std::min(earlier.size(), kMostCandidates) && !graph[id].has_effects;
+         ++i) {
       const auto operands = graph[earlier[i]].operands;
       if (!std::ranges::includes(std::set(operands.begin(), operands.end()), inputs)) continue;
       follower = match(graph, earlier[i], id);

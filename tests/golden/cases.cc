@@ -215,7 +215,7 @@ void add_forests_and_transforms(Cases& cases) {
 
 void add_paged_attention(Cases& cases) {
   for (const DType dtype : {DType::kF16, DType::kF32}) {
-    add(cases, cat("paged attention/", dtype), [=](Stage& stage) -> Values {
+    add(cases, cat("paged_attention/", dtype), [=](Stage& stage) -> Values {
       const Value query = stage.uniform({DType::kF32, {7, 6, 72}});
       const Value keys = stage.uniform({dtype, {3, 2, 72, 48}});
       const Value values = stage.uniform({dtype, {3, 2, 48, 72}});

@@ -216,7 +216,7 @@ def _mirrored(module: Any, part: Part, copies: dict[int, Bunch]) -> Part:
         if x is not None and k not in module._non_persistent_buffers_set
     }
     frozen = {name for name, x in parameters.items() if not x.requires_grad}
-    members = {}
+    members: dict[str, Any] = {}
     for name, x in {**parameters, **buffers}.items():
         if id(x) not in copies:
             copies[id(x)] = flow.Bunch(shared(x))

@@ -183,7 +183,7 @@ def _adaptive_maxima(sizes: Sequence[Any], x: Any) -> Any:
     """Going from the last axis to the first finds each bin's first maximum, as PyTorch does."""
     plane = (1, *x.shape[1:-1], 1)
     places = flow.arange(math.prod(plane), dtype=flow.int64).reshape(plane)
-    both = [x, flow.broadcast_to(places, x.shape)]
+    both: list[Any] = [x, flow.broadcast_to(places, x.shape)]
     for axis, size in reversed([*enumerate(sizes, 1)]):
         extent, parts = both[0].shape[axis], []
         for i in range(size):

@@ -55,7 +55,8 @@ Values floats_like(BuiltinCall& call, const Object& model, const Object& given) 
 Object typed_arguments(BuiltinCall& call) {
   std::vector<Object> items;
   for (const Argument& argument : call.rest())
-    items.push_back(watched(call, argument.label != nullptr ? SIZE_MAX : items.size(), argument.value));
+    items.push_back(
+        watched(call, argument.label != nullptr ? SIZE_MAX : items.size(), argument.value));
   return call.context.compound_of(Object::kTuple, items);
 }
 
@@ -154,15 +155,17 @@ Object apply_custom_vjp(BuiltinCall& call) {
   const Values inputs = floats_in(context, arguments);
   Values fixed;
   for (const Value x : inputs) fixed.push_back(prim::stop_gradient(x));
-  const Object value = call_with(call, call.first(), with_floats(context, arguments, fixed).items());
-  const Values results = with_custom_gradient(floats_in(context, value), inputs, [&](List<Value> given) {
-    const Value* next = given.data();
-    const Object point = with_floats(context, arguments, next);
-    std::vector<Object> all(point.items().begin(), point.items().end());
-    all.push_back(with_floats(context, value, next));
-    const Object slopes = call_with(call, call["$pullback"], all);
-    return floats_like(call, all.size() == 2 ? all[0] : point, slopes);
-  });
+  const Object value =
+      call_with(call, call.first(), with_floats(context, arguments, fixed).items());
+  const Values results =
+      with_custom_gradient(floats_in(context, value), inputs, [&](List<Value> given) {
+        const Value* next = given.data();
+        const Object point = with_floats(context, arguments, next);
+        std::vector<Object> all(point.items().begin(), point.items().end());
+        all.push_back(with_floats(context, value, next));
+        const Object slopes = call_with(call, call["$pullback"], all);
+        return floats_like(call, all.size() == 2 ? all[0] : point, slopes);
+      });
   return with_floats(context, value, results);
 }
 

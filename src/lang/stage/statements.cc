@@ -175,7 +175,8 @@ void Interpreter::store(const Syntax& assignment, const Syntax& place, Object va
     if (assignment.op != Operator::kNone)
       value = binary(context, assignment.op, select(context, variable(root), path), value);
     if (slot_of(root).state != 0 && open_transforms_ > 0)
-      fail(Code::kImmutable, "the state `", root.text(), "` cannot change inside a `vmap`, `jvp`, `jacobian` or `custom_vjp`");
+      fail(Code::kImmutable, "the state `", root.text(),
+           "` cannot change inside a `vmap`, `jvp`, `jacobian` or `custom_vjp`");
     const Object old = path.empty() ? slot_of(root).value : variable(root);
     const auto checked = [&](const Object& record) {
       const auto fields = context.new_items<Argument>(record.items().size());
