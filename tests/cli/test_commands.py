@@ -45,7 +45,7 @@ def test_info_follows_the_environment():
         ("m.mind n.mind", "n.mind"),
         ("m.mind --debug --release", "excludes"),
         ("m.mind -O4", "0 to 3"),
-        ("m.mind --emit=pdf", "exe|shared|onnx|ir"),
+        ("m.mind --emit=pdf", "exe|shared|model|onnx|ir"),
         ("m.mind --shape x=1,-2", "-2"),
         ("m.mind --shape x", "NAME=EXTENTS"),
         ("m.mind --hash", "--hash"),
