@@ -52,7 +52,8 @@ class PagedAttention final : public Kernel {
       const int64_t first = task / spec_.cache_heads * task_rows_;
       const int64_t end = std::min(first + task_rows_, spec_.rows);
       for (int64_t row = first, next = first; row < end; row = next) {
-        while (++next < end && follows(call, next)) continue;
+        next = row + 1;
+        while (next < end && follows(call, next)) ++next;
         attend(call, {row, next}, task % spec_.cache_heads, call.scratch + worker * worker_.size());
       }
     });
