@@ -21,7 +21,7 @@ PREFERRED_TARGET = re.compile(r"mind_simd_(avx2|neon)\.dir")
 PRECOMPILED_HEADER = re.compile(r"-Winvalid-pch -include .*?cmake_pch\.hxx\"?")
 
 # Clang has no such flags for x86.
-FIXED_REGISTER = re.compile(r" -ffixed-r\d+")
+GCC_FLAG = re.compile(r" -(ffixed-r\d+|fno-tree-[a-z-]+)")
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,7 @@ def read_units(build: Path) -> list[Unit]:
         if file not in ours:
             continue
         if file not in units or PREFERRED_TARGET.search(entry["command"]):
-            words = shlex.split(
-                FIXED_REGISTER.sub("", PRECOMPILED_HEADER.sub("", entry["command"]))
-            )
+            words = shlex.split(GCC_FLAG.sub("", PRECOMPILED_HEADER.sub("", entry["command"])))
             units[file] = Unit(file, entry["directory"], tuple(words[1 : words.index("-o")]))
     return list(units.values())
 

@@ -57,7 +57,8 @@ void score_tiles(const float* queries, const Pages& keys, Span span, float scale
         continue;
       }
       columns[v] = keys.starts[page] + slot * kSize;
-      if ((slot += kLanes) == keys.page_size) slot = 0, ++page;
+      slot += kLanes;
+      if (slot == keys.page_size) slot = 0, ++page;
     }
     const std::byte* ahead = keys.starts[page] + slot * kSize * depth;
     V sums[kQueries][kTileVectors];
