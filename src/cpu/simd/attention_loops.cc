@@ -125,7 +125,8 @@ void mix_tiles(Scores weights, const Pages& values, Span span, float* sums) {
 
 // Calls `tile.operator()<height>(first)` until the queries are covered. Five are three and two.
 void cover(int64_t count, const auto& tile) {
-  for (int64_t first = 0; first < count;) {
+  int64_t first = 0;
+  while (first < count) {
     const auto fits = [&]<int kHeight>() {
       if constexpr (kHeight <= kTileQueries) {
         if (count - first < kHeight || (kHeight == 4 && count - first == 5)) return false;
