@@ -38,7 +38,10 @@ def assert_close(found, expected, tolerance):
     )
     for name, x in expected.items():
         assert (found[name].shape, found[name].dtype) == (x.shape, x.dtype), name
-        largest = abs(x[np.isfinite(x)].astype(float)).max(initial=floor if "grad" in name else 0)
+        least = floor if "grad" in name else 0
+        if name.endswith("running_mean"):  # The same holds for the mean of centred values.
+            least = 1e-2 * expected[name.removesuffix("mean") + "var"].max() ** 0.5
+        largest = abs(x[np.isfinite(x)].astype(float)).max(initial=least)
         np.testing.assert_allclose(
             found[name], x, 0, tolerance * largest if x.dtype.kind == "f" else 0, err_msg=name
         )
